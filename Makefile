@@ -1,0 +1,36 @@
+PYTHON ?= python3
+EXTRAS ?= dev
+VENV := .venv
+BIN := $(VENV)/bin
+READY := $(VENV)/.installed-$(EXTRAS)
+TYPECHECK := build/typecheck
+
+.PHONY: setup demo test lint clean
+
+setup: $(READY)
+
+$(READY): pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$(EXTRAS)]'
+	touch $@
+
+demo: $(READY)
+	$(BIN)/irlink link examples/demo/kernel.ll examples/demo/decoder.ll
+	$(BIN)/irlink run examples/demo/kernel.ll examples/demo/decoder.ll
+
+test: $(READY)
+	$(BIN)/pytest --numprocesses auto $(PYTEST_FLAGS)
+
+# mypy can't follow setuptools' package-dir, so it checks a tree of links in the installed shape.
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	rm -rf $(TYPECHECK)/irlink
+	mkdir -p $(TYPECHECK)/irlink
+	ln -s $(abspath $(wildcard irlink/*) transforms jit fuzz) $(TYPECHECK)/irlink/
+	cd $(TYPECHECK) && $(abspath $(BIN))/mypy --strict --config-file $(abspath pyproject.toml) -p irlink
+	cd $(TYPECHECK) && $(abspath $(BIN))/mypy --strict --config-file $(abspath pyproject.toml) \
+		$(abspath $(wildcard benchmarks/*.py examples/*.py examples/*/*.py))
+
+clean:
+	rm -rf $(VENV) build dist *.egg-info

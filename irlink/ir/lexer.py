@@ -1,0 +1,201 @@
+"""The one place that knows strings, comments and quoted names.
+
+Small pieces of text are cut into tokens. Large ones are *masked*: strings and comments are
+blanked without moving anything, so that `str.find` and simple patterns can search the rest.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+
+NAME_CHAR = r"[-\w$.]"
+NAME = rf'(?:{NAME_CHAR}++|"[^"]*+")'
+COMMENT = r";[^\n\r]*+|/\*(?s:.*?)\*/"
+BYTE_ORDER_MARK = "\ufeff"
+OPENERS = frozenset("([{<")
+CLOSERS = frozenset(")]}>")
+
+_STRING_OR_COMMENT = re.compile(rf'("[^"]*+"|{COMMENT})')
+_LINE_COMMENT = re.compile(r"(;[^\n\r]*+)")
+# Trivia, then a token. A label or a field name keeps its colon.
+TOKEN = re.compile(
+    rf"(?:[\s\0]++|{COMMENT})*+"
+    rf'([@%$!c]?"[^"]*+":?|\.\.\.|[-+]?\d++\.\d*+(?:[eE][-+]?\d++)?(?!{NAME_CHAR})'
+    r"|(?:[1-9]\d*+(?=x)|i\d++(?=-))(?![-\w$.]*+:)"  # as in `[4x i8]` and `i32-1`
+    rf"|![-\w$.\\]++|[@%#^]?{NAME_CHAR}++:?|\S|\Z)",
+    re.ASCII,
+)
+_AFTER_SIGIL = re.compile(r"(?<=[@%!#])")
+# The `; preds = %1` that LLVM prints is harmless, and too common to take the slow way for.
+_DOUBTFUL_COMMENT = re.compile(r';(?> preds = [^\n"@!#]*+|[^\n"@%!#]*+)["@%!#]')
+_BARE_NAME = re.compile(r"[-a-zA-Z$._][-\w$.]*", re.ASCII)
+_ESCAPE = re.compile(rb"\\([0-9a-fA-F]{2}|\\)")
+_NEEDS_ESCAPE = re.compile(r"[^ !#-\[\]-~]+")
+_STRAY_BYTES = re.compile("[\0\r\udc80-\udcff]+")
+_SIGILLED = {
+    sigil: re.compile(rf'({re.escape(sigil)}{NAME})|"[^"]*+"|{COMMENT}', re.ASCII) for sigil in "@%"
+}
+
+# How the model names a global that has only a number. No real name can hold a NUL.
+UNNAMED = "\0"
+
+
+def decode(data: bytes) -> str:
+    """Text from bytes, keeping any that are not UTF-8 so that `encode` restores them."""
+    return data.decode("utf-8", "surrogateescape")
+
+
+def encode(text: str) -> bytes:
+    return text.encode("utf-8", "surrogateescape")
+
+
+def tokenize(text: str) -> list[str]:
+    return [token for token in TOKEN.findall(text) if token]
+
+
+class _Fillers(dict[int, str]):
+    def __init__(self, char: str) -> None:
+        self.char = char
+
+    def __missing__(self, length: int) -> str:
+        filler = self.char * length
+        if length < 1024:
+            self[length] = filler
+        return filler
+
+
+_UNDERSCORES, _SPACES = _Fillers("_"), _Fillers(" ")
+
+
+def mask(text: str) -> str:
+    """`text` at the same length, with `_` inside each string and spaces for each comment."""
+    # Splitting at quotes is several times faster than a pattern. It is right unless a comment
+    # holds a quote, and the first such comment is sure to show.
+    parts = text.split('"')
+    parts[1::2] = map(_UNDERSCORES.__getitem__, map(len, parts[1::2]))
+    masked = '"'.join(parts)
+    parts = _LINE_COMMENT.split(masked) if ";" in masked else [masked]
+    if "/" not in masked and '"' not in "".join(parts[1::2]):
+        parts[1::2] = map(_SPACES.__getitem__, map(len, parts[1::2]))
+        return "".join(parts)
+    parts = _STRING_OR_COMMENT.split(text)
+    parts[1::2] = [
+        f'"{_UNDERSCORES[len(part) - 2]}"' if part[0] == '"' else _SPACES[len(part)]
+        for part in parts[1::2]
+    ]
+    return "".join(parts)
+
+
+def split_code(text: str) -> list[str]:
+    """`text` in pieces: code at the even places, and whole strings and comments at the odd."""
+    return _STRING_OR_COMMENT.split(text)
+
+
+def guard(text: str) -> str:
+    """Clean text with a NUL after each sigil in a string or a comment.
+
+    Plain patterns can then rewrite names and numbers across a whole module at once, without
+    reaching into either. Removing every NUL undoes it.
+    """
+    parts = text.split('"')
+    if _DOUBTFUL_COMMENT.search(code := '"'.join(parts[::2])) or "/" in code:
+        parts = split_code(text)
+        parts[1::2] = [_AFTER_SIGIL.sub("\0", part) for part in parts[1::2]]
+        return "".join(parts)
+    strings = '"'.join(parts[1::2])
+    guarded = strings
+    for sigil in "@%!#":
+        guarded = guarded.replace(sigil, sigil + "\0")
+    if len(guarded) == len(strings):
+        return text
+    parts[1::2] = guarded.split('"')
+    return '"'.join(parts)
+
+
+def substitute(
+    pattern: re.Pattern[str], replacement: Callable[[re.Match[str]], str], text: str
+) -> str:
+    """`pattern.sub` that leaves strings and comments alone."""
+    parts = split_code(text)
+    parts[::2] = [pattern.sub(replacement, code) for code in parts[::2]]
+    return "".join(parts)
+
+
+def unescape(quoted: str) -> str:
+    """The contents of a string token such as `"a\\0A"` or `c"a\\00"`."""
+    inner = quoted[quoted.index('"') + 1 : quoted.rindex('"')]
+    if "\\" not in inner:
+        return inner
+    return decode(
+        _ESCAPE.sub(lambda m: b"\\" if m[1] == b"\\" else bytes([int(m[1], 16)]), encode(inner))
+    )
+
+
+def _as_escapes(found: re.Match[str]) -> str:
+    return "".join(f"\\{byte:02X}" for byte in encode(found[0]))
+
+
+def quote(text: str) -> str:
+    """`text` as a string token."""
+    return f'"{_NEEDS_ESCAPE.sub(_as_escapes, text)}"'
+
+
+def name_of(token: str) -> str:
+    """The name that a token such as `@f`, `%"a b"` or `$c` stands for, however it is spelled."""
+    if token[1] == '"':
+        return unescape(token)
+    if token[1].isdigit() and token[1:].isdigit():
+        return UNNAMED + str(int(token[1:]))
+    return token[1:]
+
+
+def spell(sigil: str, name: str) -> str:
+    """The token for a name; the inverse of `name_of`."""
+    if name.startswith(UNNAMED):
+        return sigil + name[1:]
+    return sigil + (name if _BARE_NAME.fullmatch(name) else quote(name))
+
+
+def spell_metadata_name(name: str) -> str:
+    """Names of metadata take escapes, but no quotes."""
+    return "!" + re.sub(r"^\d|[^-\w$.]+", _as_escapes, name, flags=re.ASCII)
+
+
+def references(text: str, sigil: str = "@") -> Iterator[tuple[str, int]]:
+    """Each global (or, with `%`, each local and type) that `text` names, with its offset."""
+    for found in _SIGILLED[sigil].finditer(text):
+        if found[1]:
+            yield name_of(found[1]), found.start()
+
+
+def referenced_names(text: str, sigil: str = "@") -> set[str]:
+    return {name_of(token) for token in set(_SIGILLED[sigil].findall(text)) if token}
+
+
+def replace_references(text: str, replacements: Mapping[str, str], sigil: str = "@") -> str:
+    """Put `replacements[name]`, which is IR text, wherever `text` names that global."""
+
+    def replace(found: re.Match[str]) -> str:
+        return replacements.get(name_of(found[1]), found[0]) if found[1] else found[0]
+
+    return _SIGILLED[sigil].sub(replace, text)
+
+
+def clean(text: str) -> str:
+    """The same module on the same lines, as plain UTF-8 with no BOM, NUL or carriage return.
+
+    llvmlite refuses a byte-order mark and stray bytes, and cuts a module short at a NUL.
+    """
+    text = text.removeprefix(BYTE_ORDER_MARK)
+    if "\0" in text or "\r" in text or (not text.isascii() and _STRAY_BYTES.search(text)):
+        parts = split_code(text)
+        parts[::2] = [
+            code.replace("\r\n", "\n").replace("\r", "\n").replace("\0", " ") for code in parts[::2]
+        ]
+        parts[1::2] = [
+            _STRAY_BYTES.sub(_as_escapes, part if part[0] == '"' else part.replace("\r\n", "\n"))
+            for part in parts[1::2]
+        ]
+        text = "".join(parts)
+    return text if text.endswith("\n") or not text else text + "\n"

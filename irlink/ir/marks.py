@@ -1,0 +1,8 @@
+"""The attributes and names by which device calls and trap stubs are known."""
+
+DEVICE_CALL = '"device-call"'
+FUNCTION_ID = '"cudaq-fnid"'
+STUB = '"irlink-stub"'
+TRAP_FUNCTION = "__quantum__qis__trap"
+RESOLVE_POINTER_PREFIX = "__irlink_resolve_device_ptr"
+EXTRACT_POINTER = "__nvqpp__device_extract_device_ptr"

@@ -1,0 +1,347 @@
+"""A module: an index over its own text, which printing gives back byte for byte."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
+from typing import TypeVar
+
+from ..diagnostics import Error, Location, error
+from . import lexer
+from .attributes import NO_ATTRIBUTES, Attributes
+from .cursor import Malformed
+from .dialect import uses_typed_pointers
+from .entities import (
+    Alias,
+    AttributeGroup,
+    Comdat,
+    Directive,
+    Function,
+    Item,
+    MetadataBlock,
+    NamedMetadata,
+    Symbol,
+    TypeDefinition,
+    Variable,
+    directive_text,
+)
+from .layout import DataLayout
+from .metadata import Metadata
+from .scanner import Entity, scan
+from .types import Named, Pointer, Type
+
+ItemT = TypeVar("ItemT", bound=Item)
+# Where a symbol of a linked module came from: given its name and an offset into its text.
+Origins = Callable[[Item, int], Location | None]
+
+_ITEM_CLASSES: dict[str, type[Item]] = {
+    "define": Function,
+    "declare": Function,
+    "type": TypeDefinition,
+    "comdat": Comdat,
+    "attributes": AttributeGroup,
+    "named": NamedMetadata,
+    "nodes": MetadataBlock,
+}
+_ALIAS = re.compile(r"=(?:\s*+(?!global|constant|alias|ifunc)[\w()]++)*+\s*+(?:alias|ifunc)")
+_SYMBOLS = (Function, Variable, Alias)
+
+
+def is_alias(masked: str, entity: Entity) -> bool:
+    """Whether an entity of the kind `global` is an alias or an ifunc, and not a variable."""
+    return _ALIAS.match(masked, masked.index("=", entity.name_end)) is not None
+
+
+def entity_name(text: str, entity: Entity) -> str:
+    """The name under which the model knows an entity."""
+    spelled = text[entity.name_start - 1 : entity.name_end]
+    if entity.kind == "attributes":
+        return f"#{int(spelled[1:])}"
+    if entity.kind == "named":
+        return lexer.unescape(f'"{spelled[1:]}"')
+    if entity.kind == "nodes":
+        return ""
+    return lexer.name_of(spelled) if entity.kind in (*_ITEM_CLASSES, "global") else entity.kind
+
+
+class Module:
+    """LLVM IR as a list of entities. What is not edited keeps its bytes."""
+
+    def __init__(self, text: str = "", name: str = "<string>", origins: Origins | None = None):
+        self.name = name
+        self.source = text
+        self.origins = origins
+        self._items: list[Item] | None = None
+        self._trailing = ""
+
+    def __str__(self) -> str:
+        if self._items is None:
+            return self.source
+        return "".join([item.leading + item.text for item in self._items]) + self._trailing
+
+    def __bytes__(self) -> bytes:
+        return lexer.encode(str(self))
+
+    def __repr__(self) -> str:
+        return f"<Module {self.name!r}>"
+
+    def __reduce__(self) -> tuple[type[Module], tuple[str, str]]:
+        return Module, (str(self), self.name)
+
+    def copy(self) -> Module:
+        """An independent module with the same text."""
+        return Module(str(self), self.name, self.origins)
+
+    def replace_text(self, text: str) -> None:
+        """Become another module, as when LLVM has printed it. Old entities are disowned."""
+        name, origins = self.name, self.origins
+        self.__dict__.clear()
+        Module.__init__(self, text, name, origins)
+
+    def locate(self, item: Item, offset: int) -> Location | None:
+        """The place of an offset into an entity: in the original input, if this was linked."""
+        if self.origins and (location := self.origins(item, offset)):
+            return location
+        if item.offset < 0:
+            return Location(self.name)
+        return Location.at(self.name, self.source, item.offset + offset)
+
+    # Reading
+
+    @property
+    def items(self) -> list[Item]:
+        if self._items is None:
+            try:
+                items, self._trailing = self._split(self.source, original=True)
+            except Malformed as fault:
+                raise fault.at(Location.at(self.name, self.source, fault.offset)) from None
+            self._items = items
+        return self._items
+
+    def _split(self, text: str, original: bool) -> tuple[list[Item], str]:
+        masked = lexer.mask(text)
+        items, position = [], 0
+        for entity in scan(masked):
+            kind = _ITEM_CLASSES.get(entity.kind, Directive)
+            if entity.kind == "global":
+                kind = Alias if is_alias(masked, entity) else Variable
+            spelled, leading = text[entity.start : entity.end], text[position : entity.start]
+            offset = entity.start if original else -1
+            items.append(kind(self, entity_name(text, entity), spelled, leading, offset))
+            position = entity.end
+        return items, text[position:]
+
+    def items_of(self, kind: type[ItemT]) -> list[ItemT]:
+        return [item for item in self.items if isinstance(item, kind)]
+
+    @cached_property
+    def symbols(self) -> dict[str, Symbol]:
+        """Functions, variables, aliases and ifuncs by name. `@0` is under `lexer.UNNAMED + "0"`."""
+        return {item.name: item for item in self.items if isinstance(item, _SYMBOLS)}
+
+    @cached_property
+    def types(self) -> dict[str, TypeDefinition]:
+        return {item.name: item for item in self.items_of(TypeDefinition)}
+
+    @cached_property
+    def attribute_groups(self) -> dict[str, AttributeGroup]:
+        return {item.name: item for item in self.items_of(AttributeGroup)}
+
+    @cached_property
+    def metadata(self) -> Metadata:
+        return Metadata(self)
+
+    @property
+    def functions(self) -> list[Function]:
+        return self.items_of(Function)
+
+    @property
+    def definitions(self) -> list[Function]:
+        """The functions that have a body."""
+        return [function for function in self.functions if function.is_definition]
+
+    @property
+    def variables(self) -> list[Variable]:
+        return self.items_of(Variable)
+
+    @property
+    def aliases(self) -> list[Alias]:
+        """Aliases and ifuncs."""
+        return self.items_of(Alias)
+
+    def function(self, name: str | None) -> Function | None:
+        symbol = None if name is None else self.symbols.get(name)
+        return symbol if isinstance(symbol, Function) else None
+
+    def named_metadata(self, name: str) -> list[str]:
+        """The operands of `!name`, which may be defined in several parts."""
+        parts = (item for item in self.items_of(NamedMetadata) if item.name == name)
+        return [operand for part in parts for operand in part.operands]
+
+    def directives(self, name: str) -> list[Directive]:
+        return [item for item in self.items_of(Directive) if item.name == name]
+
+    def _setting(self, name: str) -> str:
+        found = self.directives(name)
+        return found[-1].value if found else ""
+
+    def set_directive(self, name: str, value: str) -> None:
+        """Set `triple`, `datalayout` or `source_filename`."""
+        for old in self.directives(name):
+            self.remove(old)
+        self.add(directive_text(name, value))
+
+    @property
+    def triple(self) -> str:
+        return self._setting("triple")
+
+    @property
+    def datalayout(self) -> str:
+        return self._setting("datalayout")
+
+    @property
+    def layout(self) -> DataLayout:
+        """Sizes and alignments. Keep the result: it remembers what it has worked out."""
+        return DataLayout(self.datalayout, self.resolve)
+
+    @cached_property
+    def typed_pointers(self) -> bool:
+        """Whether the text spells pointers as `i8*` and never as `ptr`."""
+        return uses_typed_pointers(lexer.mask(str(self)))
+
+    def pointer_to(self, pointee: Type, address_space: int = 0) -> Pointer:
+        """A pointer type in this module's dialect."""
+        return Pointer(address_space, pointee if self.typed_pointers else None)
+
+    def resolve(self, type_: Type) -> Type:
+        """What a named type stands for. An opaque type, like any other, comes back as it is."""
+        for _ in range(len(self.types)):
+            definition = self.types.get(type_.name) if isinstance(type_, Named) else None
+            body = definition and definition.body
+            if body is None:
+                break
+            type_ = body
+        return type_
+
+    def expand(self, attributes: Attributes) -> Attributes:
+        """`attributes` with each `#N` replaced by what is in that group."""
+
+        def spellings() -> Iterator[str]:
+            for spelling in attributes:
+                if spelling[0] != "#":
+                    yield spelling
+                elif group := self.attribute_groups.get(f"#{int(spelling[1:])}"):
+                    yield from group.attributes
+
+        return Attributes(spellings())
+
+    # Editing
+
+    def group(self, attributes: Attributes) -> Attributes:
+        """A reference to a group that holds just these function attributes, made if need be."""
+        if not attributes:
+            return NO_ATTRIBUTES
+        # Within a group, LLVM spells this one attribute differently.
+        wanted = [re.sub(r"^alignstack\W+(\d+)\W*", r"alignstack=\1", each) for each in attributes]
+        for name, group in self.attribute_groups.items():
+            if list(group.attributes) == wanted:
+                return Attributes((name,))
+        name = f"#{max((int(name[1:]) for name in self.attribute_groups), default=-1) + 1}"
+        self.add(f"attributes {name} = {{ {' '.join(wanted)} }}")
+        return Attributes((name,))
+
+    def add(self, text: str, after: Item | None = None) -> Item:
+        """Add the entities in `text`, and return the last. Each goes where LLVM accepts it."""
+        added, _ = self._split(text, original=False)
+        for item in added:
+            if isinstance(item, _SYMBOLS) and item.name in self.symbols:
+                raise Error(error(f"'{item.name}' is already in the module", Location(self.name)))
+            item.leading = "\n\n" if isinstance(item, Function) else "\n"
+            if after is not None:
+                self._insert(self.items.index(after) + 1, item)
+                after = item
+            elif isinstance(item, (Directive, TypeDefinition)):
+                # A target comes before all else, and a type before any use that needs its size.
+                earlier = (Directive, type(item))
+                index = (i for i, each in enumerate(self.items) if not isinstance(each, earlier))
+                self._insert(next(index, len(self.items)) * (item.name not in _TARGETS), item)
+            else:
+                self.append(item)
+            if isinstance(item, MetadataBlock):
+                self.__dict__.pop("metadata", None)
+        return added[-1]
+
+    def append(self, item: Item) -> None:
+        self._insert(len(self.items), item)
+
+    def _insert(self, index: int, item: Item) -> None:
+        items = self.items
+        if index == 0 and items:
+            item.leading, items[0].leading = items[0].leading, item.leading
+        elif not items:
+            item.leading, self._trailing = self._trailing and self._trailing + "\n", "\n"
+        items.insert(index, item)
+        if isinstance(item, _SYMBOLS):
+            self.symbols[item.name] = item
+        elif isinstance(item, TypeDefinition):
+            self.types[item.name] = item
+        elif isinstance(item, AttributeGroup):
+            self.attribute_groups[item.name] = item
+
+    def add_function(self, text: str, after: Item | None = None) -> Function:
+        function = self.add(text, after)
+        assert isinstance(function, Function)
+        return function
+
+    def declare(self, text: str) -> Symbol:
+        """The symbol that the declaration in `text` names; it is added if the module lacks it."""
+        name = self._split(text, original=False)[0][0].name
+        if name not in self.symbols:
+            self.add(text)
+        return self.symbols[name]
+
+    def remove(self, *doomed: Item) -> None:
+        gone = set(doomed)
+        self.items[:] = [item for item in self.items if item not in gone]
+        for table in ("symbols", "types", "attribute_groups"):
+            self.__dict__.pop(table, None)
+
+    def fresh_name(self, wanted: str) -> str:
+        """`wanted`, with a number added if a global already has that name."""
+        name, number = wanted, 0
+        while name in self.symbols:
+            number += 1
+            name = f"{wanted}.{number}"
+        return name
+
+    def users(self, *names: str) -> list[Item]:
+        """The other entities whose text mentions any of these globals."""
+        return [
+            item
+            for item in self.items
+            if "@" in (text := item.text)
+            and any(
+                used in names and (used != item.name or offset > text.find("@"))
+                for used, offset in lexer.references(text)
+            )
+        ]
+
+    def rename(self, names: Mapping[str, str]) -> None:
+        """Rename globals, with all their uses. A bare `comdat` stays with the comdat it meant."""
+        replacements = {old: lexer.spell("@", new) for old, new in names.items()}
+        for item in self.items:
+            if lexer.referenced_names(item.text).isdisjoint(names):
+                continue
+            own = isinstance(item, _SYMBOLS) and item.name in names
+            comdat = item.header.comdat if isinstance(item, _SYMBOLS) and own else None
+            item.text = lexer.replace_references(item.text, replacements)
+            if isinstance(item, _SYMBOLS) and own:
+                item.name = names[item.name]
+                if comdat is not None:
+                    item.update(comdat=comdat)
+        for table in ("symbols", "metadata"):
+            self.__dict__.pop(table, None)
+
+
+_TARGETS = ("triple", "datalayout", "source_filename")

@@ -1,0 +1,45 @@
+"""Renames struct types exactly, where a local value or a label is spelled like one of them."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Mapping
+
+from .entities import Function
+from .lexer import TOKEN, name_of, spell
+from .module import Module
+from .values import value_offsets
+
+
+def _rename_in(text: str, names: Mapping[str, str], values: Container[int] = ()) -> str:
+    pieces, position, recent = [], 0, ["", "", "", ""]
+    for found in TOKEN.finditer(text):
+        token, start = found[1], found.start(1)
+        is_type = token[:1] == "%" and start not in values and recent[0] != "blockaddress"
+        if is_type and (name := names.get(name_of(token))) is not None:
+            pieces += [text[position:start], spell("%", name)]
+            position = found.end()
+        recent = [*recent[1:], token]
+    return "".join(pieces) + text[position:]
+
+
+def _rename_in_function(function: Function, names: Mapping[str, str]) -> None:
+    for instruction in function.instructions():
+        values = value_offsets(instruction) | ({0} if instruction.result else set())
+        instruction.text = _rename_in(instruction.text, names, values)
+    parameters = function.header.parameters
+    nameless = function.header._replace(parameters=tuple(p._replace(value="") for p in parameters))
+    text = _rename_in(str(nameless), names) + (" {}" if function.is_definition else "")
+    header = Module(text).functions[0].header
+    pairs = zip(header.parameters, parameters, strict=True)
+    named = tuple(new._replace(value=old.value) for new, old in pairs)
+    function.update(**header._replace(parameters=named)._asdict())
+
+
+def rename_types(text: str, names: Mapping[str, str]) -> str:
+    module = Module(text)
+    for item in module.items:
+        if isinstance(item, Function):
+            _rename_in_function(item, names)
+        elif "%" in item.text:
+            item.text = _rename_in(item.text, names)
+    return str(module)

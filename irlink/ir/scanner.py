@@ -1,0 +1,110 @@
+"""Finds where each top-level entity of a module starts and ends, in any layout.
+
+It works on masked text, where no string or comment can mislead it. The words and the `name =`
+forms that open an entity never occur inside one, so an entity ends where the next starts.
+Two short cuts skip most of the bytes: a body ends at its matching brace, and lines of numbered
+metadata are taken as one block.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from .cursor import Malformed
+from .lexer import BYTE_ORDER_MARK, NAME, NAME_CHAR
+
+_WORD_START = r"(?<![-\w$.@%!#].)"
+# Each alternative starts with a literal, which lets `re` skip to candidates quickly.
+_ENTITY = re.compile(
+    rf"@(?P<global>{NAME})\s*+="
+    rf"|%(?P<type>{NAME})\s*+=\s*+type(?!{NAME_CHAR})"
+    rf"|\${_WORD_START}(?P<comdat>{NAME})\s*+="
+    r"|!(?:(?P<nodes>\d++)|(?P<named>[-\w$.\\]++))\s*+="
+    r"|\^(?P<summary>\d++)\s*+="
+    rf"|d{_WORD_START}(?:(?P<define>efine)|(?P<declare>eclare))(?![-\w$.:])"
+    rf"|a{_WORD_START}ttributes\s*+#(?P<attributes>\d++)"
+    rf"|t{_WORD_START}arget\s++(?:(?P<triple>triple)|(?P<datalayout>datalayout))"
+    rf"|s{_WORD_START}(?P<source_filename>ource_filename)"
+    rf"|m{_WORD_START}odule\s++(?P<asm>asm)"
+    rf"|u{_WORD_START}(?P<uselistorder>selistorder)",
+    re.ASCII,
+)
+_FUNCTION_NAME = re.compile(rf"@({NAME})\s*+\(", re.ASCII)
+_NODE_LINES = re.compile(r"(?:!\d++ = [^\n=@]*+(?<=[)}])\n)++")
+_NOT_SPACE = re.compile(r"[^\s\0]")
+
+
+class Entity(NamedTuple):
+    """Offsets into the module's text. `kind` is the name of a group in `_ENTITY`."""
+
+    kind: str
+    start: int
+    end: int
+    name_start: int  # after the sigil
+    name_end: int
+
+
+def _closing_brace(masked: str, opening: int) -> int:
+    depth, position = 0, opening
+    while (close := masked.find("}", position)) >= 0:
+        depth += masked.count("{", position, close) - 1
+        position = close + 1
+        if depth == 0:
+            return position
+    raise Malformed("this '{' is never closed", opening)
+
+
+def _function_end(masked: str, parameters: int, start: int) -> int:
+    """The end of the first pair of braces after which a new entity, or the file's end, follows.
+
+    Braces also stand in a header: around struct types, prefix data and inline metadata.
+    """
+    position = parameters
+    while (opening := masked.find("{", position)) >= 0:
+        if position > parameters and _ENTITY.search(masked, position, opening):
+            break
+        position = _closing_brace(masked, opening)
+        following = _NOT_SPACE.search(masked, position)
+        if following is None or _ENTITY.match(masked, following.start()):
+            return position
+    raise Malformed("this function has no body, or stray text follows it", start)
+
+
+def _last_node_line(masked: str, start: int) -> int:
+    """The start of the last line in a run of lines that each hold just one metadata node.
+
+    Any other entity that fits within a line has an `=` or an `@`, or ends in a string. One that
+    goes on to the next line ends the run, which is why the last line is left to be searched.
+    """
+    run = _NODE_LINES.match(masked, start)
+    return max(start, masked.rfind("\n", start, run.end() - 1) + 1) if run else start
+
+
+def scan(masked: str) -> Iterator[Entity]:
+    """The entities of a module, in order. Adjacent numbered metadata is one entity, `nodes`."""
+    first = _NOT_SPACE.search(masked, masked.startswith(BYTE_ORDER_MARK))
+    if first is None:
+        return
+    found = _ENTITY.match(masked, first.start())
+    if found is None:
+        raise Malformed("expected a top-level entity", first.start())
+    while found is not None:
+        kind, start, position = found.lastgroup or "", found.start(), found.end()
+        name_span = found.span(kind)
+        if kind in ("define", "declare"):
+            name = _FUNCTION_NAME.search(masked, position)
+            if name is None:
+                raise Malformed("this function has no name", start)
+            name_span, position = name.span(1), name.end()
+            if kind == "define":
+                position = _function_end(masked, position, start)
+        if kind == "nodes":
+            while found is not None and found.lastgroup == "nodes":
+                position = _last_node_line(masked, found.start()) + 1
+                found = _ENTITY.search(masked, position)
+        else:
+            found = _ENTITY.search(masked, position)
+        tail = masked[position : found.start() if found else len(masked)]
+        yield Entity(kind, start, position + len(tail.rstrip(" \t\r\n\0")), *name_span)

@@ -1,0 +1,10 @@
+"""Bounds on input, far above real use. Past them irlink refuses, before it spends the memory."""
+
+INPUT_BYTES = 512 * 2**20
+NESTING_DEPTH = 200
+ARCHIVE_MEMBERS = 100_000
+
+
+def seconds_to_read(size: int) -> float:
+    """How long LLVM may take over bitcode of this size. Damaged bitcode can make it loop."""
+    return 20 + size / 100_000
