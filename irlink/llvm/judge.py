@@ -1,0 +1,89 @@
+"""Asks LLVM, in a worker, and turns what it says into diagnostics with a file and a line."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from ..diagnostics import Diagnostic, Error, Location, error
+from ..ir import lexer
+from ..ir.module import Module
+from . import native, workers
+
+T = TypeVar("T")
+
+_NOTES_SHOWN = 4
+# What LLVM's printer changes in an instruction: numbers of nodes and groups, and implied parts.
+_REPRINTED = re.compile(r"^%\d+ = |[!#]\d+|, align \d+|, !.*|\s+")
+
+
+def _place_of(message: str, module: Module) -> Location | None:
+    """The verifier gives no line, but prints the values that it objects to. Look for those."""
+    lines = [line.strip() for line in message.splitlines()]
+    named = [module.symbols.get(name) for name in re.findall(r"function '(.+?)'", lines[0])]
+    for line in lines[1:]:
+        wanted = _REPRINTED.sub("", line)
+        opcode = re.match(r"(?:%\S+ = )?(?:\w*tail )?(#?\w+)", line)
+        for function in module.definitions if opcode else ():
+            assert opcode
+            for instruction in function.instructions(opcode[1]):
+                if _REPRINTED.sub("", instruction.text) == wanted:
+                    return instruction.location
+        named += [module.symbols.get(name) for name, _ in lexer.references(line)]
+    for line in lines[1:]:
+        if (
+            line.startswith("!")
+            and (found := module.source.find(line.partition(" = ")[2][:40])) > 0
+        ):
+            return Location.at(module.name, module.source, found)
+    for line in lines[1:]:  # an instruction that the printer respelled still has its name
+        if result := re.match(rf"%{lexer.NAME} =", line):
+            for function in module.definitions:
+                if (offset := function.text.find(result[0])) >= 0:
+                    return function.locate(offset)
+    symbol = next(filter(None, named), None)
+    return symbol.location if symbol else None
+
+
+def explain(fault: native.Rejected | workers.WorkerDied, module: Module) -> Diagnostic:
+    """LLVM's complaint about `module`, as an error at the place that it concerns."""
+    whole_file = Location(module.name)
+    if isinstance(fault, workers.WorkerDied):
+        return error(f"LLVM stopped on this input: {fault.reason}", whole_file)
+    if fault.line:
+        lines = str(module).removeprefix(lexer.BYTE_ORDER_MARK).split("\n", fault.line)
+        excerpt = lines[fault.line - 1].rstrip("\r") if fault.line <= len(lines) else ""
+        return error(fault.message, Location(module.name, fault.line, fault.column, excerpt))
+    headline, *details = fault.message.splitlines() or ["invalid IR"]
+    try:
+        location = _place_of(fault.message or headline, module)
+    except Error:
+        location = None
+    notes = [line.strip()[:200] for line in details[:_NOTES_SHOWN] if line.strip()]
+    return error(headline, location or whole_file, *notes)
+
+
+def ask(task: Callable[..., T], module: Module, *arguments: Any) -> T:
+    """Run `task(text, *arguments)` in a worker. A refusal or a crash raises `Error`."""
+    try:
+        return workers.call(task, bytes(module), *arguments)
+    except (native.Rejected, workers.WorkerDied) as fault:
+        raise Error(explain(fault, module)) from None
+
+
+def verify(module: Module) -> None:
+    ask(native.verify, module)
+
+
+def reprint(module: Module) -> str:
+    """The module as LLVM 22 prints it, with opaque pointers and today's intrinsics."""
+    return ask(native.reprint, module)
+
+
+def optimize(module: Module, level: int) -> str:
+    return ask(native.optimize, module, level)
+
+
+def to_bitcode(module: Module) -> bytes:
+    return ask(native.to_bitcode, module)

@@ -1,0 +1,173 @@
+"""Tasks that read, check, print, optimise and link IR with llvmlite. They run in workers only."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+from ..ir import lexer
+from . import workers
+
+BITCODE_MAGICS = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
+_PARSE_ERROR = re.compile(r"<string>:(\d+):(\d+): error: (.*)")
+# Without it the parser itself verifies a module that has debug info, and aborts if it is invalid.
+_KEEP_DEBUG_INFO = "-disable-auto-upgrade-debug-info"
+
+
+class Rejected(Exception):
+    """LLVM refused the IR. The line and column are 0 where it gave none."""
+
+    def __init__(self, message: str, line: int = 0, column: int = 0) -> None:
+        super().__init__(message, line, column)
+        self.message, self.line, self.column = message, line, column
+
+
+@cache
+def binding() -> Any:
+    import llvmlite.binding as llvm
+
+    llvm.set_option("irlink", _KEEP_DEBUG_INFO)
+    return llvm
+
+
+@cache
+def all_targets() -> Any:
+    llvm = binding()
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    llvm.initialize_native_asmparser()
+    return llvm
+
+
+def _parse(data: bytes, context: Any) -> Any:
+    llvm = binding()
+    try:
+        if data.startswith(BITCODE_MAGICS):
+            return llvm.parse_bitcode(data, context)
+        return llvm.parse_assembly(lexer.clean(lexer.decode(data)), context)
+    except UnicodeDecodeError:
+        raise Rejected("invalid IR, in a place that holds bytes that are not UTF-8") from None
+    except RuntimeError as fault:
+        if found := _PARSE_ERROR.search(str(fault)):
+            raise Rejected(found[3], int(found[1]), int(found[2])) from None
+        raise Rejected(f"damaged bitcode: {str(fault).splitlines()[-1]}") from None
+
+
+def check(module: Any) -> None:
+    try:
+        module.verify()
+    except UnicodeDecodeError:
+        raise Rejected("invalid IR, in a place that holds bytes that are not UTF-8") from None
+    except RuntimeError as fault:
+        raise Rejected(str(fault).strip()) from None
+
+
+@contextmanager
+def loaded(data: bytes, verified: bool = True) -> Iterator[Any]:
+    """Bitcode or text as an llvmlite module, in a context of its own."""
+    with binding().create_context() as context, _parse(data, context) as module:
+        if verified:
+            check(module)
+        yield module
+
+
+def verify(data: bytes) -> None:
+    with loaded(data):
+        pass
+
+
+def verify_each(inputs: Sequence[bytes]) -> list[Rejected | None]:
+    """Many small inputs in one task."""
+    verdicts: list[Rejected | None] = []
+    for data in inputs:
+        try:
+            verify(data)
+            verdicts.append(None)
+        except Rejected as fault:
+            verdicts.append(fault)
+    return verdicts
+
+
+def printed(module: Any) -> str:
+    """The module's text without the first line, a comment with a name that llvmlite made up."""
+    text: str = str(module)
+    text = text.partition("\n")[2] if text.startswith("; ModuleID") else text
+    return text.removeprefix('source_filename = "<string>"\n')
+
+
+def reprint(data: bytes, verified: bool = True) -> str:
+    with loaded(data, verified) as module:
+        return printed(module)
+
+
+def disassemble(data: bytes) -> bytes:
+    """Bitcode as text. It is not verified here, but like any other text afterwards."""
+    return reprint(data, verified=False).encode()
+
+
+def without_bad_debug_info(data: bytes) -> str:
+    """Reprint as LLVM's tools read: debug info that is invalid or of another version is dropped.
+
+    LLVM aborts if the module is invalid in any other way.
+    """
+    binding().set_option("irlink", _KEEP_DEBUG_INFO + "=false")
+    try:
+        return reprint(data)
+    finally:
+        binding().set_option("irlink", _KEEP_DEBUG_INFO)
+
+
+def to_bitcode(data: bytes) -> bytes:
+    with loaded(data) as module:
+        return bytes(module.as_bitcode())
+
+
+def target_machine(triple: str, cpu: str = "", features: str = "", **options: Any) -> Any:
+    try:
+        target = all_targets().Target.from_triple(triple)
+    except RuntimeError:
+        raise Rejected(f"this build of LLVM has no back end for the target '{triple}'") from None
+    return target.create_target_machine(cpu=cpu, features=features, **options)
+
+
+def run_pipeline(module: Any, machine: Any, level: int) -> None:
+    """Apply `default<O{level}>`, with the vectorisers on from O2 as in clang."""
+    llvm = binding()
+    tuning = llvm.create_pipeline_tuning_options(speed_level=level)
+    tuning.loop_vectorization = tuning.slp_vectorization = level >= 2
+    builder = llvm.create_pass_builder(machine, tuning)
+    manager = builder.getModulePassManager()
+    manager.run(module, builder)
+    # llvmlite's own clean-up of a module pass manager does nothing, and each leaks 48 kB.
+    llvm.ffi.lib.LLVMPY_DisposeNewModulePassManger(manager)
+    manager.detach()
+
+
+def optimize(data: bytes, level: int) -> str:
+    """Optimise for the module's target, or for the host's if it names none."""
+    with loaded(data) as module:
+        has_target = module.triple and not module.triple.startswith("unknown")
+        triple = module.triple if has_target else binding().get_process_triple()
+        with target_machine(triple, opt=level) as machine:
+            run_pipeline(module, machine, level)
+        return printed(module)
+
+
+def link(inputs: Sequence[bytes]) -> str:
+    """Merge with LLVM's own linker. As a pairwise tree, since one by one is quadratic."""
+    with binding().create_context() as context:
+        modules = [_parse(data, context) for data in inputs]
+        try:
+            while len(modules) > 1:
+                for kept, absorbed in zip(modules[::2], modules[1::2], strict=False):
+                    kept.link_in(absorbed)
+                modules = modules[::2]
+            return printed(modules[0])
+        except RuntimeError as fault:
+            raise Rejected(str(fault).strip() or workers.messages()) from None
+        finally:
+            for module in modules:
+                module.close()

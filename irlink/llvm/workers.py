@@ -1,0 +1,359 @@
+"""Worker processes, in which LLVM meets users' input.
+
+LLVM aborts on many bad inputs and holds one global lock, so it runs elsewhere: a death becomes
+`WorkerDied`, and several workers give real parallelism. A task is a module-level function with
+picklable arguments. One thread a worker feeds it, so the caller is free until it asks for a result.
+"""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import os
+import pickle
+import select
+import signal
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, BinaryIO, Generic, TypeVar, cast
+
+from ..diagnostics import Error
+
+T = TypeVar("T")
+
+_PIPE_BYTES = 2**20
+_SERVE = "import sys; sys.path[:] = sys.argv[1:]; from irlink.llvm.workers import serve; serve()"
+
+
+class WorkerDied(Error):
+    """LLVM took its process down. `reason` is what it said, or else how it ended."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(f"LLVM stopped: {reason}")
+        self.args = (reason,)
+        self.reason = reason
+
+
+def default_jobs() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def messages() -> str:
+    """In a task: what LLVM has written to standard error since the task began."""
+    return _read_log(2)
+
+
+def _read_log(descriptor: int) -> str:
+    return os.pread(descriptor, 2**16, 0).decode(errors="replace").strip()
+
+
+def _scratch_file() -> int:
+    if hasattr(os, "memfd_create"):
+        return os.memfd_create("irlink-worker")
+    import tempfile
+
+    with tempfile.TemporaryFile() as file:
+        return os.dup(file.fileno())
+
+
+def _pipe() -> tuple[int, int]:
+    import fcntl
+
+    # Descriptors 0 to 2 are free if the host has closed them, and a worker reassigns those.
+    ends = os.pipe()
+    reader, writer = (fcntl.fcntl(end, fcntl.F_DUPFD_CLOEXEC, 3) for end in ends)
+    for end in ends:
+        os.close(end)
+    with contextlib.suppress(OSError, AttributeError):
+        fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+    return reader, writer
+
+
+def _exit_when_orphaned(requests: BinaryIO) -> None:
+    """A parent that is killed outright can't stop us, and LLVM may be busy for minutes."""
+    watcher = select.poll()
+    watcher.register(requests, 0)  # a hang-up is always reported
+    watcher.poll()
+    os._exit(0)
+
+
+def serve() -> None:
+    """A worker's life: answer requests on standard input until the parent closes it."""
+    import resource
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    threading.Thread(target=_exit_when_orphaned, args=(requests,), daemon=True).start()
+    while requests.peek(1):
+        os.ftruncate(2, 0)
+        os.lseek(2, 0, os.SEEK_SET)
+        try:
+            function, arguments = pickle.load(requests)
+            reply = (True, function(*arguments))
+        except MemoryError:
+            reply = (False, WorkerDied("out of memory"))
+        except Exception as fault:
+            reply = (False, fault)
+        pickle.dump(reply, replies, pickle.HIGHEST_PROTOCOL)
+        replies.flush()
+        arguments = reply = None  # type: ignore[assignment]
+
+
+class _Process:
+    def __init__(self, fork: bool) -> None:
+        (child_in, parent_out), (parent_in, child_out) = _pipe(), _pipe()
+        self._log = _scratch_file()
+        streams = (child_in, child_out, self._log)
+        self._pid = _fork(streams) if fork else _spawn(streams)
+        os.close(child_in)
+        os.close(child_out)
+        self._requests, self._replies = os.fdopen(parent_out, "wb"), os.fdopen(parent_in, "rb")
+        self._alive = True
+
+    def call(self, task: Task[Any]) -> tuple[bool, Any]:
+        try:
+            pickle.dump((task.function, task.arguments), self._requests, pickle.HIGHEST_PROTOCOL)
+            self._requests.flush()
+            watcher = select.poll()
+            watcher.register(self._replies, select.POLLIN)
+            if not watcher.poll(task.timeout and task.timeout * 1000):
+                self.stop()
+                raise WorkerDied(f"no answer within {task.timeout:.0f} seconds")
+            return cast(tuple[bool, Any], pickle.load(self._replies))
+        except (EOFError, OSError, pickle.UnpicklingError):
+            said = _read_log(self._log)
+            raise WorkerDied(_last_words(said, self.stop())) from None
+
+    def kill(self) -> None:
+        if self._alive:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(self._pid, signal.SIGKILL)
+
+    def stop(self) -> int:
+        """End the process, and return its exit code as `subprocess` would."""
+        self.kill()
+        self._alive = False
+        self.close_descriptors()
+        try:
+            return os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1])
+        except ChildProcessError:  # the host reaps its children itself
+            return 0
+
+    def close_descriptors(self) -> None:
+        for stream in (self._requests, self._replies):
+            with contextlib.suppress(OSError):
+                stream.close()
+        os.close(self._log)
+
+    def disown(self) -> None:
+        """In a fork of the host: let go of the pipes, without touching locks or buffers."""
+        if self._alive:
+            self._alive = False
+            with open(os.devnull, "r+b") as nowhere:
+                for stream in (self._requests, self._replies):
+                    os.dup2(nowhere.fileno(), stream.fileno(), inheritable=False)
+
+
+def _last_words(said: str, code: int) -> str:
+    lines = [line.strip() for line in said.splitlines() if line.strip()]
+    if lines:
+        return " ".join(lines[:4]).removeprefix("LLVM ERROR: ")[:600]
+    return f"killed by {signal.Signals(-code).name}" if code < 0 else f"exit status {code}"
+
+
+def _fork(streams: tuple[int, int, int]) -> int:
+    pid = os.fork()
+    if pid == 0:
+        try:
+            for target, descriptor in enumerate(streams):
+                os.dup2(descriptor, target)
+            os.closerange(3, 2**16)
+            serve()
+        finally:
+            os._exit(0)
+    return pid
+
+
+def _spawn(streams: tuple[int, int, int]) -> int:
+    arguments = [sys.executable, "-P", "-c", _SERVE, *(entry or os.getcwd() for entry in sys.path)]
+    actions = [(os.POSIX_SPAWN_DUP2, descriptor, i) for i, descriptor in enumerate(streams)]
+    return os.posix_spawn(sys.executable, arguments, os.environ, file_actions=actions)
+
+
+class Task(Generic[T]):
+    def __init__(self, function: Callable[..., T], arguments: tuple[Any, ...]) -> None:
+        self.function = function
+        self.arguments = arguments
+        self.timeout: float | None = None
+        self.cancelled = False
+        self._process: _Process | None = None
+        self._done = threading.Event()
+        self._outcome: tuple[bool, Any] = (False, None)
+
+    def finish(self, outcome: tuple[bool, Any]) -> None:
+        self._outcome, self._process, self.arguments = outcome, None, ()
+        self._done.set()
+
+    def wait(self, seconds: float | None = None) -> bool:
+        """Whether the task has finished. An interrupt cancels it."""
+        try:
+            return self._done.wait(seconds)
+        except BaseException:
+            self.cancel()
+            raise
+
+    def result(self) -> T:
+        """Wait, then return what the function returned or raise what it raised."""
+        self.wait()
+        succeeded, value = self._outcome
+        if not succeeded:
+            raise value
+        return cast(T, value)
+
+    def cancel(self) -> None:
+        """Drop the task if it is waiting, and kill its worker if it is running."""
+        self.cancelled = True
+        if process := self._process:
+            process.kill()
+
+
+class _Pool:
+    """The workers of this process. They start on demand and stay until it ends."""
+
+    def __init__(self) -> None:
+        self.may_fork = False
+        self.lock = threading.Lock()
+        self.idle: list[_Process] = []
+        self.processes: set[_Process] = set()
+
+    def warm(self, count: int) -> None:
+        """Fork, which saves starting Python, is safe only while this process has one thread."""
+        while self.may_fork and threading.active_count() == 1 and len(self.processes) < count:
+            self.idle.append(self._start(fork=True))
+
+    def _start(self, fork: bool) -> _Process:
+        process = _Process(fork)
+        self.processes.add(process)
+        return process
+
+    def run(self, task: Task[Any]) -> tuple[bool, Any]:
+        with self.lock:
+            process = self.idle.pop() if self.idle else self._start(fork=False)
+        task._process = process
+        try:
+            outcome = process.call(task)
+        except BaseException as fault:
+            self.processes.discard(process)
+            if not isinstance(fault, WorkerDied):
+                process.stop()
+            raise
+        task._process = None
+        if task.cancelled:  # the kill may have come just after the answer
+            self.processes.discard(process)
+            process.stop()
+        else:
+            self.idle.append(process)
+        return outcome
+
+
+_pool = _Pool()
+
+
+def allow_fork() -> None:
+    """For a program that owns its process, as the command does. Never for a library's host."""
+    _pool.may_fork = True
+
+
+def shut_down() -> None:
+    """Stop every worker. Later tasks start new ones."""
+    with _pool.lock:
+        idle, _pool.idle = _pool.idle, []
+        for process in list(_pool.processes):
+            process.kill()
+        _pool.processes.difference_update(idle)
+    for process in idle:
+        process.stop()
+
+
+def _forget_parents_workers() -> None:
+    global _pool
+    for process in _pool.processes:
+        process.disown()
+    _pool = _Pool()
+
+
+atexit.register(shut_down)
+os.register_at_fork(after_in_child=_forget_parents_workers)
+
+
+class Batch:
+    """Tasks that run at most `jobs` at a time. Leaving the `with` block cancels what is left."""
+
+    def __init__(self, jobs: int | None = None) -> None:
+        self._jobs = jobs or default_jobs()
+        self._lock = threading.Lock()
+        self._waiting: deque[Task[Any]] = deque()
+        self._tasks: list[Task[Any]] = []
+        self._feeders = 0
+
+    def __enter__(self) -> Batch:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for task in self._tasks:
+            if not task.wait(0):
+                task.cancel()
+
+    def submit(
+        self, function: Callable[..., T], *arguments: Any, timeout: float | None = None
+    ) -> Task[T]:
+        return self.submit_all(function, [arguments], timeout)[0]
+
+    def submit_all(
+        self,
+        function: Callable[..., T],
+        calls: Iterable[tuple[Any, ...]],
+        timeout: float | None = None,
+    ) -> list[Task[T]]:
+        """Start tasks in this order, so put the longest first."""
+        tasks = [Task(function, arguments) for arguments in calls]
+        for task in tasks:
+            task.timeout = timeout
+        _pool.warm(min(self._jobs, len(tasks)))
+        with self._lock:
+            self._tasks += tasks
+            self._waiting += tasks
+            for _ in range(min(self._jobs - self._feeders, len(self._waiting))):
+                self._feeders += 1
+                threading.Thread(target=self._feed, daemon=True).start()
+        return tasks
+
+    def _take(self) -> Iterator[Task[Any]]:
+        while True:
+            with self._lock:
+                if not self._waiting:
+                    self._feeders -= 1
+                    return
+                task = self._waiting.popleft()
+            yield task
+
+    def _feed(self) -> None:
+        for task in self._take():
+            try:
+                task.finish((False, WorkerDied("cancelled")) if task.cancelled else _pool.run(task))
+            except OSError as fault:
+                task.finish((False, Error(f"cannot start a worker: {fault.strerror}")))
+            except Exception as fault:
+                task.finish((False, fault))
+
+
+def call(function: Callable[..., T], *arguments: Any, timeout: float | None = None) -> T:
+    """Run one task and wait for it."""
+    with Batch(1) as batch:
+        return batch.submit(function, *arguments, timeout=timeout).result()
