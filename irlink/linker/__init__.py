@@ -1,0 +1,1 @@
+"""Symbol resolution, the checks, and the two merge engines. `link.py` is the way in."""

@@ -1,0 +1,78 @@
+"""One input as it stands under the shared resolution, but still a module of its own.
+
+Its losers are declarations and its winners carry what the link merged into them. The JIT
+compiles these separately, and the `llvm` engine hands them to LLVM's linker.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ..ir import lexer
+from ..ir.types import Array
+from . import appending
+from .edits import Edit
+from .plan import Plan, Planner
+from .rewrite import patch
+from .splice import symbol_changes
+from .summary import Span
+
+
+def _arrays(planner: Planner, plan: Plan) -> Iterator[tuple[Span, str]]:
+    for name in planner.resolution.appending:
+        for part in appending.parts(planner.resolution, name):
+            if part.unit is plan.unit:
+                header = appending.array_header(part)
+                values = appending.kept_elements(planner.resolution, part)
+                header = header._replace(
+                    value_type=Array(len(values), appending.element_type(header)),
+                    initializer=f"[{', '.join(values)}]" if values else "zeroinitializer",
+                )
+                yield (part.symbol.start, part.symbol.end), str(header)
+
+
+class Isolation:
+    """`facts` tells two isolations of one text apart, without the cost of making either."""
+
+    def __init__(self, planner: Planner, plan: Plan) -> None:
+        self._plan = plan
+        resolution, unit = planner.resolution, plan.unit
+        self._replacements: dict[str, Edit | None] = dict(plan.edits)
+        for name in plan.losers:
+            if unit.symbols[name].is_definition:
+                self._replacements[name] = Edit(declare=True)
+        for name in plan.followed:
+            # An alias can't point at a declaration. LLVM's linker replaces this with the winner.
+            binding = unit.symbols[name].shape.binding.with_linkage("available_externally")
+            self._replacements[name] = Edit(binding=binding, leave_comdat=True)
+        for symbol in unit.summary.symbols:
+            name = symbol.name
+            if symbol.linkage == "appending":
+                self._replacements.pop(name, None)
+            elif name in plan.unneeded:
+                self._replacements[name] = None
+            elif (
+                symbol.comdat is not None
+                and symbol.is_local
+                and resolution.lost_comdat(unit, symbol)
+            ):
+                self._replacements[name] = plan.edits.get(name, Edit())._replace(leave_comdat=True)
+        self._others = list(_arrays(planner, plan))
+        for name, (selection, start, end) in unit.summary.comdats.items():
+            choice = resolution.comdats.get(name)
+            if not choice or (choice.unit is not unit and choice.selection != "nodeduplicate"):
+                self._others.append(((start, end), ""))
+            elif choice.selection != selection:
+                spelled = f"{lexer.spell('$', name)} = comdat {choice.selection}"
+                self._others.append(((start, end), spelled))
+        self.facts = repr((sorted(self._replacements.items()), plan.copies, self._others))
+
+    def text(self) -> str:
+        plan = self._plan
+        text = patch(plan.unit.text, [*symbol_changes(plan, self._replacements), *self._others])
+        if not plan.unneeded:
+            return text
+        # Unnamed globals must stay numbered in order, and metadata may name what is left out.
+        unnamed = (s.name for s in plan.unit.summary.symbols if s.name[0] == lexer.UNNAMED)
+        numbers = {name: f"@{i}" for i, name in enumerate(filter(plan.keeps, unnamed))}
+        return lexer.replace_references(text, dict.fromkeys(plan.unneeded, "null") | numbers)

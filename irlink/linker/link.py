@@ -1,0 +1,124 @@
+"""A link from its inputs to a checked resolution, and from there to one module."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING, TypeVar
+
+from ..diagnostics import Diagnostic, Location, checkpoint
+from . import appending, checks
+from .flags import FlagMerger
+from .inputs import read_units
+from .members import needed_units
+from .options import Options, Source
+from .plan import Planner
+from .resolve import Resolution
+from .respell import respelled
+from .splice import Splicer
+from .summary import Trait
+from .unit import Unit
+from .verification import while_verifying
+
+if TYPE_CHECKING:
+    from ..ir.entities import Item
+    from ..ir.module import Module
+
+T = TypeVar("T")
+
+
+class Link:
+    """Inputs resolved against each other. `findings` says what is wrong with them."""
+
+    def __init__(self, units: list[Unit], options: Options, thorough: bool = False) -> None:
+        self.options = options
+        self.resolution = Resolution(respelled(units), options)
+        if options.bridge_callables:
+            self.resolution = Resolution(checks.bridged(self.resolution), options)
+        self.units = self.resolution.units
+        self.planner = Planner(self.resolution)
+        self.flags = FlagMerger(self.units)
+        self.findings: list[Diagnostic] = [
+            *self.resolution.findings,
+            *appending.conflicts(self.resolution),
+            *self.flags.findings,
+            *self.planner.findings,
+            *checks.mismatches(self.resolution, thorough),
+        ]
+
+    @property
+    def has_device_calls(self) -> bool:
+        """Whether the device-call passes may have something to do."""
+        marked = (Trait.DEVICE_CALLS in unit.summary.traits for unit in self.units)
+        return bool(self.options.device) or any(marked)
+
+    @cached_property
+    def _splicer(self) -> Splicer:
+        return Splicer(self.planner, self.flags)
+
+    def pieces(self) -> list[bytes]:
+        """The merged module's text, to be written one piece after another."""
+        if self.options.engine == "text" and not self.options.internalize:
+            return self._splicer.pieces()
+        return [bytes(self.merge())]
+
+    def merge(self) -> Module:
+        from ..ir.module import Module
+
+        if self.options.engine == "text":
+            text = b"".join(self._splicer.pieces()).decode()
+        else:
+            from . import llvm_engine
+
+            text = llvm_engine.merge(self.planner)
+        module = Module(text, "<linked>", self._origin)
+        if self.options.internalize:
+            from .internalize import internalize
+
+            internalize(module, self.resolution)
+        return module
+
+    @cached_property
+    def _local_origins(self) -> dict[str, tuple[Unit, str]]:
+        return {
+            renames.get(symbol.name, symbol.name): (unit, symbol.name)
+            for unit, renames in zip(self.units, self._splicer.naming.locals, strict=True)
+            for symbol in unit.summary.symbols
+            if symbol.is_local
+        }
+
+    def _origin(self, item: Item, offset: int) -> Location | None:
+        """Where a place in the merged module came from. A splice keeps the lines of each body."""
+        winner = self.resolution.winners.get(item.name)
+        origin = (winner.unit, item.name) if winner else self._local_origins.get(item.name)
+        if origin is None or item.offset < 0 or not hasattr(item, "header"):
+            return None
+        unit, name = origin
+        lines_in = item.module.source.count("\n", item.offset, item.offset + offset)
+        if not lines_in or self.options.engine != "text":
+            return unit.locate(name)
+        *above, rest = unit.text_of(unit.symbols[name]).split("\n", lines_in)
+        indent = len(rest) - len(rest.lstrip())
+        return unit.locate(name, sum(len(line) + 1 for line in above) + indent)
+
+
+def with_units(
+    sources: Source | list[Source], options: Options, work: Callable[[list[Unit]], T]
+) -> T:
+    """Read the inputs, choose the archive members, and do `work` while LLVM verifies them."""
+    units = needed_units(read_units(sources, options), options.roots)
+    return while_verifying(units, work, options.jobs) if options.verify else work(units)
+
+
+def with_link(sources: Source | list[Source], options: Options, work: Callable[[Link], T]) -> T:
+    """`work(link)`, if the inputs are valid and the link has no errors.
+
+    The work may start before LLVM's verdicts are in, so it must have no effect outside itself.
+    """
+
+    def checked(units: list[Unit]) -> T:
+        link = Link(units, options)
+        checkpoint(link.findings)
+        return work(link)
+
+    return with_units(sources, options, checked)

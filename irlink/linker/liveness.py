@@ -1,0 +1,72 @@
+"""Finds the symbols that `--only-needed` and `--gc` leave out, and why the rest are kept."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterator
+
+from ..ir.headers import LOCAL_LINKAGES
+from ..ir.lexer import referenced_names
+from . import appending
+from .resolve import Resolution, is_shared
+from .summary import Symbol
+from .unit import Unit
+
+DISCARDABLE = LOCAL_LINKAGES | {"linkonce", "linkonce_odr", "available_externally"}
+
+# One input's copy of a symbol.
+Place = tuple[Unit, str]
+
+
+def _is_root(resolution: Resolution, unit: Unit, symbol: Symbol) -> bool:
+    options = resolution.options
+    if symbol.linkage == "appending" or symbol.name in options.roots:
+        return True
+    if not symbol.is_definition or resolution.lost_comdat(unit, symbol):
+        return False
+    is_first = unit is resolution.units[0]
+    if options.only_needed and not is_first:
+        return False
+    will_be_local = options.internalize and not is_first
+    return not (options.gc and (symbol.linkage in DISCARDABLE or will_be_local))
+
+
+def _standing(resolution: Resolution, unit: Unit, name: str) -> Place:
+    """The copy that a use of `name` in `unit` reaches."""
+    return (resolution.winners[name].unit if is_shared(unit.symbols[name]) else unit), name
+
+
+def _uses(resolution: Resolution, unit: Unit, name: str) -> Iterator[Place]:
+    symbol = unit.symbols[name]
+    if symbol.linkage == "appending" and is_shared(symbol):
+        for part in appending.parts(resolution, name):
+            names = referenced_names(" ".join(appending.kept_elements(resolution, part)))
+            yield from (_standing(resolution, part.unit, used) for used in sorted(names))
+    elif not is_shared(symbol) or not resolution.lost_comdat(unit, symbol):
+        for used in unit.references[name]:
+            yield _standing(resolution, unit, used)
+            # A loser may live on as a local copy, for an alias or a block's address.
+            if name in unit.summary.indirect or name in unit.summary.block_addresses.get(used, ()):
+                yield unit, used
+
+
+def live_symbols(resolution: Resolution) -> dict[Place, Place | None]:
+    """Each symbol that is needed, with the one that first needed it; None for a root."""
+    kept_by: dict[Place, Place | None] = {}
+    members: dict[tuple[Unit, str | None], list[Place]] = {}
+    for unit in resolution.units:
+        for symbol in unit.summary.symbols:
+            if _is_root(resolution, unit, symbol):
+                kept_by[_standing(resolution, unit, symbol.name)] = None
+            if symbol.comdat is not None and not resolution.lost_comdat(unit, symbol):
+                place = _standing(resolution, unit, symbol.name)
+                members.setdefault((unit, symbol.comdat), []).append(place)
+    waiting = deque(kept_by)
+    while waiting:
+        unit, name = user = waiting.popleft()
+        siblings = members.pop((unit, unit.symbols[name].comdat), [])
+        for place in (*_uses(resolution, unit, name), *siblings):
+            if place not in kept_by:
+                kept_by[place] = user
+                waiting.append(place)
+    return kept_by

@@ -1,0 +1,58 @@
+"""Chooses the members of archives that a link needs."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+
+from .summary import Symbol
+from .unit import Unit
+
+
+def _satisfies(symbol: Symbol) -> bool:
+    """Whether there is no reason to look further once this definition is in the link."""
+    is_only_a_copy = symbol.linkage == "available_externally"
+    return symbol.is_definition and not (symbol.is_local or symbol.shape.is_stub or is_only_a_copy)
+
+
+def _wants(unit: Unit) -> Iterator[str]:
+    """As in a native link, a weak reference or an unused declaration pulls nothing in."""
+    used = {name for names in unit.references.values() for name in names}
+    for symbol in unit.summary.symbols:
+        is_wanted = symbol.shape.is_stub or (symbol.name in used and not symbol.is_local)
+        if is_wanted and symbol.linkage != "extern_weak" and not _satisfies(symbol):
+            yield symbol.name
+
+
+def needed_units(units: list[Unit], roots: Sequence[str]) -> list[Unit]:
+    """The plain inputs, and the members that they need, whatever the order of the archives.
+
+    With nothing but archives and no entry point, every member is taken.
+    """
+    members = [unit for unit in units if unit.is_archive_member]
+    if not members or (len(members) == len(units) and not roots):
+        return units
+    providers: dict[str, Unit] = {}
+    for is_suitable in (_satisfies, lambda symbol: symbol.shape.is_stub):
+        for member in members:
+            for symbol in filter(is_suitable, member.summary.symbols):
+                providers.setdefault(symbol.name, member)
+    chosen: set[Unit] = set()
+    defined: set[str] = set()
+    wanted = deque(roots)
+
+    def take(unit: Unit) -> None:
+        chosen.add(unit)
+        defined.update(symbol.name for symbol in unit.summary.symbols if _satisfies(symbol))
+        wanted.extend(_wants(unit))
+
+    for unit in units:
+        if not unit.is_archive_member:
+            take(unit)
+    while wanted:
+        name = wanted.popleft()
+        provider = providers.get(name)
+        if name not in defined and provider and provider not in chosen:
+            provider.needed_for = name
+            take(provider)
+    return [unit for unit in units if unit in chosen]

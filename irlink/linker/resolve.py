@@ -1,0 +1,164 @@
+"""Decides, once, which definition of each symbol wins.
+
+Comdats are chosen first, and a definition in a copy that lost counts only as a declaration.
+Of what remains for a name, the highest rank wins; among equals the first does, except that the
+largest common wins and that two strong definitions are an error. Checks, explanations, both
+merge engines and the JIT all read the result.
+"""
+
+from __future__ import annotations
+
+from enum import IntEnum
+from functools import cached_property
+from typing import NamedTuple
+
+from ..demangle import describe
+from ..diagnostics import Diagnostic, Location, Note, error
+from ..ir.headers import LOCAL_LINKAGES
+from ..ir.lexer import UNNAMED
+from .comdats import Choice, choose_comdats
+from .options import Options
+from .summary import Symbol
+from .unit import Unit
+
+
+class Rank(IntEnum):
+    DISCARDED = 0  # a definition in a comdat that lost
+    WEAK_DECLARATION = 1
+    DECLARATION = 2
+    AVAILABLE_EXTERNALLY = 3
+    STUB = 4
+    LINKONCE = 5
+    WEAK = 6
+    COMMON = 7
+    STRONG = 8
+    OVERRIDE = 9
+
+
+_RANKS = {
+    "extern_weak": Rank.WEAK_DECLARATION,
+    "available_externally": Rank.AVAILABLE_EXTERNALLY,
+    "linkonce": Rank.LINKONCE,
+    "linkonce_odr": Rank.LINKONCE,
+    "weak": Rank.WEAK,
+    "weak_odr": Rank.WEAK,
+    "common": Rank.COMMON,
+    "external": Rank.STRONG,
+    "appending": Rank.STRONG,
+}
+
+
+class Entry(NamedTuple):
+    """One input's declaration or definition of a name."""
+
+    unit: Unit
+    symbol: Symbol
+    rank: Rank
+
+    @property
+    def defines(self) -> bool:
+        """Whether it has a body or a value that could be used."""
+        return self.rank >= Rank.AVAILABLE_EXTERNALLY
+
+    @property
+    def location(self) -> Location:
+        return self.unit.locate(self.symbol.name)
+
+
+def is_shared(symbol: Symbol) -> bool:
+    """Whether other modules can name it."""
+    return symbol.shape.binding.linkage not in LOCAL_LINKAGES and symbol.name[:1] != UNNAMED
+
+
+class Resolution:
+    def __init__(self, units: list[Unit], options: Options) -> None:
+        self.units = units
+        self.options = options
+        self.findings: list[Diagnostic] = []
+        self.comdats: dict[str, Choice] = choose_comdats(units, self.findings)
+        # Every mention of each shared name, in input order.
+        self.entries: dict[str, list[Entry]] = {}
+        # The definition that wins or, where there is none, the declaration that stands for all.
+        self.winners: dict[str, Entry] = {}
+        # Names of appending arrays, which are joined instead.
+        self.appending: list[str] = []
+        self._collect()
+        for name, entries in self.entries.items():
+            self.winners[name] = entries[0] if len(entries) == 1 else self._choose(name, entries)
+
+    def lost_comdat(self, unit: Unit, symbol: Symbol) -> bool:
+        choice = None if symbol.comdat is None else self.comdats.get(symbol.comdat)
+        return bool(choice and choice.unit is not unit and choice.selection != "nodeduplicate")
+
+    def _collect(self) -> None:
+        entries, appending = self.entries, {}
+        for unit in self.units:
+            for symbol in unit.summary.symbols:
+                name, shape, comdat, _, _ = symbol
+                rank = _RANKS.get(shape.binding.linkage)
+                if rank is None or name[:1] == UNNAMED:
+                    continue
+                if not shape.is_definition:
+                    rank = min(rank, Rank.DECLARATION)
+                elif comdat is not None and self.lost_comdat(unit, symbol):
+                    rank = Rank.DISCARDED
+                elif shape.is_stub:
+                    rank = Rank.STUB
+                elif shape.binding.linkage == "appending":
+                    appending[name] = None
+                elif unit.is_override and rank > Rank.AVAILABLE_EXTERNALLY:
+                    rank = Rank.OVERRIDE
+                entries.setdefault(name, []).append(Entry(unit, symbol, rank))
+        self.appending += appending
+
+    def _choose(self, name: str, entries: list[Entry]) -> Entry:
+        winner = entries[0]
+        for entry in entries[1:]:
+            if entry.rank < winner.rank or not (entry.defines or entry.rank > winner.rank):
+                continue
+            if entry.rank == Rank.OVERRIDE:
+                winner = entry
+            elif self.options.only_needed and winner.rank > Rank.STUB:
+                continue  # it is defined already, so nothing later is needed
+            elif entry.rank > winner.rank:
+                winner = entry
+            elif entry.rank == Rank.COMMON:
+                winner = entry if entry.symbol.shape.size > winner.symbol.shape.size else winner
+            elif entry.rank == Rank.STRONG and name not in self.appending:
+                first = Note("the first definition is here", winner.location)
+                message = f"{describe(name)} is defined more than once"
+                self.findings.append(error(message, entry.location, first))
+        return winner
+
+    def wins(self, unit: Unit, symbol: Symbol) -> bool:
+        """Whether this is the copy that stands for its name. A local symbol always is."""
+        return not is_shared(symbol) or self.winners[symbol.name].unit is unit
+
+    def definition(self, name: str) -> Entry | None:
+        """The definition that the program will use, if the inputs have one."""
+        winner = self.winners.get(name)
+        return winner if winner and winner.rank > Rank.AVAILABLE_EXTERNALLY else None
+
+    @cached_property
+    def triple(self) -> str:
+        return merged_triple([unit.summary.directives.get("triple", "") for unit in self.units])
+
+    @cached_property
+    def datalayout(self) -> str:
+        layouts = (unit.summary.directives.get("datalayout") for unit in self.units)
+        return next(filter(None, layouts), "")
+
+
+def merged_triple(triples: list[str]) -> str:
+    """The first that is given; among Apple's, that with the newest system, as in LLVM."""
+
+    def system_version(triple: str) -> list[int]:
+        system = triple.split("-")[2:3]
+        digits = system[0].lstrip("abcdefghijklmnopqrstuvwxyz") if system else ""
+        return [int(part) for part in digits.split(".") if part.isdecimal()]
+
+    merged = ""
+    for triple in filter(None, triples):
+        if not merged or ("-apple-" in triple and system_version(triple) > system_version(merged)):
+            merged = triple
+    return merged

@@ -1,0 +1,173 @@
+"""The text engine: the linked module is each input's own text, less what lost, side by side.
+
+What LLVM allows only once comes from all the inputs together: the target, the types and module
+assembly before their text, and appending arrays, named metadata and module flags after it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ..ir import lexer
+from ..ir.cursor import typed_value
+from ..ir.types import Array
+from ..llvm.cache import key
+from . import appending, edits
+from .edits import Edit
+from .flags import FlagMerger, identity
+from .naming import Naming
+from .plan import Plan, Planner
+from .rewrite import patch
+from .summary import Span, Trait
+from .unit import Unit
+
+_ARM_MODES = {"thumb": (".text", ".balign 2", ".thumb"), "arm": (".text", ".balign 4", ".arm")}
+
+
+def symbol_changes(plan: Plan, replacements: dict[str, Edit | None]) -> Iterator[tuple[Span, str]]:
+    """The new text of each symbol that changes. None in `replacements` leaves one out."""
+    unit = plan.unit
+    for name, edit in replacements.items():
+        symbol = unit.symbols[name]
+        versions = [each for each in (edit, plan.copies.get(name)) if each is not None]
+        text = "\n".join([edits.apply(unit.text_of(symbol), each) for each in versions])
+        yield (symbol.start, symbol.end), text
+
+
+class Splicer:
+    def __init__(self, planner: Planner, flags: FlagMerger) -> None:
+        self._planner, self._flags = planner, flags
+        self._resolution = planner.resolution
+        self.naming = Naming(planner)
+
+    def pieces(self) -> list[bytes]:
+        """The linked module, to be written one piece after another."""
+        fragments = [self._fragment(plan) for plan in self._planner.plans.values()]
+        head = _paragraphs(self._target(), self._assembly(), self.naming.types.definitions())
+        tail = _paragraphs(self._arrays(), self._named_metadata(), self._module_flags())
+        pieces = [piece for piece in (head, *fragments, tail) if piece]
+        return [part for piece in pieces for part in (b"\n", piece)][1:]
+
+    def _respell(self, unit: Unit, text: str) -> str:
+        """A small piece of an input's text, as it must read in the linked module."""
+        return self.naming.renamings[unit].apply(self._retype(unit, text))
+
+    def _retype(self, unit: Unit, text: str) -> str:
+        """Numbered types, which a plain renaming would confuse with numbered values."""
+        types = self.naming.renamings[unit].types
+        numbered = {old: new for old, new in types.items() if old[0] == lexer.UNNAMED}
+        return lexer.replace_references(text, numbered, "%") if numbered else text
+
+    def _fragment(self, plan: Plan) -> bytes:
+        unit, renaming = plan.unit, self.naming.renamings[plan.unit]
+        replacements: dict[str, Edit | None] = dict(plan.edits)
+        for old in self.naming.locals[plan.number]:
+            if unit.symbols[old].comdat == old:
+                # A bare `comdat` means the one named like the symbol, so it must be spelled out.
+                replacements[old] = plan.edits.get(old, Edit())._replace(spell_comdat=True)
+        joined = [name for name in self._resolution.appending if name in unit.symbols]
+        replacements |= dict.fromkeys([*plan.losers, *plan.unneeded, *joined])
+        comdats = self._comdats(plan)
+        facts = (sorted(replacements.items()), plan.copies, comdats, renaming)
+        entry = key("fragment", unit.digest, repr(facts))
+        if (cached := unit.cache.get(entry)) is not None:
+            return cached
+
+        changes = [(span, "") for span in unit.summary.merged_spans]
+        changes += symbol_changes(plan, replacements)
+        for name, (selection, start, end) in unit.summary.comdats.items():
+            if name not in comdats:
+                changes.append(((start, end), ""))
+            elif comdats[name] != selection:
+                changes.append(((start, end), f"{lexer.spell('$', name)} = comdat {comdats[name]}"))
+        text = patch(unit.text, changes)
+        is_ambiguous = Trait.LABELS_LIKE_TYPES in unit.summary.traits or any(
+            name[0] == lexer.UNNAMED for name in renaming.types
+        )
+        if is_ambiguous and renaming.types:
+            from ..ir.retype import rename_types
+
+            text = rename_types(text, self.naming.types.renames[plan.number])
+            renaming = renaming._replace(types={})
+        text = renaming.apply(text).strip()
+        fragment = (text + "\n").encode() if text else b""
+        unit.cache.put(entry, fragment)
+        return fragment
+
+    def _comdats(self, plan: Plan) -> dict[str, str]:
+        """The comdats that this input's text declares for all, with their selection kinds."""
+        chosen, unit = self._resolution.comdats, plan.unit
+        return {
+            name: choice.selection
+            for name in unit.summary.comdats
+            if (choice := chosen.get(name)) and choice.unit is unit
+        }
+
+    def _target(self) -> Iterator[str]:
+        resolution = self._resolution
+        if name := resolution.units[0].summary.directives.get("source_filename"):
+            yield f"source_filename = {lexer.quote(name)}"
+        if resolution.datalayout:
+            yield f"target datalayout = {lexer.quote(resolution.datalayout)}"
+        if resolution.triple:
+            yield f"target triple = {lexer.quote(resolution.triple)}"
+
+    def _assembly(self) -> Iterator[str]:
+        for unit in self._resolution.units:
+            # One module can hold both of ARM's instruction sets, so each part must name its own.
+            triple = unit.summary.directives.get("triple", "")
+            modes = (m for arch, m in _ARM_MODES.items() if triple.startswith(arch))
+            mode = next(modes, ()) if unit.summary.asm and not triple.startswith("arm64") else ()
+            yield from (f"module asm {lexer.quote(line)}" for line in (*mode, *unit.summary.asm))
+
+    def _arrays(self) -> Iterator[str]:
+        for name in self._resolution.appending:
+            parts = appending.parts(self._resolution, name)
+            header = appending.array_header(parts[0])
+            plan = self._planner.plans[parts[0].unit]
+            element = self.naming.final_type(plan, appending.element_type(header))
+            values = [
+                f"{element} {typed_value(self._respell(part.unit, each))[1]}"
+                for part in parts
+                for each in appending.kept_elements(self._resolution, part)
+            ]
+            yield str(
+                header._replace(
+                    value_type=Array(len(values), element),
+                    initializer=f"[{', '.join(values)}]" if values else "zeroinitializer",
+                    comdat=None,
+                    metadata=(),
+                    attributes=header.attributes.only(()),
+                )
+            )
+
+    def _named_metadata(self) -> Iterator[str]:
+        named: dict[str, dict[object, str]] = {}
+        for unit in self._resolution.units:
+            for name, operands in unit.summary.named_metadata.items():
+                merged = named.setdefault(name, {})
+                for operand in operands:
+                    if (same := identity(unit, operand)) not in merged:
+                        merged[same] = self._respell(unit, operand.text)
+        for name, merged in named.items():
+            yield f"{lexer.spell_metadata_name(name)} = !{{{', '.join(merged.values())}}}"
+
+    def _module_flags(self) -> Iterator[str]:
+        flags = self._flags.flags
+        if flags:
+            nodes = ", ".join(map(self.naming.node, range(len(flags))))
+            yield f"!llvm.module.flags = !{{{nodes}}}"
+        for index, (unit, flag, items) in enumerate(flags):
+            if items is None:
+                value = self._respell(unit, flag.value.text)
+            else:
+                value = (
+                    f"!{{{', '.join(self._respell(owner, item.text) for owner, item in items)}}}"
+                )
+            name = lexer.quote(flag.name)
+            yield f"{self.naming.node(index)} = !{{i32 {flag.behaviour:d}, !{name}, {value}}}"
+
+
+def _paragraphs(*paragraphs: Iterator[str] | list[str]) -> bytes:
+    texts = ("".join(line + "\n" for line in lines) for lines in paragraphs)
+    return "\n".join(filter(None, texts)).encode()

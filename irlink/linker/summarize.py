@@ -1,0 +1,320 @@
+"""Makes the `Summary` of a module's text, without parsing any function's body."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+from hashlib import sha256
+
+from ..ir import lexer, marks
+from ..ir.cursor import Cursor, Malformed, elements
+from ..ir.dialect import uses_opaque_pointers
+from ..ir.lexer import NAME, name_of
+from ..ir.module import entity_name
+from ..ir.scanner import Entity, scan
+from .shapes import Shapes
+from .summary import UNIQUE, Flag, Operand, Span, Summary, Symbol, Trait, TypeEntry, base_object
+
+FLAGS = "llvm.module.flags"
+_KEPT_IN_PLACE = ("define", "declare", "global", "nodes", "attributes", "comdat")
+_SEARCHES_BEFORE_INDEXING = 32
+_NODE = re.compile(r"!(\d++)\s*+=\s*+")
+_TYPE_KEYWORD = re.compile(r"\s*+=\s*+type\s*+")
+_SELECTION = re.compile(r"\s*+=\s*+comdat\s++(any|exactmatch|largest|nodeduplicate|samesize)")
+_BLOCK_ADDRESS = re.compile(rf"blockaddress\s*+\(\s*+(@{NAME})")
+_SYMBOLIC_SPACE = re.compile(r'addrspace\s*+\(\s*+"')
+_NO_CALLBACK = re.compile(r'nocallback\s++(?=[\w"])')
+_IRREGULAR_GROUP = re.compile(r"#(?:0\d|\d{7})")
+_REVERSED_LABEL = re.compile(rf":(?!\d++\s)({NAME})", re.ASCII)
+# A call, unless it is in the printer's layout with a location straight after it.
+_UNLOCATED_CALL = re.compile(
+    rf"@{NAME}(?=\s*+\()(?!\((?:[^()]++|\([^()]*+\))*+\)(?: #\d++)?+"
+    r"(?:\s++to label %[^ ]++ unwind label %[^ ,]++)?+, !dbg)",
+    re.ASCII,
+)
+
+
+class _Nodes:
+    """Looks up the few metadata nodes that a link reads, among hundreds of thousands."""
+
+    def __init__(self, text: str, masked: str, blocks: list[Entity]) -> None:
+        self._text, self._masked, self._blocks = text, masked, blocks
+        self._searches = 0
+        self._meanings: dict[int, str] = {}
+
+    @cached_property
+    def _index(self) -> dict[int, int]:
+        return {
+            int(found[1]): found.start()
+            for block in self._blocks
+            for found in _NODE.finditer(self._masked, block.start, block.end)
+        }
+
+    def span(self, number: int) -> tuple[int, int, int]:
+        """Where a node's definition starts, where its value starts, and where both end."""
+        self._searches += 1
+        start = -1
+        if self._blocks and self._searches <= _SEARCHES_BEFORE_INDEXING:
+            start = self._masked.find(f"!{number} =", self._blocks[0].start)
+        if start < 0 and (start := self._index.get(number, -1)) < 0:
+            raise Malformed(
+                f"use of undefined metadata '!{number}'", self._masked.find(f"!{number}")
+            )
+        head = _NODE.match(self._masked, start)
+        assert head
+        cursor = Cursor(self._text, head.end())
+        cursor.accept("distinct")
+        cursor.value()
+        return start, head.end(), cursor.consumed
+
+    def text(self, operand: str) -> str:
+        if not operand[1:].isdigit():
+            return operand
+        _, start, end = self.span(int(operand[1:]))
+        return self._text[start:end]
+
+    def operand(self, text: str) -> Operand:
+        return Operand(text, self._meaning(text, 0))
+
+    def _meaning(self, text: str, depth: int) -> str:
+        """The operand's tokens with each node spelled out."""
+        tokens = lexer.tokenize(text)
+        for i, token in enumerate(tokens):
+            if token[0] == "!" and token[1:].isdigit():
+                tokens[i] = self._node_meaning(int(token[1:]), depth + 1)
+            elif token.startswith('!"'):
+                tokens[i] = "!" + lexer.quote(lexer.unescape(token))
+            elif i and tokens[i - 1] == "i1":
+                tokens[i] = {"0": "false", "1": "true", "-1": "true"}.get(token, token)
+        meaning = " ".join(tokens)
+        if len(meaning) > 2000:
+            return UNIQUE * (UNIQUE in meaning) + sha256(meaning.encode()).hexdigest()
+        return meaning
+
+    def _node_meaning(self, number: int, depth: int) -> str:
+        if number not in self._meanings:
+            self._meanings[number] = f"{UNIQUE}{number}"
+            start, value, end = self.span(number) if depth < 50 else (0, 0, 0)
+            if start < end and not self._text.startswith("distinct", value):
+                self._meanings[number] = self._meaning(self._text[value:end], depth)
+        return self._meanings[number]
+
+    def flag(self, reference: str) -> Flag:
+        start, value, end = self.span(int(reference[1:]))
+        parts = elements(self._text[value:end])
+        tokens = lexer.tokenize(parts[0]) if len(parts) == 3 else []
+        if len(tokens) != 2 or not tokens[1].isdigit() or not parts[1].startswith('!"'):
+            raise Malformed("a module flag must be a behaviour, a name and a value", start)
+        node = self.text(parts[2]) if parts[2][0] == "!" and parts[2][1:2] != '"' else ""
+        is_tuple = lexer.tokenize(node.removeprefix("distinct"))[:2] == ["!", "{"]
+        items = tuple(map(self.operand, elements(node))) if is_tuple else ()
+        return Flag(lexer.unescape(parts[1]), int(tokens[1]), self.operand(parts[2]), items, start)
+
+
+class _Summarizer:
+    def __init__(self, text: str) -> None:
+        self.text, self.masked = text, lexer.mask(text)
+        self.entities: dict[str, list[Entity]] = {}
+        self.ordered = list(scan(self.masked))
+        for entity in self.ordered:
+            self.entities.setdefault(entity.kind, []).append(entity)
+        self.nodes = _Nodes(text, self.masked, self.of("nodes"))
+        self.traits: set[str] = set()
+        definitions = self.of("define")
+        self.code = (definitions[0].start, definitions[-1].end) if definitions else (0, 0)
+
+    def of(self, kind: str) -> list[Entity]:
+        return self.entities.get(kind, [])
+
+    def name(self, entity: Entity) -> str:
+        return name_of(self.text[entity.name_start - 1 : entity.name_end])
+
+    def strings(self, kind: str) -> list[str]:
+        """The string that each directive of this kind ends in."""
+        spans = [(self.masked.find('"', each.start, each.end), each) for each in self.of(kind)]
+        return [Cursor(self.text, each.end if at < 0 else at).string() for at, each in spans]
+
+    def types(self) -> Iterator[TypeEntry]:
+        for entity in self.of("type"):
+            keyword = _TYPE_KEYWORD.match(self.masked, entity.name_end)
+            body = self.text[keyword.end() if keyword else entity.end : entity.end]
+            mentions = tuple(sorted(lexer.referenced_names(body, "%"))) if "%" in body else ()
+            yield TypeEntry(self.name(entity), body, mentions)
+
+    def comdats(self) -> Iterator[tuple[str, tuple[str, int, int]]]:
+        for entity in self.of("comdat"):
+            selection = _SELECTION.match(self.masked, entity.name_end)
+            if selection is None:
+                raise Malformed("expected 'comdat' and its selection kind", entity.name_end)
+            yield self.name(entity), (selection[1], entity.start, entity.end)
+
+    def symbols(self, shapes: Shapes, indirect: dict[str, tuple[str, ...]]) -> list[Symbol]:
+        symbols = []
+        for entity in self.ordered:
+            if entity.kind not in ("define", "declare", "global"):
+                continue
+            name = self.name(entity)
+            try:
+                if entity.kind != "global":
+                    shape, comdat = shapes.function(entity, name)
+                else:
+                    shape, comdat, alias = shapes.data(entity)
+                    if alias:
+                        indirect[name] = tuple(used for used, _ in lexer.references(alias.target))
+            except Malformed as fault:
+                raise Malformed(fault.message, entity.start + fault.offset) from None
+            symbols.append(Symbol(name, shape, comdat, entity.start, entity.end))
+        return _with_alias_comdats(symbols, indirect) if indirect else symbols
+
+    def named_metadata(self) -> dict[str, list[str]]:
+        named: dict[str, list[str]] = {}
+        for entity in self.of("named"):
+            listed = self.text[self.masked.index("=", entity.start) + 1 : entity.end]
+            named.setdefault(entity_name(self.text, entity), []).extend(elements(listed))
+        return named
+
+    def flag_spans(self, references: list[str]) -> list[Span]:
+        """The nodes of the module flags, where nothing else refers to them.
+
+        The same pass over the text finds numbers that can't take a prefix.
+        """
+        numbers = "|".join(reference[1:] for reference in references) or "none"
+        counts = Counter(re.findall(rf"!(0\d|\d{{7}}|(?:{numbers})(?!\d))", self.masked))
+        listed = Counter(reference[1:] for reference in references)
+        if counts.keys() - listed.keys() or _IRREGULAR_GROUP.search(self.masked):
+            self.traits.add(Trait.IRREGULAR_NUMBERS)
+            return []
+        spans = (self.nodes.span(int(n)) for n in listed if counts[n] == listed[n] + 1)
+        return [(start, end) for start, _, end in spans]
+
+    def holders(self, symbols: list[Symbol], found: Iterator[Span]) -> dict[str, list[str]]:
+        """For each global named at one of these spans, the other symbols whose text it is in."""
+        starts = [symbol.start for symbol in symbols]
+        holders: dict[str, dict[str, None]] = {}
+        for start, end in found:
+            name, symbol = name_of(self.text[start:end]), symbols[bisect_right(starts, start) - 1]
+            holder = symbol.name if symbol.start <= start < symbol.end else ""
+            if holder != name:
+                holders.setdefault(name, {})[holder] = None
+        return {name: list(each) for name, each in holders.items()}
+
+    def unlocated_calls(self, symbols: list[Symbol]) -> dict[str, list[str]]:
+        spans = (
+            found.span()
+            for symbol in symbols
+            if symbol.shape.has_debug_info
+            for found in _UNLOCATED_CALL.finditer(self.masked, symbol.start, symbol.end)
+        )
+        return self.holders(symbols, spans)
+
+    def has_labels_like(self, types: list[TypeEntry]) -> bool:
+        # Searching backwards from each colon is far quicker than trying every word.
+        start, end = self.code
+        labels = {
+            name_of("%" + self.text[end - found.end(1) : end - found.start(1)])
+            for found in _REVERSED_LABEL.finditer(self.masked[start:end][::-1])
+        }
+        return any(each.name in labels for each in types)
+
+    def promises_no_callback(self, symbols: list[Symbol], groups: dict[str, str]) -> bool:
+        """Whether anything but an intrinsic is `nocallback`."""
+        numbers = [name[1:] for name, text in groups.items() if "nocallback" in text]
+        if not numbers and "nocallback" not in self.masked:
+            return False
+        uses = re.compile(rf"#(?:{'|'.join(numbers) or 'none'})(?!\d)")
+        harmless = [self.masked[s.start : s.end] for s in symbols if s.name.startswith("llvm.")]
+        harmless += [self.masked[each.start : each.end] for each in self.of("attributes")]
+        return any(
+            count(self.masked) > count("".join(harmless))
+            for count in (
+                lambda text: len(uses.findall(text)),
+                lambda text: text.count("nocallback"),
+            )
+        )
+
+    def no_callback_spans(self) -> list[Span]:
+        """The word can just be cut from a group that has more in it, as all of clang's have."""
+        spans = [
+            found.span()
+            for group in self.of("attributes")
+            for found in _NO_CALLBACK.finditer(self.masked, group.start, group.end)
+        ]
+        if len(spans) < self.masked.count("nocallback"):
+            self.traits.add(Trait.NO_CALLBACK)
+        return spans
+
+    def find_traits(self, symbols: list[Symbol], types: list[TypeEntry]) -> None:
+        masked, text = self.masked, self.text
+        has_debug_info = "!DI" in masked
+        present = {
+            Trait.TYPED_POINTERS: "*" in masked,
+            Trait.OPAQUE_POINTERS: uses_opaque_pointers(masked),
+            Trait.DEBUG_INFO: has_debug_info,
+            Trait.DEBUG_RECORDS: has_debug_info and masked.find("#dbg_", *self.code) >= 0,
+            Trait.USE_LIST_ORDER: masked.find("uselistorder", *self.code) >= 0,
+            Trait.SYMBOLIC_ADDRESS_SPACES: "addrspace" in masked and _SYMBOLIC_SPACE.search(masked),
+            Trait.LABELS_LIKE_TYPES: types and self.has_labels_like(types),
+            Trait.DEVICE_CALLS: "device-call" in text
+            or "cudaq-fnid" in text
+            or any(symbol.name.startswith(marks.RESOLVE_POINTER_PREFIX) for symbol in symbols),
+        }
+        self.traits.update(trait for trait, is_present in present.items() if is_present)
+
+    def summary(self) -> Summary:
+        directives = {
+            kind: values[-1]
+            for kind in ("triple", "datalayout", "source_filename")
+            if (values := self.strings(kind))
+        }
+        types = list(self.types())
+        groups = {
+            entity_name(self.text, e): self.text[e.start : e.end] for e in self.of("attributes")
+        }
+        bodies = {each.name: each.body for each in types}
+        shapes = Shapes(self.text, self.masked, directives.get("datalayout", ""), bodies, groups)
+        indirect: dict[str, tuple[str, ...]] = {}
+        symbols = self.symbols(shapes, indirect)
+        named = self.named_metadata()
+        flags = named.pop(FLAGS, [])
+        if not all(reference[1:].isdigit() for reference in flags):
+            raise Malformed("a module flag must be a numbered node", self.masked.find(FLAGS))
+        merged = [(e.start, e.end) for e in self.ordered if e.kind not in _KEPT_IN_PLACE]
+        merged += self.flag_spans(flags)
+        self.find_traits(symbols, types)
+        if self.promises_no_callback(symbols, groups):
+            merged += self.no_callback_spans()
+        addresses = (found.span(1) for found in _BLOCK_ADDRESS.finditer(self.masked))
+        return Summary(
+            symbols,
+            types,
+            dict(self.comdats()),
+            directives,
+            self.strings("asm"),
+            {name: list(map(self.nodes.operand, operands)) for name, operands in named.items()},
+            list(map(self.nodes.flag, flags)),
+            merged,
+            indirect,
+            self.unlocated_calls(symbols),
+            self.holders(symbols, addresses) if "blockaddress" in self.masked else {},
+            frozenset(self.traits),
+        )
+
+
+def _with_alias_comdats(
+    symbols: list[Symbol], indirect: dict[str, tuple[str, ...]]
+) -> list[Symbol]:
+    comdats = {symbol.name: symbol.comdat for symbol in symbols}
+    return [
+        symbol._replace(comdat=comdats.get(base_object(symbol.name, indirect)))
+        if symbol.shape.kind == "alias"
+        else symbol
+        for symbol in symbols
+    ]
+
+
+def summarize(text: str) -> Summary:
+    """Raises `Malformed` for text that is not IR. LLVM usually has more to say about such text."""
+    return _Summarizer(text).summary()

@@ -1,0 +1,106 @@
+"""Merges named struct types by name, so that `%Qubit` stays `%Qubit`.
+
+Two inputs share a type when it has the same name and body in both, and so have the types that it
+mentions. An opaque type takes the body that another input gives it. Any other clash renames the
+later one.
+"""
+
+from __future__ import annotations
+
+from ..ir import lexer
+from ..ir.cursor import parse_type
+from ..ir.types import Named, Pointer, Type
+from .summary import TypeEntry
+from .unit import Unit
+
+_OPAQUE = "opaque"
+
+
+def _held_by_value(type_: Type) -> set[str]:
+    found = {type_.name} if isinstance(type_, Named) else set()
+
+    def visit(inner: Type) -> Type:
+        found.update(_held_by_value(inner))
+        return inner
+
+    if not isinstance(type_, Pointer):
+        type_.map(visit)
+    return found
+
+
+class TypeTable:
+    def __init__(self, units: list[Unit]) -> None:
+        self._entries: dict[str, TypeEntry] = {}
+        self._renames_of: dict[str, dict[str, str]] = {}
+        self._has_numbered_types = False
+        # For each unit, the new names of its types.
+        self.renames = [self._add(unit, number) for number, unit in enumerate(units)]
+
+    def _clashes(self, own: TypeEntry, types: dict[str, TypeEntry]) -> bool:
+        held = self._entries.get(own.name)
+        if own.name[0] == lexer.UNNAMED:  # numbers must follow on, so only one input keeps them
+            return self._has_numbered_types
+        if held is None:
+            return False
+        if self._mentions_renamed(held):
+            return own.body != _OPAQUE
+        if held.body == own.body:
+            return False
+        if _OPAQUE in (own.body, held.body):
+            body = held.body if own.body == _OPAQUE else own.body
+            is_struct = "".join(lexer.tokenize(body)[:2]).startswith(("{", "<{"))
+            return not is_struct or (held.body == _OPAQUE and self._would_hold_itself(own, types))
+        return own.mentions != held.mentions or _tokens(own.body) != _tokens(held.body)
+
+    def _mentions_renamed(self, held: TypeEntry) -> bool:
+        renames = self._renames_of[held.name]
+        return bool(renames) and not renames.keys().isdisjoint(held.mentions)
+
+    def _would_hold_itself(self, own: TypeEntry, types: dict[str, TypeEntry]) -> bool:
+        """Each input's types may be sound, and yet contain each other once both have bodies."""
+        seen: set[str] = set()
+        waiting = [own]
+        while waiting:
+            for name in _held_by_value(parse_type(waiting.pop().body)) - seen:
+                seen.add(name)
+                found = (types.get(name), self._entries.get(name))
+                waiting += [entry for entry in found if entry and entry.body != _OPAQUE]
+        return own.name in seen
+
+    def _add(self, unit: Unit, number: int) -> dict[str, str]:
+        types = {entry.name: entry for entry in unit.summary.types}
+        clashing = [name for name, entry in types.items() if self._clashes(entry, types)]
+        users: dict[str, list[str]] = {}
+        for entry in types.values() if clashing else ():
+            held = self._entries.get(entry.name)
+            for name in entry.mentions if held and held.body != _OPAQUE else ():
+                users.setdefault(name, []).append(entry.name)
+        renames: dict[str, str] = {}
+        while clashing:
+            if (name := clashing.pop()) not in renames:
+                fresh = f"{name.replace(lexer.UNNAMED, 'anon.')}.m{number}"
+                while fresh in self._entries or fresh in types:
+                    fresh += "_"
+                renames[name] = fresh
+                clashing += users.get(name, ())
+        for name, entry in types.items():
+            final = renames.get(name, name)
+            held = self._entries.get(final)
+            if held is None or held.body == _OPAQUE:
+                self._entries[final], self._renames_of[final] = entry, renames
+                self._has_numbered_types |= final[0] == lexer.UNNAMED
+        return dict(sorted(renames.items()))
+
+    def definitions(self) -> list[str]:
+        """The lines that define the types."""
+        lines = []
+        for name, entry in self._entries.items():
+            body, renames = entry.body, self._renames_of[name]
+            if used := {n: lexer.spell("%", renames[n]) for n in entry.mentions if n in renames}:
+                body = lexer.replace_references(body, used, "%")
+            lines.append(f"{lexer.spell('%', name)} = type {body}")
+        return lines
+
+
+def _tokens(body: str) -> list[str]:
+    return [lexer.name_of(token) if token[0] == "%" else token for token in lexer.tokenize(body)]

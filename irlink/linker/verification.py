@@ -1,0 +1,103 @@
+"""Has LLVM verify the inputs, in workers, while this process gets on with the link."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+from ..diagnostics import Diagnostic, Location, checkpoint, listening, warning
+from ..llvm import native, workers
+from ..llvm.cache import key
+from .unit import Unit
+
+T = TypeVar("T")
+Refusal = native.Rejected | workers.WorkerDied
+
+# Small inputs travel together, since a round trip to a worker costs as much as verifying one.
+_BYTES_IN_A_TASK = 100_000
+
+
+def _entry(unit: Unit) -> str:
+    return key("verified", unit.digest)
+
+
+def _bundles(units: list[Unit]) -> Iterator[list[Unit]]:
+    bundle, size = [], 0
+    for unit in sorted(units, key=lambda unit: -len(unit.data)):
+        bundle.append(unit)
+        size += len(unit.data)
+        if size >= _BYTES_IN_A_TASK:
+            yield bundle
+            bundle, size = [], 0
+    if bundle:
+        yield bundle
+
+
+def _refusals(
+    bundle: list[Unit], task: workers.Task[list[native.Rejected | None]]
+) -> dict[Unit, Refusal]:
+    try:
+        return {unit: fault for unit, fault in zip(bundle, task.result(), strict=True) if fault}
+    except workers.WorkerDied as fault:
+        if len(bundle) == 1:
+            return {bundle[0]: fault}
+    refusals = {}
+    for unit in bundle:  # one by one, to find which of them killed the worker
+        with workers.Batch(1) as batch:
+            refusals.update(_refusals([unit], batch.submit(native.verify_each, [unit.data])))
+    return refusals
+
+
+def _explain(unit: Unit, fault: Refusal) -> Diagnostic:
+    from ..llvm import judge
+
+    if unit.from_bitcode and isinstance(fault, native.Rejected):
+        fault.line = 0
+    return judge.explain(fault, unit.module)
+
+
+def _salvage(unit: Unit, fault: Refusal) -> tuple[Unit, Diagnostic]:
+    """Like LLVM's tools, go on without debug info if that is all that is invalid."""
+    finding = _explain(unit, fault)
+    if isinstance(fault, native.Rejected) and not fault.line and "!DI" in unit.text:
+        try:
+            text = workers.call(native.without_bad_debug_info, unit.text.encode())
+        except (native.Rejected, workers.WorkerDied):
+            return unit, finding
+        message = f"this module's debug info is invalid, so it is left out: {finding.message}"
+        return unit.rewritten(text), warning(message, finding.location or Location(unit.name))
+    return unit, finding
+
+
+def while_verifying(units: list[Unit], work: Callable[[list[Unit]], T], jobs: int | None) -> T:
+    """`work(units)`, provided that every unit is valid.
+
+    The work starts before the verdicts are in, so it may meet invalid text. Whatever it says or
+    raises is held back until they are: LLVM's complaint about the input is the one to show.
+    """
+    bundles = list(_bundles([unit for unit in units if unit.cache.get(_entry(unit)) is None]))
+    if not bundles:
+        return work(units)
+    said: list[Diagnostic] = []
+    outcome: list[T] = []
+    failure: Exception | None = None
+    with workers.Batch(jobs) as batch:
+        tasks = batch.submit_all(native.verify_each, [([u.data for u in b],) for b in bundles])
+        try:
+            with listening(said.append):
+                outcome.append(work(units))
+        except Exception as fault:
+            failure = fault
+        refusals: dict[Unit, Refusal] = {}
+        for bundle, task in zip(bundles, tasks, strict=True):
+            refusals.update(_refusals(bundle, task))
+    for unit in (unit for bundle in bundles for unit in bundle if unit not in refusals):
+        unit.cache.put(_entry(unit), b"")
+    if refusals:
+        salvaged = {unit: _salvage(unit, refusals[unit]) for unit in units if unit in refusals}
+        checkpoint(finding for _, finding in salvaged.values())
+        return work([salvaged[unit][0] if unit in salvaged else unit for unit in units])
+    checkpoint(said)
+    if failure:
+        raise failure
+    return outcome[0]
