@@ -1,0 +1,57 @@
+"""What the benchmarks share: timing side by side, and reporting ratios against their targets."""
+
+from __future__ import annotations
+
+import json
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from workloads import ROOT
+
+IRLINK = str(Path(sys.executable).with_name("irlink"))
+RESULTS = ROOT / "build" / "results"
+
+
+class Row(NamedTuple):
+    """One comparison. The ratio is ours over the peer's, so lower is better."""
+
+    case: str
+    ours: float
+    peer: float
+    peer_name: str
+    unit: str = "s"
+    at_most: float | None = None
+
+    @property
+    def ratio(self) -> float:
+        return self.ours / self.peer
+
+
+def wall_time(*command: str | Path, env: Mapping[str, str] | None = None) -> float:
+    """Seconds for a whole process, which must succeed."""
+    start = time.perf_counter()
+    subprocess.run(command, env=env, check=True, stdout=subprocess.DEVNULL)
+    return time.perf_counter() - start
+
+
+def race(contenders: Sequence[Callable[[], float]], rounds: int = 7) -> list[float]:
+    """The median of each one's measurements. They take turns, so that noise falls on all alike."""
+    rows = [[measure() for measure in contenders] for _ in range(rounds)]
+    return [statistics.median(column) for column in zip(*rows, strict=True)]
+
+
+def report(name: str, rows: Sequence[Row]) -> None:
+    """Print a Markdown table, and keep the rows for the chart."""
+    print("| Case | irlink | Peer | Ratio | Target |\n|---|--:|--:|--:|--:|")
+    for row in rows:
+        target = "" if row.at_most is None else f"{row.at_most:.3g}"
+        target += ", missed" * (row.at_most is not None and row.ratio > row.at_most)
+        ours, peer = (f"{value:.3g} {row.unit}" for value in (row.ours, row.peer))
+        print(f"| {row.case} | {ours} | {peer} ({row.peer_name}) | {row.ratio:.2f} | {target} |")
+    RESULTS.mkdir(parents=True, exist_ok=True)
+    (RESULTS / f"{name}.json").write_text(json.dumps([row._asdict() for row in rows], indent=1))

@@ -1,0 +1,29 @@
+"""Link, transform, check and run LLVM IR from any front end."""
+
+from __future__ import annotations
+
+# The command imports this package first, and start-up time is link time: load nothing until asked.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .api import link, optimize, parse, read
+    from .diagnostics import Error, LinkWarning, TrapError
+    from .ir.module import Module
+
+__version__ = "0.1.0"
+__all__ = ["Error", "LinkWarning", "Module", "TrapError", "link", "optimize", "parse", "read"]
+
+_HOMES = {"Module": "ir.module"} | dict.fromkeys(
+    ("Error", "LinkWarning", "TrapError"), "diagnostics"
+)
+
+
+def __getattr__(name: str) -> object:
+    if name not in __all__:
+        raise AttributeError(f"module 'irlink' has no attribute '{name}'")
+    from importlib import import_module
+
+    return getattr(import_module(f"irlink.{_HOMES.get(name, 'api')}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

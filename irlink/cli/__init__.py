@@ -1,0 +1,136 @@
+"""The `irlink` command. Each subcommand is a module with `add_arguments` and `run`."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import gc
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+from .. import __version__
+from ..diagnostics import Diagnostic, Error, error, listening
+from ..llvm import workers
+from .response_files import expand
+
+# Listed here so that running one command imports none of the others.
+COMMANDS = {
+    "link": "link modules into one, and lower their device calls",
+    "opt": "run passes on one module",
+    "check": "say whether a link is sound, and explain it",
+    "run": "link and run a program in the JIT",
+    "build": "write an executable, a shared library or an object",
+    "compat": "say whether a program behaves the same ahead of time and in the JIT",
+    "pack": "write a kernel executable",
+    "inspect": "show what a module, an archive or a kernel executable holds",
+    "fuzz": "test irlink, or your own pass, on generated programs",
+    "cache": "show or clear the cache",
+}
+BAD_INPUT, BAD_USAGE = 1, 2
+
+
+def show(diagnostic: Diagnostic) -> None:
+    if sys.stderr is not None:
+        colour = sys.stderr.isatty() and not os.environ.get("NO_COLOR")
+        with contextlib.suppress(OSError):
+            print(diagnostic.render(colour), file=sys.stderr, flush=True)
+
+
+class _Print(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        print(self.const)
+        parser.exit()
+
+
+def _overview() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="irlink", description="Link, transform, check and run LLVM IR from any front end."
+    )
+    parser.add_argument("--version", action="version", version=f"irlink {__version__}")
+    include = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "include")
+    parser.add_argument(
+        "--include-dir",
+        action=_Print,
+        const=include,
+        nargs=0,
+        help="show the folder that holds irlink_device.h",
+    )
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    return parser
+
+
+def _dispatch(arguments: Sequence[str]) -> int:
+    # What follows `--` is the program's own, so it is neither parsed nor expanded.
+    split = arguments.index("--") if "--" in arguments else len(arguments)
+    name, *ours = expand(arguments[:split]) or [""]
+    if name not in COMMANDS:
+        _overview().parse_args([name] if name else [])
+    command = import_module(f"{__name__}.{name}")
+    parser = argparse.ArgumentParser(
+        prog=f"irlink {name}", description=command.__doc__, allow_abbrev=False
+    )
+    command.add_arguments(parser)
+    theirs = list(arguments[split + 1 :])
+    if theirs and parser.get_default("program_arguments") is None:
+        # Here `--` only says that file names follow, which may start with a dash.
+        ours += [os.path.join(".", a) if a.startswith("-") and a != "-" else a for a in theirs]
+    args = parser.parse_intermixed_args(ours)
+    args.program_arguments, args.usage_error = theirs, parser.error
+
+    def listen(diagnostic: Diagnostic) -> None:
+        if diagnostic.severity != "remark" or getattr(args, "verbose", False):
+            show(diagnostic)
+
+    with listening(listen):
+        return int(command.run(args))
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command line, and return its exit status."""
+    try:
+        status = _dispatch(sys.argv[1:] if arguments is None else arguments)
+        if sys.stdout is not None:
+            sys.stdout.flush()
+        return status
+    except Error as fault:
+        for diagnostic in fault.diagnostics:
+            show(diagnostic)
+    except SystemExit as request:
+        return request.code if isinstance(request.code, int) else BAD_USAGE
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        return 128 + signal.SIGPIPE
+    except MemoryError:
+        show(error("out of memory"))
+    except OSError as fault:
+        show(error(f"{fault.filename or 'input or output failed'}: {fault.strerror or fault}"))
+    except Exception as fault:
+        if os.environ.get("IRLINK_TRACEBACK"):
+            raise
+        hint = "this is a fault in irlink; set IRLINK_TRACEBACK=1 to see where"
+        show(error(f"internal error: {type(fault).__name__}: {fault}", None, hint))
+    return BAD_INPUT
+
+
+def _terminated(number: int, frame: object) -> NoReturn:
+    raise SystemExit(128 + number)
+
+
+def entry() -> NoReturn:
+    """The installed command. It owns its process, so it may fork, and need not tidy its memory."""
+    gc.set_threshold(200_000, 50, 100)
+    workers.allow_fork()
+    signal.signal(signal.SIGTERM, _terminated)
+    status = main()
+    workers.shut_down()
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(OSError, AttributeError, ValueError):
+            stream.flush()
+    os._exit(status)

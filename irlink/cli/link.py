@@ -1,0 +1,31 @@
+"""Link modules into one, check that they agree, and lower their device calls."""
+
+from __future__ import annotations
+
+import argparse
+
+from .. import driver, output
+from ..linker.options import ENGINES
+from .shared import add_link_flags, add_output_flags, options_from, wants_bitcode
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--engine",
+        choices=ENGINES,
+        default="text",
+        help="splice the text (the default), or merge with LLVM's linker",
+    )
+    add_output_flags(parser)
+    add_link_flags(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    options = options_from(args)
+    if wants_bitcode(args):
+        from ..llvm import judge
+
+        output.write(args.output, [judge.to_bitcode(driver.link(args.inputs, options))])
+    else:
+        output.write(args.output, driver.link_to_text(args.inputs, options))
+    return 0

@@ -1,0 +1,33 @@
+"""`@FILE` on a command line stands for the arguments in that file."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+
+from ..diagnostics import Error, Location, error
+
+
+def expand(arguments: Sequence[str], within: tuple[str, ...] = ()) -> list[str]:
+    """Arguments are split at white space, and may be quoted as in a shell."""
+    expanded = []
+    for argument in arguments:
+        if len(argument) > 1 and argument[0] == "@":
+            path = argument[1:]
+            if os.path.realpath(path) in within:
+                raise Error(error("this response file includes itself", Location(path)))
+            expanded += expand(_read(path), (*within, os.path.realpath(path)))
+        else:
+            expanded.append(argument)
+    return expanded
+
+
+def _read(path: str) -> list[str]:
+    import shlex
+
+    try:
+        with open(path, encoding="utf-8-sig", errors="surrogateescape") as file:
+            return shlex.split(file.read())
+    except (OSError, ValueError) as fault:
+        why = getattr(fault, "strerror", None) or fault
+        raise Error(error(f"cannot read this response file: {why}", Location(path))) from None

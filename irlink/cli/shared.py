@@ -1,0 +1,110 @@
+"""Flags that several commands have, and the `Options` that they make."""
+
+from __future__ import annotations
+
+import argparse
+from typing import Any
+
+from ..linker.options import Options
+
+OLDEST_LLVM, OWN_LLVM = 14, 22
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number above 0")
+    return int(text)
+
+
+def add_pass_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("passes").add_argument
+    add(
+        "-p",
+        "--passes",
+        dest="pipeline",
+        default="",
+        help="passes to run, as in 'specialize,default<O2>'",
+    )
+    add(
+        "--device",
+        action="append",
+        default=[],
+        metavar="GLOB",
+        help="functions with such names are device functions",
+    )
+    add(
+        "--insert-trap",
+        action="store_true",
+        help="give each unresolved device function a body that traps",
+    )
+    add = parser.add_argument_group("general").add_argument
+    add("--no-cache", dest="cache", action="store_false", help="neither read nor write the cache")
+    add("-j", "--jobs", type=positive, metavar="N", help="worker processes (default: one a core)")
+    add("-v", "--verbose", action="store_true", help="say what is done, and what is left alone")
+
+
+def add_link_flags(parser: argparse.ArgumentParser) -> None:
+    """The inputs and the flags of every command that links."""
+    parser.add_argument(
+        "inputs",
+        nargs="+",
+        metavar="INPUT",
+        help="text, bitcode or an archive; '-' is standard input and @FILE a response file",
+    )
+    add = parser.add_argument_group("linking").add_argument
+    add(
+        "--only-needed",
+        action="store_true",
+        help="from inputs after the first, take only what is used",
+    )
+    add("--internalize", action="store_true", help="make what inputs after the first define local")
+    add(
+        "--override",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="an input whose definitions beat all others",
+    )
+    add("--gc", action="store_true", help="drop unused local, linkonce and declared symbols")
+    add("--allow-mismatch", action="store_true", help="make ABI and target errors warnings")
+    add(
+        "--bridge-callables",
+        action="store_true",
+        help="adapt C++ callables that a kernel takes as pairs",
+    )
+    add_pass_flags(parser)
+
+
+def add_output_flags(parser: argparse.ArgumentParser) -> None:
+    """The flags of the commands that write IR."""
+    add = parser.add_argument_group("output").add_argument
+    add(
+        "-o",
+        "--output",
+        metavar="OUT",
+        help="the file to write; .bc means bitcode (default: standard output)",
+    )
+    add("-S", dest="text", action="store_true", help="write text, whatever the suffix")
+    add(
+        "--no-verify", dest="verify", action="store_false", help="do not have LLVM check the inputs"
+    )
+    add("--verify-output", action="store_true", help="have LLVM check the result")
+    add(
+        "--for-llvm",
+        type=int,
+        choices=range(OLDEST_LLVM, OWN_LLVM + 1),
+        metavar="N",
+        help=f"write text that LLVM N reads, from {OLDEST_LLVM} on",
+    )
+
+
+def wants_bitcode(args: argparse.Namespace) -> bool:
+    wanted = not args.text and str(args.output).endswith(".bc")
+    if wanted and args.for_llvm is not None:
+        args.usage_error("--for-llvm writes only text: older LLVMs can't read this one's bitcode")
+    return wanted
+
+
+def options_from(args: argparse.Namespace, **more: Any) -> Options:
+    given = {name: value for name, value in vars(args).items() if name in Options._fields}
+    return Options(**given | more)

@@ -1,0 +1,63 @@
+"""The command under test, and the outside tools that are its oracles."""
+
+import importlib
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+CASES = ROOT / "tests" / "cases"
+
+
+def missing(what):
+    """Skip for want of an oracle. CI sets IRLINK_REQUIRE_TOOLS, so that none can go unnoticed."""
+    if os.environ.get("IRLINK_REQUIRE_TOOLS"):
+        pytest.fail(f"needs {what}", pytrace=False)
+    pytest.skip(f"needs {what}")
+
+
+def tool(name):
+    return shutil.which(name) or missing(f"the program {name}")
+
+
+def package(name):
+    try:
+        return importlib.import_module(name)
+    except ImportError:
+        missing(f"the Python package {name}")
+
+
+def corpus():
+    folder = os.environ.get("IRLINK_CORPUS")
+    return Path(folder) if folder else missing("IRLINK_CORPUS, a folder of other projects' IR")
+
+
+def execute(*command, check=False, timeout=300, **options):
+    options.setdefault("text", True)
+    command = [str(part) for part in command]
+    done = subprocess.run(command, capture_output=True, timeout=timeout, **options)
+    assert not check or done.returncode == 0, (command, done.stdout[-2000:], done.stderr[-2000:])
+    return done
+
+
+def run_tool(name, *arguments, **options):
+    """Run an oracle, which must succeed unless `check=False`."""
+    return execute(tool(name), *arguments, **{"check": True, **options})
+
+
+def irlink(*arguments, **options):
+    """Run the command in a process of its own. It must never show a traceback."""
+    done = execute(sys.executable, "-P", "-m", "irlink", *arguments, **options)
+    assert "Traceback (most recent call last)" not in str(done.stderr), done.stderr
+    return done
+
+
+def compile_to_ir(source, folder, *flags):
+    """C or C++ as clang 22's IR, in a file of the same stem."""
+    target = Path(folder) / (Path(source).stem + ".ll")
+    run_tool("clang-22", "-w", "-S", "-emit-llvm", *flags, source, "-o", target)
+    return target

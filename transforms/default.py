@@ -1,0 +1,37 @@
+"""LLVM's standard optimisation pipelines."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+from irlink.diagnostics import Error
+from irlink.ir.module import Module
+from irlink.llvm import judge
+
+from .base import Pass
+
+_LEVELS = ("O0", "O1", "O2", "O3")
+
+
+@dataclass(frozen=True)
+class Default(Pass):
+    """LLVM's optimiser at that level. The result is as LLVM 22 prints it, with opaque pointers."""
+
+    name: ClassVar[str] = "default"
+    reprints: ClassVar[bool] = True
+    level: int = 2
+
+    @classmethod
+    def usage(cls) -> str:
+        return f"default<{'|'.join(_LEVELS)}>"
+
+    @classmethod
+    def configured(cls, parameters: Sequence[str]) -> Self:
+        if len(parameters) != 1 or parameters[0] not in _LEVELS:
+            raise Error(f"the pass 'default' needs a level; it is {cls.usage()}")
+        return cls(_LEVELS.index(parameters[0]))
+
+    def apply(self, module: Module) -> None:
+        module.replace_text(judge.optimize(module, self.level))
