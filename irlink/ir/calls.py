@@ -65,8 +65,20 @@ class Call(NamedTuple):
         bundles = cursor.since(start)
         successors = cursor.until_comma()
         return cls(
-            *(callee, type_, arguments, result, opcode, tail, flags, convention, result_attributes),
-            *(address_space, attributes, forwards_varargs, bundles, successors),
+            callee,
+            type_,
+            arguments,
+            result,
+            opcode,
+            tail,
+            flags,
+            convention,
+            result_attributes,
+            address_space,
+            attributes,
+            forwards_varargs,
+            bundles,
+            successors,
             text[cursor.start :],
         )
 

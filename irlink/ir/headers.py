@@ -185,9 +185,25 @@ class FunctionHeader(NamedTuple):
         if cursor.token != ("{" if is_definition else ""):
             raise cursor.fail("'{'" if is_definition else "the end of the declaration")
         return cls(
-            *(name, result, parameters, variadic, is_definition, binding, convention),
-            *(result_attributes, address_space, attributes.without("align"), section, partition),
-            *(comdat, alignment, gc, prefix, prologue, personality, metadata),
+            name,
+            result,
+            parameters,
+            variadic,
+            is_definition,
+            binding,
+            convention,
+            result_attributes,
+            address_space,
+            attributes.without("align"),
+            section,
+            partition,
+            comdat,
+            alignment,
+            gc,
+            prefix,
+            prologue,
+            personality,
+            metadata,
         )
 
     def declaration(self) -> FunctionHeader:
@@ -280,8 +296,19 @@ class VariableHeader(NamedTuple):
         if cursor.token:
             raise cursor.fail("the end of the variable")
         return cls(
-            *(name, value_type, initializer, keyword == "constant", binding, address_space),
-            *(externally_initialized, section, comdat, align, tuple(clauses), metadata, attributes),
+            name,
+            value_type,
+            initializer,
+            keyword == "constant",
+            binding,
+            address_space,
+            externally_initialized,
+            section,
+            comdat,
+            align,
+            tuple(clauses),
+            metadata,
+            attributes,
         )
 
     def declaration(self) -> VariableHeader:

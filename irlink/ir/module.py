@@ -218,7 +218,7 @@ class Module:
         """What a named type stands for. An opaque type, like any other, comes back as it is."""
         for _ in range(len(self.types)):
             definition = self.types.get(type_.name) if isinstance(type_, Named) else None
-            body = definition and definition.body
+            body = definition.body if definition else None
             if body is None:
                 break
             type_ = body

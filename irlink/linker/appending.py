@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from ..demangle import describe
 from ..diagnostics import Diagnostic, Note, error
-from ..ir.cursor import CONSTANT_WORDS, Cursor, elements, global_named, typed_value
+from ..ir.cursor import CONSTANT_WORDS, Cursor, elements, typed_value
 from ..ir.headers import VariableHeader
-from ..ir.lexer import encode, unescape
+from ..ir.lexer import encode, referenced_names, unescape
 from ..ir.types import Array, Pointer, Type
 from .resolve import Entry, Rank, Resolution, is_shared
 from .unit import Unit
@@ -62,7 +62,7 @@ def kept_elements(resolution: Resolution, entry: Entry) -> list[str]:
     for element in found:
         type_, value = typed_value(element)
         fields = elements(value)
-        key = global_named(typed_value(fields[2])[1]) if len(fields) == 3 else None
+        key = min(referenced_names(fields[2]), default=None) if len(fields) == 3 else None
         if key is None or _runs(resolution, entry.unit, key):
             if key is not None and not resolution.wins(entry.unit, entry.unit.symbols[key]):
                 # Code generation would drop it, once the key is a declaration in its module.

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..ir import lexer
 from ..ir.attributes import Attributes
-from ..ir.headers import Binding
+from ..ir.headers import Binding, FunctionHeader, read_header
 
 if TYPE_CHECKING:
     from ..ir.entities import Function, Symbol
@@ -60,7 +60,7 @@ def _header_changes(symbol: Symbol, edit: Edit) -> dict[str, Any]:
         changes["comdat"] = None
     if edit.new_name is not None:
         changes["name"] = edit.new_name
-    if edit.marks and hasattr(header, "parameters"):
+    if edit.marks and isinstance(header, FunctionHeader):
         changes["attributes"] = Attributes((*header.attributes, *edit.marks))
     return changes
 
@@ -68,7 +68,6 @@ def _header_changes(symbol: Symbol, edit: Edit) -> dict[str, Any]:
 def apply(text: str, edit: Edit) -> str:
     """One entity's text after an edit."""
     from ..ir.entities import Alias, Function
-    from ..ir.headers import read_header
     from ..ir.module import Module
 
     if edit.declare:

@@ -13,7 +13,8 @@ from ..ir.types import Array
 from . import appending
 from .edits import Edit
 from .plan import Plan, Planner
-from .rewrite import patch
+from .resolve import Rank
+from .rewrite import patch, without_mentions
 from .splice import symbol_changes
 from .summary import Span
 
@@ -39,12 +40,21 @@ class Isolation:
         resolution, unit = planner.resolution, plan.unit
         self._replacements: dict[str, Edit | None] = dict(plan.edits)
         for name in plan.losers:
-            if unit.symbols[name].is_definition:
+            symbol = unit.symbols[name]
+            if symbol.is_definition:
                 self._replacements[name] = Edit(declare=True)
+            elif (
+                symbol.linkage == "extern_weak"
+                and resolution.winners[name].rank == Rank.DECLARATION
+            ):
+                self._replacements[name] = Edit(
+                    binding=symbol.shape.binding.with_linkage("external")
+                )
         for name in plan.followed:
             # An alias can't point at a declaration. LLVM's linker replaces this with the winner.
             binding = unit.symbols[name].shape.binding.with_linkage("available_externally")
             self._replacements[name] = Edit(binding=binding, leave_comdat=True)
+        still_used = set()
         for symbol in unit.summary.symbols:
             name = symbol.name
             if symbol.linkage == "appending":
@@ -56,10 +66,16 @@ class Isolation:
                 and symbol.is_local
                 and resolution.lost_comdat(unit, symbol)
             ):
-                self._replacements[name] = plan.edits.get(name, Edit())._replace(leave_comdat=True)
+                if resolution.options.native:  # a system linker would discard it with the group
+                    edit = plan.edits.get(name, Edit())
+                    self._replacements[name] = edit._replace(leave_comdat=True)
+                else:
+                    still_used.add(symbol.comdat)
         self._others = list(_arrays(planner, plan))
         for name, (selection, start, end) in unit.summary.comdats.items():
             choice = resolution.comdats.get(name)
+            if name in still_used:
+                continue
             if not choice or (choice.unit is not unit and choice.selection != "nodeduplicate"):
                 self._others.append(((start, end), ""))
             elif choice.selection != selection:
@@ -72,7 +88,7 @@ class Isolation:
         text = patch(plan.unit.text, [*symbol_changes(plan, self._replacements), *self._others])
         if not plan.unneeded:
             return text
-        # Unnamed globals must stay numbered in order, and metadata may name what is left out.
+        # Unnamed globals must stay numbered in order.
         unnamed = (s.name for s in plan.unit.summary.symbols if s.name[0] == lexer.UNNAMED)
         numbers = {name: f"@{i}" for i, name in enumerate(filter(plan.keeps, unnamed))}
-        return lexer.replace_references(text, dict.fromkeys(plan.unneeded, "null") | numbers)
+        return lexer.replace_references(without_mentions(text, plan.unneeded), numbers)

@@ -65,9 +65,7 @@ class Naming:
         return {old: new for old, new in renames.items() if old != new}
 
     def _renaming(self, plan: Plan) -> Renaming:
-        # Only metadata can still name a symbol that is left out.
-        symbols = dict.fromkeys(sorted(plan.unneeded), "null")
-        symbols |= {old: lexer.spell("@", new) for old, new in self.locals[plan.number].items()}
+        symbols = {old: lexer.spell("@", new) for old, new in self.locals[plan.number].items()}
         symbols |= self._casts(plan)
         types = {old: lexer.spell("%", new) for old, new in self.types.renames[plan.number].items()}
         if self._is_dense:

@@ -126,11 +126,11 @@ class Planner:
         if added := sorted(set(held) - set(winner.symbol.shape.marks)):
             self.plans[winner.unit].edit(name, marks=tuple(added))
 
-    def _copy(self, plan: Plan, symbol: Symbol, linkage: str, leave_comdat: bool) -> str:
+    def _copy(self, plan: Plan, symbol: Symbol, linkage: str = "internal") -> str:
         if symbol.name not in plan.copies:
             plan.copies[symbol.name] = Edit(
                 binding=symbol.shape.binding.with_linkage(linkage),
-                leave_comdat=leave_comdat,
+                leave_comdat=self.resolution.lost_comdat(plan.unit, symbol),
                 new_name=self.fresh_name(plan, symbol.name),
             )
         return plan.copies[symbol.name].new_name or ""
@@ -141,7 +141,7 @@ class Planner:
         if not (choice and choice.selection == "nodeduplicate" and winner.defines):
             return
         if loser.symbol.shape.kind == "variable":
-            self._copy(self.plans[loser.unit], loser.symbol, "private", leave_comdat=False)
+            self._copy(self.plans[loser.unit], loser.symbol, "private")
         else:
             message = (
                 f"{describe(loser.symbol.name)} is in a 'nodeduplicate' comdat and is defined "
@@ -185,8 +185,16 @@ class Planner:
         while waiting:
             if (name := waiting.pop()) in doomed:
                 doomed.remove(name)
-                waiting += unit.references[name]
+                if self._was_replaced(plan, name):
+                    plan.edit(name, declare=True)
+                else:
+                    waiting += unit.references[name]
         plan.unneeded |= doomed
+
+    def _was_replaced(self, plan: Plan, name: str) -> bool:
+        """`llvm-link` leaves only a declaration of a member whose comdat a later input takes."""
+        owner = self.resolution.comdats[plan.unit.symbols[name].comdat or ""].unit
+        return self.plans[owner].number > plan.number and not self.resolution.options.native
 
     def _keeps_body(self, plan: Plan, name: str) -> bool:
         return plan.keeps(name) and not plan.edits.get(name, Edit()).declare
@@ -211,7 +219,7 @@ class Planner:
                 waiting += [target] * (
                     target in unit.summary.indirect and target not in plan.copies
                 )
-                copies.append((target, self._copy(plan, symbol, "internal", leave_comdat=True)))
+                copies.append((target, self._copy(plan, symbol)))
             if copies and name in plan.copies:
                 plan.copies[name] = plan.copies[name]._replace(copies=tuple(copies))
             elif copies:
@@ -233,7 +241,7 @@ class Planner:
                     winner = Note("the winner is here", self.resolution.winners[name].location)
                     self.findings.append(error(message, unit.locate(user or name), winner))
                     continue
-                copy = self._copy(plan, unit.symbols[name], "internal", leave_comdat=True)
+                copy = self._copy(plan, unit.symbols[name])
                 plan.edit(user, copies=(*plan.edits.get(user, Edit()).copies, (name, copy)))
         for name, edit in plan.copies.items():
             if unit.symbols[name].shape.kind == "function":  # it may address its own blocks

@@ -91,7 +91,7 @@ class Resolution:
         return bool(choice and choice.unit is not unit and choice.selection != "nodeduplicate")
 
     def _collect(self) -> None:
-        entries, appending = self.entries, {}
+        entries, appending = self.entries, dict[str, None]()
         for unit in self.units:
             for symbol in unit.summary.symbols:
                 name, shape, comdat, _, _ = symbol

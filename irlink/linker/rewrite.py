@@ -9,10 +9,11 @@ input's numbers move when another changes, which lets the cache keep the result.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from typing import NamedTuple
 
 from ..ir import lexer
+from ..ir.cursor import Cursor
 from .summary import Span
 
 _NODE = re.compile(r"!(?=\d)")
@@ -56,7 +57,7 @@ class Renaming(NamedTuple):
 
     prefix: str
     numbers: dict[str, str]
-    symbols: dict[str, str]  # by name; may give a cast or `null`
+    symbols: dict[str, str]  # by name; may give a cast
     types: dict[str, str]  # by name, as spelled
 
     def apply(self, text: str) -> str:
@@ -89,6 +90,33 @@ def patch(text: str, changes: Iterable[tuple[Span, str]]) -> str:
         position = end
     pieces.append(text[position:])
     return "".join(pieces)
+
+
+def without_mentions(text: str, left_out: Set[str]) -> str:
+    """Only metadata can still name a symbol that is left out. Such an operand becomes `null`."""
+    mentions = [at for name, at in lexer.references(text) if name in left_out] if left_out else []
+    masked = lexer.mask(text) if mentions else ""
+    changes = []
+    for offset in mentions:
+        start = _back_to(masked, offset, ",:([{<")
+        opening = _back_to(masked, start, "([{<") - 1
+        # Inside a constant the type must stay.
+        is_operand = (
+            masked[start - 1] == ":" or masked[max(0, opening - 200) : opening].rstrip()[-1:] == "!"
+        )
+        cursor = Cursor(text, offset)
+        cursor.next()
+        changes.append(((start if is_operand else offset, cursor.consumed), " null"))
+    return patch(text, changes)
+
+
+def _back_to(masked: str, position: int, stops: str) -> int:
+    """Just after the nearest earlier character in `stops` that no closed brackets hold."""
+    depth = 0
+    while position and (depth or masked[position - 1] not in stops):
+        position -= 1
+        depth += (masked[position] in lexer.CLOSERS) - (masked[position] in lexer.OPENERS)
+    return position
 
 
 def _without_last_comments(text: str) -> str:

@@ -195,8 +195,14 @@ class Shapes:
         if isinstance(header, AliasHeader):
             return Shape(header.keyword, True, header.binding, space, signature, size), None, header
         shape = Shape(
-            *("variable", header.is_definition, header.binding, space, signature, size),
-            *(header.align, header.is_constant),
+            "variable",
+            header.is_definition,
+            header.binding,
+            space,
+            signature,
+            size,
+            header.align,
+            header.is_constant,
         )
         return shape, header.comdat, None
 

@@ -17,7 +17,7 @@ from .edits import Edit
 from .flags import FlagMerger, identity
 from .naming import Naming
 from .plan import Plan, Planner
-from .rewrite import patch
+from .rewrite import patch, without_mentions
 from .summary import Span, Trait
 from .unit import Unit
 
@@ -50,6 +50,7 @@ class Splicer:
 
     def _respell(self, unit: Unit, text: str) -> str:
         """A small piece of an input's text, as it must read in the linked module."""
+        text = without_mentions(text, self._planner.plans[unit].unneeded)
         return self.naming.renamings[unit].apply(self._retype(unit, text))
 
     def _retype(self, unit: Unit, text: str) -> str:
@@ -68,7 +69,13 @@ class Splicer:
         joined = [name for name in self._resolution.appending if name in unit.symbols]
         replacements |= dict.fromkeys([*plan.losers, *plan.unneeded, *joined])
         comdats = self._comdats(plan)
-        facts = (sorted(replacements.items()), plan.copies, comdats, renaming)
+        facts = (
+            sorted(replacements.items()),
+            sorted(plan.unneeded),
+            plan.copies,
+            comdats,
+            renaming,
+        )
         entry = key("fragment", unit.digest, repr(facts))
         if (cached := unit.cache.get(entry)) is not None:
             return cached
@@ -80,7 +87,7 @@ class Splicer:
                 changes.append(((start, end), ""))
             elif comdats[name] != selection:
                 changes.append(((start, end), f"{lexer.spell('$', name)} = comdat {comdats[name]}"))
-        text = patch(unit.text, changes)
+        text = without_mentions(patch(unit.text, changes), plan.unneeded)
         is_ambiguous = Trait.LABELS_LIKE_TYPES in unit.summary.traits or any(
             name[0] == lexer.UNNAMED for name in renaming.types
         )
@@ -147,7 +154,8 @@ class Splicer:
             for name, operands in unit.summary.named_metadata.items():
                 merged = named.setdefault(name, {})
                 for operand in operands:
-                    if (same := identity(unit, operand)) not in merged:
+                    meaning = without_mentions(operand.meaning, self._planner.plans[unit].unneeded)
+                    if (same := identity(unit, operand._replace(meaning=meaning))) not in merged:
                         merged[same] = self._respell(unit, operand.text)
         for name, merged in named.items():
             yield f"{lexer.spell_metadata_name(name)} = !{{{', '.join(merged.values())}}}"
@@ -158,14 +166,14 @@ class Splicer:
             nodes = ", ".join(map(self.naming.node, range(len(flags))))
             yield f"!llvm.module.flags = !{{{nodes}}}"
         for index, (unit, flag, items) in enumerate(flags):
+            head = f"i32 {flag.behaviour:d}, !{lexer.quote(flag.name)}"
+            node, joined = self.naming.node(index), self.naming.node(len(flags) + index)
             if items is None:
-                value = self._respell(unit, flag.value.text)
-            else:
-                value = (
-                    f"!{{{', '.join(self._respell(owner, item.text) for owner, item in items)}}}"
-                )
-            name = lexer.quote(flag.name)
-            yield f"{self.naming.node(index)} = !{{i32 {flag.behaviour:d}, !{name}, {value}}}"
+                yield f"{node} = !{{{head}, {self._respell(unit, flag.value.text)}}}"
+            else:  # distinct, as LLVM makes them
+                values = ", ".join(self._respell(owner, item.text) for owner, item in items)
+                yield f"{node} = distinct !{{{head}, {joined}}}"
+                yield f"{joined} = distinct !{{{values}}}"
 
 
 def _paragraphs(*paragraphs: Iterator[str] | list[str]) -> bytes:

@@ -1,11 +1,13 @@
 """Merges named struct types by name, so that `%Qubit` stays `%Qubit`.
 
 Two inputs share a type when it has the same name and body in both, and so have the types that it
-mentions. An opaque type takes the body that another input gives it. Any other clash renames the
-later one.
+mentions. An opaque type that is only pointed at takes the body that another input gives it. Any
+other clash renames the later one.
 """
 
 from __future__ import annotations
+
+from itertools import chain
 
 from ..ir import lexer
 from ..ir.cursor import parse_type
@@ -28,15 +30,28 @@ def _held_by_value(type_: Type) -> set[str]:
     return found
 
 
+def _holds_by_value(unit: Unit, name: str) -> bool:
+    """A body would change what such a use means, and could even make a struct contain itself."""
+    fields = (parse_type(entry.body) for entry in unit.summary.types if name in entry.mentions)
+    declared = (
+        unit.header(symbol).value_type
+        for symbol in unit.summary.symbols
+        if not symbol.is_definition
+        and (symbol.shape.kind == "variable" or "%" in symbol.shape.signature)
+    )
+    return any(name in _held_by_value(type_) for type_ in chain(fields, declared))
+
+
 class TypeTable:
     def __init__(self, units: list[Unit]) -> None:
         self._entries: dict[str, TypeEntry] = {}
         self._renames_of: dict[str, dict[str, str]] = {}
+        self._hiders: dict[str, list[Unit]] = {}  # the units in which a type is opaque
         self._has_numbered_types = False
         # For each unit, the new names of its types.
         self.renames = [self._add(unit, number) for number, unit in enumerate(units)]
 
-    def _clashes(self, own: TypeEntry, types: dict[str, TypeEntry]) -> bool:
+    def _clashes(self, own: TypeEntry, unit: Unit) -> bool:
         held = self._entries.get(own.name)
         if own.name[0] == lexer.UNNAMED:  # numbers must follow on, so only one input keeps them
             return self._has_numbered_types
@@ -49,27 +64,17 @@ class TypeTable:
         if _OPAQUE in (own.body, held.body):
             body = held.body if own.body == _OPAQUE else own.body
             is_struct = "".join(lexer.tokenize(body)[:2]).startswith(("{", "<{"))
-            return not is_struct or (held.body == _OPAQUE and self._would_hold_itself(own, types))
+            hiders = [unit] if own.body == _OPAQUE else self._hiders[own.name]
+            return not is_struct or any(_holds_by_value(each, own.name) for each in hiders)
         return own.mentions != held.mentions or _tokens(own.body) != _tokens(held.body)
 
     def _mentions_renamed(self, held: TypeEntry) -> bool:
         renames = self._renames_of[held.name]
         return bool(renames) and not renames.keys().isdisjoint(held.mentions)
 
-    def _would_hold_itself(self, own: TypeEntry, types: dict[str, TypeEntry]) -> bool:
-        """Each input's types may be sound, and yet contain each other once both have bodies."""
-        seen: set[str] = set()
-        waiting = [own]
-        while waiting:
-            for name in _held_by_value(parse_type(waiting.pop().body)) - seen:
-                seen.add(name)
-                found = (types.get(name), self._entries.get(name))
-                waiting += [entry for entry in found if entry and entry.body != _OPAQUE]
-        return own.name in seen
-
     def _add(self, unit: Unit, number: int) -> dict[str, str]:
         types = {entry.name: entry for entry in unit.summary.types}
-        clashing = [name for name, entry in types.items() if self._clashes(entry, types)]
+        clashing = [name for name, entry in types.items() if self._clashes(entry, unit)]
         users: dict[str, list[str]] = {}
         for entry in types.values() if clashing else ():
             held = self._entries.get(entry.name)
@@ -86,6 +91,8 @@ class TypeTable:
         for name, entry in types.items():
             final = renames.get(name, name)
             held = self._entries.get(final)
+            if entry.body == _OPAQUE:
+                self._hiders.setdefault(final, []).append(unit)
             if held is None or held.body == _OPAQUE:
                 self._entries[final], self._renames_of[final] = entry, renames
                 self._has_numbered_types |= final[0] == lexer.UNNAMED
