@@ -1,0 +1,108 @@
+"""QIR entry points, and what linking can break about them.
+
+An entry point promises how many qubits and results it needs. A function from another module can
+break that promise, or be an entry point too.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+from ..demangle import describe
+from ..diagnostics import Diagnostic, Note, warning
+from ..ir.attributes import Attributes
+from .resolve import Resolution
+from .unit import Unit
+
+if TYPE_CHECKING:
+    from .qir_operands import Use
+
+PREFIX = "__quantum__"
+QUBIT, RESULT = "qubit", "result"
+_ENTRY_MARKS = ('"entry_point"', '"EntryPoint"')
+_COUNT_KEYS = {
+    QUBIT: ('"required_num_qubits"', '"requiredQubits"'),
+    RESULT: ('"required_num_results"', '"requiredResults"'),
+}
+
+
+class Kernel(NamedTuple):
+    """A function where a QIR program starts."""
+
+    unit: Unit
+    name: str
+
+    @property
+    def attributes(self) -> Attributes:
+        function = self.unit.module.function(self.name)
+        return function.attributes if function else Attributes()
+
+    def promise(self, kind: str) -> tuple[str, int] | None:
+        """The attribute that says how many qubits or results it needs, and the number."""
+        for key in _COUNT_KEYS[kind]:
+            value = self.attributes.value(key) or ""
+            if value.isdecimal() and len(value) < 20:
+                return key, int(value)
+        return None
+
+    def highest(self, resolution: Resolution) -> dict[str, Use]:
+        """Of the qubits and of the results that it addresses by number, the last one."""
+        from .qir_operands import highest_operands
+
+        return highest_operands(resolution, (self.unit, self.name))
+
+
+def entry_points(resolution: Resolution) -> list[Kernel]:
+    """The functions that are marked as entry points, in input order."""
+    return [
+        Kernel(unit, function.name)
+        for unit in resolution.units
+        if any(mark.encode() in unit.data for mark in _ENTRY_MARKS)
+        for function in unit.module.definitions
+        if function.attributes.only(_ENTRY_MARKS)
+        and resolution.wins(unit, unit.symbols[function.name])
+    ]
+
+
+def _is_qir(resolution: Resolution) -> bool:
+    flags = (flag.name for unit in resolution.units for flag in unit.summary.flags)
+    return "qir_major_version" in flags or PREFIX in "\n".join(resolution.entries)
+
+
+def _is_dynamic(unit: Unit, kind: str) -> bool:
+    name = f"dynamic_{kind}_management"
+    return any(f.name == name and f.value.meaning == "i1 true" for f in unit.summary.flags)
+
+
+def _low_counts(resolution: Resolution, kernel: Kernel) -> Iterator[Diagnostic]:
+    for kind, use in kernel.highest(resolution).items():
+        promise = kernel.promise(kind)
+        if promise and use.number >= promise[1] and not _is_dynamic(kernel.unit, kind):
+            key, count = promise
+            yield warning(
+                f"{describe(use.function)} uses {kind} {use.number}, but the entry point "
+                f'{describe(kernel.name)} has {key}="{count}"',
+                use.instruction.location,
+                Note("the entry point is here", kernel.unit.locate(kernel.name)),
+                f"that count is too low: raise it to {use.number + 1}",
+            )
+
+
+def findings(resolution: Resolution) -> list[Diagnostic]:
+    """Warnings for a link that a QIR consumer would refuse or run wrongly."""
+    if not _is_qir(resolution):
+        return []
+    kernels = entry_points(resolution)
+    found = [each for kernel in kernels for each in _low_counts(resolution, kernel)]
+    if not any(kernel.name in resolution.options.roots for kernel in kernels):
+        found += [
+            warning(
+                f"this link has two entry points, {describe(kernels[0].name)} and {describe(name)}",
+                unit.locate(name),
+                Note("the first is here", kernels[0].unit.locate(kernels[0].name)),
+                "a QIR consumer expects one; remove the attribute from the other",
+            )
+            for unit, name in kernels[1:]
+        ]
+    return found
