@@ -25,8 +25,7 @@ def test_a_copy_of_a_function_is_valid_once_it_has_its_own_debug_info(level, wri
     original = module.function("total")
     before = original.text
     copy = module.add_function(before.replace("@total", "@copy"), after=original)
-    with pytest.raises(irlink.Error, match="more than one function"):
-        irlink.parse(str(module))
+    assert "invalid debug info" in run_tool("opt-22", "-disable-output", input=str(module)).stderr
 
     clone_debug_info(copy)
 
