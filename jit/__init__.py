@@ -1,0 +1,25 @@
+"""Runs LLVM IR in this process. That executes the input: it is no sandbox."""
+
+from __future__ import annotations
+
+# `irlink run` imports this package, and start-up time matters: load nothing until asked.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .function import Function
+    from .program import Program, load
+
+__all__ = ["Function", "Program", "load"]
+
+_HOMES = {"Function": "function", "Program": "program", "load": "program"}
+
+
+def __getattr__(name: str) -> object:
+    if name not in __all__:
+        raise AttributeError(f"module 'irlink.jit' has no attribute '{name}'")
+    from importlib import import_module
+
+    return getattr(import_module(f"irlink.jit.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -1,0 +1,130 @@
+"""Reads and edits the symbols and sections of a 64-bit little-endian ELF object.
+
+pyelftools can't write, and would take longer to read a large symbol table than LLVM takes to
+make it.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+MAGIC = b"\x7fELF\x02\x01"
+LOCAL, GLOBAL, WEAK = 0, 1, 2
+NO_TYPE, THREAD_LOCAL, INDIRECT_FUNCTION = 0, 6, 10
+PROGRAM_BITS = 1
+_SYMBOL_TABLE, _RELOCATIONS, _EXTENDED_INDICES = 2, 4, 18
+_RESERVED_INDICES, _EXTENDED = 0xFF00, 0xFFFF
+
+_SECTION = struct.Struct("<IIQQQQIIQQ")
+_SYMBOL = struct.Struct("<IBBHQQ")
+_RELOCATION = struct.Struct("<8xII8x")
+
+
+@dataclass(slots=True)
+class Section:
+    name_offset: int
+    type: int
+    flags: int
+    address: int
+    offset: int
+    size: int
+    link: int
+    info: int
+    alignment: int
+    entry_size: int
+    name: str = ""
+
+
+@dataclass(slots=True)
+class Symbol:
+    name: str
+    binding: int
+    type: int = NO_TYPE
+    other: int = 0  # the visibility is its lowest two bits
+    section: int = 0  # 0 if undefined; negative for an absolute or common symbol
+    value: int = 0
+    size: int = 0
+
+
+def _string(table: bytes, offset: int) -> str:
+    return table[offset : table.index(0, offset)].decode("utf-8", "surrogateescape")
+
+
+def _add_string(table: bytearray, text: str) -> int:
+    offset = len(table)
+    table += text.encode("utf-8", "surrogateescape") + b"\0"
+    return offset if text else 0
+
+
+class ObjectFile:
+    """Edit `sections` and `symbols` in place, and append to `symbols`. `bytes()` is the result."""
+
+    def __init__(self, data: bytes) -> None:
+        self._data = bytearray(data)
+        (self._headers,) = struct.unpack_from("<Q", data, 0x28)
+        count, names = struct.unpack_from("<HH", data, 0x3C)
+        first = Section(*_SECTION.unpack_from(data, self._headers))
+        headers = data[self._headers : self._headers + (count or first.size) * _SECTION.size]
+        self.sections = [Section(*row) for row in _SECTION.iter_unpack(headers)]
+        self._section_names = self.sections[first.link if names == _EXTENDED else names]
+        table = self._contents(self._section_names)
+        for section in self.sections:
+            section.name = _string(table, section.name_offset)
+        self._table = next(iter(self._of_type(_SYMBOL_TABLE)), None)
+        self.symbols = list(self._read_symbols(self._table)) if self._table else []
+
+    def _of_type(self, type_: int) -> list[Section]:
+        return [section for section in self.sections if section.type == type_]
+
+    def _contents(self, section: Section) -> bytes:
+        return bytes(self._data[section.offset : section.offset + section.size])
+
+    def _read_symbols(self, table: Section) -> Iterator[Symbol]:
+        names = self._contents(self.sections[table.link])
+        extended = b"".join(map(self._contents, self._of_type(_EXTENDED_INDICES)))
+        for number, row in enumerate(_SYMBOL.iter_unpack(self._contents(table))):
+            name, info, other, section, value, size = row
+            if section == _EXTENDED:
+                (section,) = struct.unpack_from("<I", extended, 4 * number)
+            elif section >= _RESERVED_INDICES:
+                section = -section
+            yield Symbol(_string(names, name), info >> 4, info & 15, other, section, value, size)
+
+    def retype_relocations(self, old: int, new: int) -> None:
+        for section in self._of_type(_RELOCATIONS):
+            for number, (type_, _) in enumerate(_RELOCATION.iter_unpack(self._contents(section))):
+                if type_ == old:
+                    at = section.offset + number * _RELOCATION.size + 8
+                    struct.pack_into("<I", self._data, at, new)
+
+    def __bytes__(self) -> bytes:
+        """The old file, with new tables of names and symbols after it."""
+        data, names = self._data.copy(), bytearray(1)
+
+        def append(section: Section, contents: bytes | bytearray) -> None:
+            data.extend(bytes(-len(data) % 8))
+            section.offset, section.size = len(data), len(contents)
+            data.extend(contents)
+
+        for section in self.sections:
+            section.name_offset = _add_string(names, section.name)
+        if self._table:
+            rows = []
+            for s in self.symbols:
+                index = _EXTENDED if s.section >= _RESERVED_INDICES else abs(s.section)
+                name, info = _add_string(names, s.name), s.binding << 4 | s.type
+                rows.append(_SYMBOL.pack(name, info, s.other, index, s.value, s.size))
+            append(self._table, b"".join(rows))
+            for section in self._of_type(_EXTENDED_INDICES):
+                indices = [max(0, symbol.section) for symbol in self.symbols]
+                append(section, struct.pack(f"<{len(indices)}I", *indices))
+            self._table.link = self.sections.index(self._section_names)
+        append(self._section_names, names)
+        for number, h in enumerate(self.sections):
+            _SECTION.pack_into(
+                *(data, self._headers + number * _SECTION.size, h.name_offset, h.type, h.flags),
+                *(h.address, h.offset, h.size, h.link, h.info, h.alignment, h.entry_size),
+            )
+        return bytes(data)

@@ -1,0 +1,176 @@
+"""A function of a loaded program, as a Python callable."""
+
+from __future__ import annotations
+
+import ctypes
+import struct
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from irlink.demangle import describe
+from irlink.diagnostics import Note, error
+from irlink.ir.cursor import parse_type
+from irlink.ir.layout import X86_64, DataLayout
+from irlink.ir.types import PRIMITIVES, FunctionType, Integer, Named, Pointer, Type
+from irlink.linker.unit import Unit
+
+from . import pointers
+from .lookup import definition, function_header
+from .runtime import pending, raise_pending
+from .signature import BadArgument, Signature, members, pack_number
+from .usage import Usage, usage_of
+
+if TYPE_CHECKING:
+    from .program import Loaded
+
+
+def layout_of(unit: Unit) -> DataLayout:
+    """The host's layout. The module is indexed only if a named type is met."""
+    return DataLayout(X86_64, lambda t: unit.module.resolve(t) if isinstance(t, Named) else t)
+
+
+def _variadic_type(value: Any) -> Type:
+    if isinstance(value, float) or type(value).__name__.startswith("float"):
+        return PRIMITIVES["double"]
+    is_integer = hasattr(value, "__index__") and not hasattr(value, "__len__")
+    return Integer(64) if is_integer else Pointer()
+
+
+def _never_quick(*arguments: Any) -> bytes:
+    raise TypeError
+
+
+class Function:
+    """Takes Python numbers, arrays and callbacks, as the types in the IR ask. The GIL is released
+    during a call. The code stays loaded while this is referenced, unless its program is closed."""
+
+    def __init__(self, loaded: Loaded, name: str, address: int | None = None) -> None:
+        """`address` is that of other code with the same signature, to be called instead."""
+        self.name = name
+        self._loaded = loaded
+        self._winner = definition(loaded.resolved, name)
+        self._header = function_header(loaded.resolved, name)
+        self._layout = layout_of(self._winner.unit)
+        self._signature = Signature(self._header, self._layout)
+        self._thunk = self._signature.thunk(loaded.use_cache)
+        self._address = address or loaded.address(name)
+        quick = self._signature.quick_packer()
+        self._pack = partial(quick, self._address) if quick else _never_quick
+        self._usages: dict[int, Usage] = {}
+        self._promises: dict[int, tuple[int, int]] = {}
+
+    def __repr__(self) -> str:
+        return f"<irlink.jit.Function {self.name!r}: {self._signature}>"
+
+    @property
+    def address(self) -> int:
+        """Where the code is. A call that does not come through this object has no guard."""
+        self._loaded.open_image()
+        return self._address
+
+    def __call__(self, *arguments: Any) -> Any:
+        loaded = self._loaded
+        # While this is held, closing the program can't unmap the code under the call.
+        image = loaded.image or loaded.open_image()
+        if loaded.prints and sys.stdout:
+            sys.stdout.flush()
+        try:
+            frame = self._pack(*arguments)
+        except (struct.error, TypeError, OverflowError):
+            frame = None
+        result = self._thunk(frame) if frame else self._convert_and_call(arguments)
+        if pending:
+            raise_pending(image.handle)
+        return result
+
+    def specialize(
+        self, constants: Mapping[int, Any] | None = None, noalias: Sequence[int] = ()
+    ) -> Any:
+        """A function with the same signature, compiled for these arguments and for this CPU."""
+        from .specialization import specialize
+
+        return specialize(self, constants or {}, noalias)
+
+    def _refusal(self, message: str) -> BadArgument:
+        note = Note(f"its type is '{self._signature}'", self._winner.location)
+        return BadArgument(error(message, None, note))
+
+    def _convert_and_call(self, arguments: tuple[Any, ...]) -> Any:
+        signature, thunk, wanted = self._signature, self._thunk, len(self._header.parameters)
+        if len(arguments) > wanted and self._header.variadic:
+            extra = tuple(map(_variadic_type, arguments[wanted:]))
+            signature = Signature(self._header, self._layout, extra)
+            thunk = signature.thunk(self._loaded.use_cache)
+        elif len(arguments) != wanted:
+            takes = f"{'at least ' * self._header.variadic}{wanted} argument{'s' * (wanted != 1)}"
+            raise self._refusal(f"{describe(self.name)} takes {takes}, not {len(arguments)}")
+        held: list[memoryview] = []  # a buffer can't be resized while it has a view
+        slots = [self._address.to_bytes(8, "little")]
+        for index, (type_, value) in enumerate(zip(signature.parameters, arguments, strict=True)):
+            try:
+                slots.append(self._packed(type_, value, index if index < wanted else None, held))
+            except BadArgument as fault:
+                which = f"argument {index + 1} of {describe(self.name)}"
+                raise self._refusal(f"{which} {fault.diagnostics[0].message}") from None
+        if not signature.result_bytes:
+            return thunk(b"".join(slots))
+        result = ctypes.create_string_buffer(signature.result_bytes)
+        thunk(b"".join([*slots, ctypes.addressof(result).to_bytes(8, "little")]))
+        return signature.unpack_result(result.raw)
+
+    def _packed(self, type_: Type, value: Any, index: int | None, held: list[memoryview]) -> bytes:
+        """`index` is that of the parameter, if the value is the whole of one."""
+        if isinstance(type_, Pointer):
+            return self._address_of(value, index, held).to_bytes(8, "little")
+        if (parts := members(type_)) is None:
+            return pack_number(type_, value)
+        if not hasattr(value, "__len__") or len(value) != len(parts):
+            raise BadArgument(f"must be a sequence of {len(parts)} values, for '{type_}'")
+        return b"".join(map(partial(self._packed, index=None, held=held), parts, value))
+
+    def _usage(self, index: int) -> Usage:
+        if index not in self._usages:
+            self._usages[index] = usage_of(self._loaded.resolved.link.resolution, self.name, index)
+        return self._usages[index]
+
+    def _address_of(self, value: Any, index: int | None, held: list[memoryview]) -> int:
+        if callable(value):
+            return self._callback_address(value, index)
+        if (address := pointers.plain_address(value)) is not None:
+            return address
+        held.append(view := pointers.view_of(value))
+        address = pointers.buffer_address(view)
+        if index is not None:
+            pointers.check_buffer(view, self._usage(index))
+            if self._header.parameters[index].attributes:
+                self._check_promises(index, address, view.nbytes)
+        return address
+
+    def _check_promises(self, index: int, address: int, size: int) -> None:
+        """The size and alignment that the parameter's attributes let the code count on."""
+        if index not in self._promises:
+            value = self._header.parameters[index].attributes.value
+            pointee = value("byval") or value("sret")
+            least = self._layout.size(parse_type(pointee)) if pointee else value("dereferenceable")
+            self._promises[index] = (int(least or 0), int(value("align") or 1))
+        least_size, alignment = self._promises[index]
+        if size < least_size:
+            raise BadArgument(f"has {size} bytes, but the function needs {least_size}")
+        if address % alignment:
+            raise BadArgument(f"must be aligned to {alignment} bytes")
+
+    def _callback_address(self, value: Callable[..., Any], index: int | None) -> int:
+        calls = self._usage(index).calls if index is not None else []
+        spelled = self._header.parameters[index].type if index is not None else None
+        pointee = spelled.pointee if isinstance(spelled, Pointer) else None
+        types = {call.function_type for call in calls}
+        types = types or ({pointee} if isinstance(pointee, FunctionType) else set())
+        if len(types) == 1:
+            (type_,) = types
+            given = [each.attributes for each in calls[0].arguments] if calls else None
+            return self._loaded.callbacks.address(value, type_, given)
+        if not types and index is not None and self._usage(index).elements:
+            raise BadArgument("is a function, but is used as data")
+        return self._loaded.callbacks.address(value, None, None)

@@ -1,0 +1,149 @@
+"""What happens to one module on its way to machine code, in the JIT and ahead of time alike.
+
+All of it runs in a worker, so that modules are rewritten in parallel and only on a cache miss.
+"""
+
+from __future__ import annotations
+
+from irlink.demangle import describe
+from irlink.ir import lexer, marks
+from irlink.ir.cursor import elements, global_named, typed_value
+from irlink.ir.entities import Function, MetadataBlock, Variable
+from irlink.ir.headers import Binding
+from irlink.ir.module import Module
+from irlink.llvm import codegen
+from irlink.transforms.device_call import UNREACHABLE_CODE, make_stub
+from irlink.transforms.resolve_device_ptr import ResolveDevicePtr
+from irlink.transforms.trap_unreachable import TrapUnreachable, debug_location
+
+from .recipe import TRAP_SITE, Recipe
+
+_DEFAULT_PRIORITY = 65535
+_STRUCTOR_SECTIONS = {"llvm.global_ctors": ".init_array", "llvm.global_dtors": ".fini_array"}
+# With these LLVM would take some symbols to be near, or thread-locals to be the executable's own.
+_NEARNESS_FLAGS = ("PIE Level", "direct-access-external-data", "Code Model")
+_KEPT_LINKAGES = {"linkonce": "weak", "linkonce_odr": "weak_odr"}
+
+
+def _is_stub(function: Function) -> bool:
+    return function.is_definition and function.attributes.has(marks.STUB)
+
+
+def _place_stubs(module: Module, recipe: Recipe) -> None:
+    for name in recipe.new_stubs:
+        function = module.function(name)
+        assert function
+        make_stub(function)
+    for function in module.definitions if marks.STUB in str(module) else ():
+        if _is_stub(function):
+            # What replaces a stub may be in another library.
+            function.update(binding=_far(function.binding))
+            if function.name in recipe.dropped_stubs:
+                function.text = str(function.header.declaration())
+
+
+def _trap_site(function: Function, code: str) -> str:
+    name = describe(function.name)
+    # CUDA-Q's own stubs have no mark.
+    is_bare_trap = function.linkage == "weak_odr" and len(function.instructions()) <= 3
+    if _is_stub(function):
+        return f"the device function {name} was called, but it has only a stub"
+    if code != str(UNREACHABLE_CODE):
+        return f"{name} trapped"
+    return f"unreachable code was run in {name}" + ", which may be a stub" * is_bare_trap
+
+
+def _name_trap_sites(module: Module) -> None:
+    """Before each trap, tell the runtime where it is. Unlike an address, that survives inlining."""
+    if marks.TRAP_FUNCTION not in module.symbols:
+        return
+    module.declare(f"declare void @{TRAP_SITE}(ptr) nounwind cold")
+    for function in module.definitions:
+        if marks.TRAP_FUNCTION not in function.text:
+            continue
+        for trap in list(function.calls(marks.TRAP_FUNCTION)):
+            code = next((argument.value for argument in trap.call.arguments), "")
+            site = lexer.encode(_trap_site(function, code) + "\0")
+            text = f"[{len(site)} x i8] c{lexer.quote(lexer.decode(site))}"
+            name = lexer.spell("@", module.fresh_name(f"irlink.site.{len(module.symbols)}"))
+            module.add(f"{name} = private unnamed_addr constant {text}")
+            trap.insert_before(f"call void @{TRAP_SITE}(ptr {name}){debug_location(trap)}")
+
+
+def _keep_winners(module: Module) -> None:
+    """The optimiser drops an unused linkonce definition, but other inputs now rely on this copy."""
+    for symbol in module.symbols.values():
+        if "linkonce" in symbol.text and (linkage := _KEPT_LINKAGES.get(symbol.linkage)):
+            symbol.update(binding=symbol.binding.with_linkage(linkage))
+
+
+def _structors_as_arrays(module: Module) -> None:
+    """llvmlite would write `.ctors`, which lld skips in silence."""
+    for name, section in _STRUCTOR_SECTIONS.items():
+        table = module.symbols.get(name)
+        if not isinstance(table, Variable):
+            continue
+        by_priority: dict[int, list[str]] = {}
+        for row in elements(table.header.initializer):
+            fields = [typed_value(field)[1] for field in elements(typed_value(row)[1])]
+            if not fields or fields[1] == "null":
+                break
+            key = module.symbols.get(global_named(fields[2]) or "") if fields[2:] else None
+            if key is None or (key.is_definition and key.linkage != "available_externally"):
+                priority = min(int(fields[0]) % 2**32, _DEFAULT_PRIORITY)
+                by_priority.setdefault(priority, []).append(f"ptr {fields[1]}")
+        module.remove(table)
+        for priority, functions in by_priority.items():
+            place = section if priority == _DEFAULT_PRIORITY else f"{section}.{priority:05}"
+            module.add(
+                f"@{module.fresh_name('irlink' + place)} = private global "
+                f'[{len(functions)} x ptr] [{", ".join(functions)}], section "{place}", '
+                f"align {module.layout.pointer_bits() // 8}"
+            )
+
+
+def _far(binding: Binding) -> Binding:
+    return binding._replace(dso_local=False, visibility="")
+
+
+def assume_nothing_is_near(module: Module) -> None:
+    """Have code reach each symbol that the module does not define through the GOT."""
+    for symbol in module.symbols.values():
+        text = symbol.text
+        may_be_declaration = not text.startswith("define") or "available_externally" in text
+        if (
+            may_be_declaration
+            and any(word in text for word in ("dso_local", "hidden", "protected"))
+            and (not symbol.is_definition or symbol.linkage == "available_externally")
+        ):
+            symbol.update(binding=_far(symbol.binding))
+    for block in module.items_of(MetadataBlock):
+        for flag in _NEARNESS_FLAGS:  # renaming them saves indexing all the debug info
+            block.text = block.text.replace(f'!"{flag}"', f'!"no {flag}"')
+
+
+def generator_level(module: Module, recipe: Recipe) -> int:
+    """With no -O: quick code generation for a module that its front end did not optimise."""
+    if recipe.level is not None:
+        return recipe.level
+    if "optnone" not in module.source:
+        return 2
+    # clang leaves `optnone` off static initialisers and `always_inline` functions.
+    unoptimised = ("optnone", "noinline", "alwaysinline")
+    return 0 if all(f.attributes.only(unoptimised) for f in module.definitions) else 2
+
+
+def lower(source: str | Module, recipe: Recipe) -> Module:
+    """An isolated input with its device calls and traps lowered, optimised as asked."""
+    module = Module(source) if isinstance(source, str) else source
+    ResolveDevicePtr().apply(module)
+    _place_stubs(module, recipe)
+    if not recipe.level:
+        TrapUnreachable().apply(module)
+    _name_trap_sites(module)
+    if recipe.level is not None:
+        _keep_winners(module)
+        module = Module(codegen.optimize(bytes(module), recipe.machine, recipe.level))
+    if recipe.init_arrays:
+        _structors_as_arrays(module)
+    return module

@@ -1,0 +1,203 @@
+"""A program loaded into this process: its functions, and its life from constructors to close."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+import weakref
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, Self
+
+from irlink.demangle import describe
+from irlink.diagnostics import Error, error
+from irlink.ir.headers import FunctionHeader
+from irlink.linker.options import Options, Source, as_list
+from irlink.linker.resolve import is_shared
+from irlink.linker.unit import Unit
+
+from . import pointers, runtime, system
+from .compiler import resolve
+from .function import Function
+from .image import Compiled, Image, compile_resolved
+from .loadable import RESERVED, local_alias
+from .lookup import definition
+from .signature import BadArgument
+
+_PRINTING = ("printf", "put", "write", "stdout", "_ZSt4cout")
+# What threads that have not yet ended will run. glibc keeps a library for the same reason.
+_pinned: list[tuple[Image, list[Any]]] = []
+
+
+def _finish(image: Image, kept: list[Any]) -> None:
+    """Run the `atexit` handlers and the destructors."""
+    try:
+        # Once Python is exiting nothing is unloaded: the program's own threads may be running.
+        if image.is_pinned or not threading.main_thread().is_alive():
+            _pinned.append((image, kept))
+        finalize = system.lookup(system.libc, "__cxa_finalize")
+        assert finalize
+        runtime.guarded(finalize, image.handle, image.handle)
+    finally:
+        runtime.contained.discard(image.handle)
+        system.flush_streams()
+
+
+class Loaded:
+    """What a program shares with its functions. The code is finished with the last of them."""
+
+    def __init__(
+        self,
+        compiled: Compiled,
+        libraries: Sequence[str | os.PathLike[str]],
+        symbols: Mapping[str, Any],
+    ) -> None:
+        self.resolved = compiled.resolved
+        self.use_cache = self.resolved.original.options.cache
+        self._libraries = libraries
+        self.callbacks = pointers.Callbacks()
+        self._kept: list[Any] = [self.callbacks]
+        runtime.guard_address(self.use_cache)
+        addresses = {name: self._symbol_address(name, value) for name, value in symbols.items()}
+        image = Image(compiled, libraries, {n: a for n, a in addresses.items() if a is not None})
+        self.image: Image | None = image
+        self.imports = image.imports.found
+        # Python's buffer must be emptied first, or the two outputs would be out of order.
+        needed = " ".join(name for each in compiled.objects for name in each.needs)
+        self.prints = bool(libraries) or any(word in needed for word in _PRINTING)
+        self._finisher = weakref.finalize(self, _finish, image, self._kept)
+        runtime.contained.add(image.handle)
+        image.register_destructors()
+        try:
+            for constructor in image.constructors():
+                if self.prints and sys.stdout:
+                    sys.stdout.flush()
+                runtime.guarded(constructor, None, image.handle)
+                system.flush_streams()
+        except BaseException:
+            self.close()
+            raise
+
+    def _symbol_address(self, name: str, value: Any) -> int | None:
+        """None for a Python function that no input declares."""
+        winner = self.resolved.link.resolution.winners.get(name)
+        header = winner.unit.header(winner.symbol) if winner else None
+        try:
+            if callable(value) and isinstance(header, FunctionHeader):
+                attributes = [each.attributes for each in header.parameters]
+                return self.callbacks.address(value, header.value_type, attributes)
+            if header and header.binding.thread_local:
+                raise BadArgument("stands for a thread-local variable, which only a library can")
+            self._kept.append(value)
+            if (address := pointers.plain_address(value)) is not None:
+                return address or None
+            if callable(value) and header:
+                raise BadArgument("is a function, but the inputs declare a variable")
+            if callable(value):
+                return None
+            if isinstance(header, FunctionHeader):
+                raise BadArgument(f"must be a function or an address, not {type(value).__name__}")
+            self._kept.append(view := pointers.view_of(value))
+            if winner and view.nbytes < (size := winner.symbol.shape.size):
+                raise BadArgument(f"has {view.nbytes} bytes, but the variable has {size}")
+            return pointers.buffer_address(view)
+        except BadArgument as fault:
+            message = f"symbols[{name!r}] {fault.diagnostics[0].message}"
+            raise BadArgument(error(message, winner.location if winner else None)) from None
+
+    def open_image(self) -> Image:
+        if self.image is None:
+            raise Error("this program has been closed")
+        return self.image
+
+    def address(self, name: str) -> int:
+        image = self.open_image()
+        if name not in image.addresses:
+            definition(self.resolved, name)
+            raise Error(f"{describe(name)} has no address in the loaded program")
+        return image.addresses[name]
+
+    def address_from(self, unit: Unit, name: str) -> int | None:
+        """What a name in one of `resolved.link.units` is bound to: for a thread-local, its control
+        block. None for a local function, a local `unnamed_addr` constant, or what no code uses."""
+        image = self.open_image()
+        if name in unit.symbols and not is_shared(unit.symbols[name]):
+            name = local_alias(self.resolved.tags()[unit], name)
+        name = RESERVED.get(name, name)
+        return image.addresses.get(name) or image.imports.addresses.get(name)
+
+    def attach(self, compiled: Compiled, symbols: Mapping[str, int]) -> Image:
+        """Load more code, which has no constructors. It stays for as long as the program does."""
+        image = Image(compiled, self._libraries, symbols)
+        self.open_image().attached.append(image)
+        return image
+
+    def close(self) -> None:
+        self.image = None
+        self._finisher()
+
+
+class Program:
+    """`program["f"]` is a function. Use it in a `with` block, or call `close`."""
+
+    def __init__(
+        self,
+        compiled: Compiled,
+        libraries: Sequence[str | os.PathLike[str]] = (),
+        symbols: Mapping[str, Any] | None = None,
+    ) -> None:
+        self._loaded = Loaded(compiled, libraries, symbols or {})
+        self._functions: dict[str, Function] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Run the program's `atexit` handlers and destructors, and unload it."""
+        self._functions.clear()
+        self._loaded.close()
+
+    def __getitem__(self, name: str) -> Function:
+        try:
+            return self._functions[name]
+        except KeyError:
+            self._loaded.open_image()
+        return self._functions.setdefault(name, Function(self._loaded, name))
+
+    def __iter__(self) -> Iterator[str]:
+        """The names of the functions and variables that the program exports."""
+        addresses = self._loaded.open_image().addresses
+        return (name for name in self._loaded.resolved.link.resolution.winners if name in addresses)
+
+    def __contains__(self, name: object) -> bool:
+        winners = self._loaded.resolved.link.resolution.winners
+        return name in winners and name in self._loaded.open_image().addresses
+
+    def address(self, name: str) -> int:
+        """Where a function or a variable is, until the program is closed or collected."""
+        winner = self._loaded.resolved.link.resolution.definition(name)
+        if winner and winner.symbol.shape.binding.thread_local:
+            raise Error(error(f"{describe(name)} has an address for each thread", winner.location))
+        return self._loaded.address(name)
+
+
+def load(
+    inputs: Source | Iterable[Source],
+    *,
+    libraries: Iterable[str | os.PathLike[str]] = (),
+    symbols: Mapping[str, Any] | None = None,
+    opt_level: int | None = None,
+    **options: Any,
+) -> Program:
+    """Link and compile paths, bytes and modules, load them, and run their constructors.
+
+    This executes the input in this process. What the inputs do not define is found in `symbols`,
+    then in `libraries`, then in the process. `opt_level` is `-O`, and the other keywords are those
+    of `irlink.link`.
+    """
+    resolved = resolve(as_list(inputs), Options.from_keywords(**options))
+    compiled = compile_resolved(resolved, opt_level, shares_locals=True)
+    return Program(compiled, as_list(libraries), symbols)

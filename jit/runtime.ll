@@ -1,0 +1,142 @@
+; What a C library's static parts, and a quantum runtime, would give a native program.
+; Each program has its own copy. The inputs' definitions, and `symbols=`, beat the weak ones.
+; `irlink.system.f` is the system's `f`, even if the program has one of its own.
+
+; See guard.ll.
+%Stop = type { i64, i64, ptr }
+%Guard = type { ptr, [64 x i64] }
+%Shared = type { i32, i32, i32, ptr }
+
+@irlink.shared = external global %Shared
+@irlink.__dso_handle = weak global ptr @irlink.__dso_handle
+; Set once a thread will run code of this program when it ends.
+@irlink.is_pinned = global i8 0
+
+@not_on_host = private constant [100 x i8] c"a device pointer is not a host address, and no library defines '__nvqpp__device_extract_device_ptr'\00"
+
+declare i32 @irlink.system.__cxa_atexit(ptr, ptr, ptr)
+declare i32 @irlink.system.__cxa_at_quick_exit(ptr, ptr)
+declare i32 @irlink.system.__cxa_thread_atexit_impl(ptr, ptr, ptr)
+declare i32 @irlink.system.__register_atfork(ptr, ptr, ptr, ptr)
+declare ptr @irlink.system.__emutls_get_address(ptr)
+declare ptr @irlink.system.dlsym(ptr, ptr)
+declare ptr @irlink.system.pthread_getspecific(i32)
+declare i32 @irlink.system.pthread_setspecific(i32, ptr)
+declare i32 @irlink.system.getpid()
+declare void @irlink.system._longjmp(ptr, i32) noreturn
+declare void @irlink.system.pthread_exit(ptr) noreturn
+declare void @irlink.system.exit(i32) noreturn
+
+define weak i32 @irlink.atexit(ptr %handler) {
+  %status = call i32 @irlink.system.__cxa_atexit(ptr %handler, ptr null, ptr @irlink.__dso_handle)
+  ret i32 %status
+}
+
+define weak i32 @at_quick_exit(ptr %handler) {
+  %status = call i32 @irlink.system.__cxa_at_quick_exit(ptr %handler, ptr @irlink.__dso_handle)
+  ret i32 %status
+}
+
+define weak i32 @pthread_atfork(ptr %before, ptr %in_parent, ptr %in_child) {
+  %status = call i32 @irlink.system.__register_atfork(ptr %before, ptr %in_parent, ptr %in_child, ptr @irlink.__dso_handle)
+  ret i32 %status
+}
+
+define weak i32 @__cxa_thread_atexit(ptr %destructor, ptr %object, ptr %handle) {
+  store i8 1, ptr @irlink.is_pinned
+  %status = call i32 @irlink.system.__cxa_thread_atexit_impl(ptr %destructor, ptr %object, ptr %handle)
+  ret i32 %status
+}
+
+@__cxa_thread_atexit_impl = weak alias i32 (ptr, ptr, ptr), ptr @__cxa_thread_atexit
+
+; `%slot` holds the address of libgcc's control block { size, alignment, index, template } or, for
+; a library's own thread-local, of { 0, library, name }. It holds null for a missing weak one.
+define ptr @irlink.thread_local_address(ptr %slot) {
+  %control = load ptr, ptr %slot
+  %is_missing = icmp eq ptr %control, null
+  br i1 %is_missing, label %missing, label %present
+missing:
+  ret ptr null
+present:
+  %size = load i64, ptr %control
+  %is_foreign = icmp eq i64 %size, 0
+  br i1 %is_foreign, label %foreign, label %ours
+ours:
+  %emulated = tail call ptr @irlink.system.__emutls_get_address(ptr %control)
+  ret ptr %emulated
+foreign:
+  %library.at = getelementptr ptr, ptr %control, i64 1
+  %name.at = getelementptr ptr, ptr %control, i64 2
+  %library = load ptr, ptr %library.at
+  %name = load ptr, ptr %name.at
+  %found = call ptr @irlink.system.dlsym(ptr %library, ptr %name)
+  ret ptr %found
+}
+
+define private i32 @site_key() {
+  %key = load i32, ptr getelementptr (%Shared, ptr @irlink.shared, i32 0, i32 1)
+  ret i32 %key
+}
+
+define void @__irlink_trap_site(ptr %site) {
+  %key = call i32 @site_key()
+  call i32 @irlink.system.pthread_setspecific(i32 %key, ptr %site)
+  ret void
+}
+
+; Jumps back to this thread's guard. Returns if there is none, or the program has forked.
+define private void @leave(%Stop %stop) {
+  %key = load i32, ptr @irlink.shared
+  %guard = call ptr @irlink.system.pthread_getspecific(i32 %key)
+  %is_guarded = icmp ne ptr %guard, null
+  %host = load i32, ptr getelementptr (%Shared, ptr @irlink.shared, i32 0, i32 2)
+  %process = call i32 @irlink.system.getpid()
+  %is_host = icmp eq i32 %process, %host
+  %can_leave = and i1 %is_guarded, %is_host
+  br i1 %can_leave, label %jump, label %stay
+jump:
+  %record = load ptr, ptr %guard
+  store %Stop %stop, ptr %record
+  %buffer = getelementptr %Guard, ptr %guard, i32 0, i32 1
+  call void @irlink.system._longjmp(ptr %buffer, i32 1)
+  unreachable
+stay:
+  ret void
+}
+
+define weak void @__quantum__qis__trap(i64 %code) uwtable {
+  %key = call i32 @site_key()
+  %site = call ptr @irlink.system.pthread_getspecific(i32 %key)
+  call void @__irlink_trap_site(ptr null)
+  %with_code = insertvalue %Stop { i64 1, i64 0, ptr null }, i64 %code, 1
+  %stop = insertvalue %Stop %with_code, ptr %site, 2
+  call void @leave(%Stop %stop)
+  %unguarded = load ptr, ptr getelementptr (%Shared, ptr @irlink.shared, i32 0, i32 3)
+  call void %unguarded(ptr @irlink.__dso_handle, i64 %code, ptr %site)
+  call void @irlink.system.pthread_exit(ptr null)
+  unreachable
+}
+
+define weak void @exit(i32 %status) uwtable {
+  %code = sext i32 %status to i64
+  %stop = insertvalue %Stop { i64 2, i64 0, ptr null }, i64 %code, 1
+  call void @leave(%Stop %stop)
+  call void @irlink.system.exit(i32 %status)
+  unreachable
+}
+
+; CUDA-Q's device pointer is { handle, size, device }. On the device -1 the handle is an address.
+define weak ptr @__nvqpp__device_extract_device_ptr(ptr %pointer) uwtable {
+  %device.at = getelementptr i64, ptr %pointer, i64 2
+  %device = load i64, ptr %device.at
+  %is_host = icmp eq i64 %device, -1
+  br i1 %is_host, label %host, label %elsewhere
+host:
+  %address = load ptr, ptr %pointer
+  ret ptr %address
+elsewhere:
+  call void @__irlink_trap_site(ptr @not_on_host)
+  call void @__quantum__qis__trap(i64 2)
+  ret ptr null
+}
