@@ -125,7 +125,9 @@ def _terminated(number: int, frame: object) -> NoReturn:
 
 def entry() -> NoReturn:
     """The installed command. It owns its process, so it may fork, and need not tidy its memory."""
-    gc.set_threshold(200_000, 50, 100)
+    gc.set_threshold(1_000_000, 50, 100)
+    # Once glibc has freed a block this large it recycles smaller ones, and asks for fewer pages.
+    bytes(30_000_000)
     workers.allow_fork()
     signal.signal(signal.SIGTERM, _terminated)
     status = main()

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Container
 
 from .. import limits
 from ..diagnostics import Error, Location, error
 from . import types
 from .attributes import Attributes
-from .lexer import CLOSERS, OPENERS, TOKEN, name_of, unescape
+from .lexer import CLOSERS, COMMENT, OPENERS, TOKEN, name_of, unescape
 
 CONSTANT_WORDS = frozenset(("true", "false", "null", "none", "undef", "poison", "zeroinitializer"))
 # Words that open a constant which ends in brackets, as in `getelementptr inbounds (...)`.
@@ -20,6 +21,7 @@ _EXPRESSION_WORDS = frozenset(
 )
 _VALUE_WORDS = CONSTANT_WORDS | _EXPRESSION_WORDS | {"asm", "dso_local_equivalent", "no_cfi"}
 _TYPE_WORDS = frozenset((*types.PRIMITIVES, "ptr", "target"))
+_BRACKET = re.compile(rf'(?:[^][(){{}}<>";/]++|"[^"]*+"|{COMMENT}|[/"])*+(.?)')
 
 
 class Malformed(Error):
@@ -117,15 +119,22 @@ class Cursor:
         return name_of(self.next())
 
     def skip_group(self) -> None:
-        """Consume from an opening bracket to the one that closes it."""
-        depth = 0
-        while True:
+        """Consume one token or, from an opening bracket, all up to the one that closes it."""
+        if self.token not in OPENERS:
             if not self.token:
                 raise self.fail("a closing bracket")
-            token = self.next()
-            depth += (token in OPENERS) - (token in CLOSERS)
-            if depth <= 0:
+            self.next()
+            return
+        depth = 0
+        for found in _BRACKET.finditer(self.text, self.start):
+            depth += (found[1] in OPENERS) - (found[1] in CLOSERS)
+            if depth == 0:
+                self._matches, self._end = TOKEN.finditer(self.text, found.end()), found.end()
+                self.next()
                 return
+            if not found[1]:
+                break
+        raise Malformed(f"this '{self.token}' is never closed", self.start)
 
     def until_comma(self) -> str:
         """Consume up to the next comma or closing bracket at this depth."""

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
 
 NAME_CHAR = r"[-\w$.]"
 NAME = rf'(?:{NAME_CHAR}++|"[^"]*+")'
@@ -16,8 +17,9 @@ BYTE_ORDER_MARK = "\ufeff"
 OPENERS = frozenset("([{<")
 CLOSERS = frozenset(")]}>")
 
+_CHUNK_LENGTH = 60_000
 _STRING_OR_COMMENT = re.compile(rf'("[^"]*+"|{COMMENT})')
-_LINE_COMMENT = re.compile(r"(;[^\n\r]*+)")
+_LINE_COMMENT = re.compile(r"(;[^\n]*)")
 # Trivia, then a token. A label or a field name keeps its colon.
 TOKEN = re.compile(
     rf"(?:[\s\0]++|{COMMENT})*+"
@@ -27,8 +29,6 @@ TOKEN = re.compile(
     re.ASCII,
 )
 _AFTER_SIGIL = re.compile(r"(?<=[@%!#])")
-# The `; preds = %1` that LLVM prints is harmless, and too common to take the slow way for.
-_DOUBTFUL_COMMENT = re.compile(r';(?> preds = [^\n"@!#]*+|[^\n"@%!#]*+)["@%!#]')
 _BARE_NAME = re.compile(r"[-a-zA-Z$._][-\w$.]*", re.ASCII)
 _ESCAPE = re.compile(rb"\\([0-9a-fA-F]{2}|\\)")
 _NEEDS_ESCAPE = re.compile(r"[^ !#-\[\]-~]+")
@@ -68,23 +68,67 @@ class _Fillers(dict[int, str]):
 _UNDERSCORES, _SPACES = _Fillers("_"), _Fillers(" ")
 
 
+class Masked(NamedTuple):
+    text: str
+    strings: str  # what it hides, one after another with quotes between
+    comments: str
+
+
 def mask(text: str) -> str:
     """`text` at the same length, with `_` inside each string and spaces for each comment."""
-    # Splitting at quotes is several times faster than a pattern. It is right unless a comment
-    # holds a quote, and the first such comment is sure to show.
+    is_plain = '"' not in text and ";" not in text and "/" not in text
+    return text if is_plain else mask_apart(text).text
+
+
+def chunks(text: str) -> Iterator[str]:
+    """`text` in runs of whole lines. Work on these stays in the CPU's cache and reuses memory."""
+    start = 0
+    while start < len(text):
+        end = text.find("\n", start + _CHUNK_LENGTH) + 1 or len(text)
+        yield text[start:end]
+        start = end
+
+
+def _mask_quickly(text: str) -> Masked | None:
+    """Splitting at quotes is several times faster than a pattern.
+
+    It is right unless a comment holds a quote, and the first such comment is sure to show.
+    """
     parts = text.split('"')
-    parts[1::2] = map(_UNDERSCORES.__getitem__, map(len, parts[1::2]))
-    masked = '"'.join(parts)
-    parts = _LINE_COMMENT.split(masked) if ";" in masked else [masked]
-    if "/" not in masked and '"' not in "".join(parts[1::2]):
+    strings = parts[1::2]
+    parts[1::2] = map(_UNDERSCORES.__getitem__, map(len, strings))
+    is_closed, masked, comments = len(parts) % 2, '"'.join(parts), ""
+    if ";" in masked:
+        parts = _LINE_COMMENT.split(masked)
+        comments = "".join(parts[1::2])
         parts[1::2] = map(_SPACES.__getitem__, map(len, parts[1::2]))
-        return "".join(parts)
+        masked = "".join(parts)
+    if not is_closed or '"' in comments or "\r" in comments or "/" in masked:
+        return None
+    return Masked(masked, '"'.join(["", *strings, ""]), comments)
+
+
+def mask_apart(text: str) -> Masked:
+    done: list[Masked] = []
+    position = 0
+    for chunk in chunks(text):
+        masked = _mask_quickly(chunk) or _mask_with_care(text[position:])
+        done.append(masked)
+        position += len(masked.text)
+        if position == len(text):
+            break
+    return Masked(*map("".join, zip(*done, strict=True))) if done else Masked("", "", "")
+
+
+def _mask_with_care(text: str) -> Masked:
     parts = _STRING_OR_COMMENT.split(text)
+    hidden = parts[1::2]
     parts[1::2] = [
         f'"{_UNDERSCORES[len(part) - 2]}"' if part[0] == '"' else _SPACES[len(part)]
-        for part in parts[1::2]
+        for part in hidden
     ]
-    return "".join(parts)
+    strings = "".join([part for part in hidden if part[0] == '"'])
+    return Masked("".join(parts), strings, ";".join([part for part in hidden if part[0] != '"']))
 
 
 def split_code(text: str) -> list[str]:
@@ -98,19 +142,9 @@ def guard(text: str) -> str:
     Plain patterns can then rewrite names and numbers across a whole module at once, without
     reaching into either. Removing every NUL undoes it.
     """
-    parts = text.split('"')
-    if _DOUBTFUL_COMMENT.search(code := '"'.join(parts[::2])) or "/" in code:
-        parts = split_code(text)
-        parts[1::2] = [_AFTER_SIGIL.sub("\0", part) for part in parts[1::2]]
-        return "".join(parts)
-    strings = '"'.join(parts[1::2])
-    guarded = strings
-    for sigil in "@%!#":
-        guarded = guarded.replace(sigil, sigil + "\0")
-    if len(guarded) == len(strings):
-        return text
-    parts[1::2] = guarded.split('"')
-    return '"'.join(parts)
+    parts = split_code(text)
+    parts[1::2] = [_AFTER_SIGIL.sub("\0", part) for part in parts[1::2]]
+    return "".join(parts)
 
 
 def substitute(

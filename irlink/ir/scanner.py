@@ -2,7 +2,7 @@
 
 It works on masked text, where no string or comment can mislead it. The words and the `name =`
 forms that open an entity never occur inside one, so an entity ends where the next starts.
-Two short cuts skip most of the bytes: a body ends at its matching brace, and lines of numbered
+Short cuts skip most of the bytes: a body is searched only for braces, and lines of numbered
 metadata are taken as one block.
 """
 
@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 from .cursor import Malformed
@@ -31,6 +32,19 @@ _ENTITY = re.compile(
     rf"|u{_WORD_START}(?P<uselistorder>selistorder)",
     re.ASCII,
 )
+# A definition, to the first brace that starts a line or that something like an entity follows.
+# It matches only if a function does follow, since then that brace is certainly the end.
+_DEFINITION = re.compile(
+    rf"define\s[^@]*+@({NAME})\s*+\("
+    r"(?:[^}]*+\}(?<!\n\})(?![\s\0]*+(?:[@$!^dasmu]|ta|%\S*\s*+=\s*+type)))*+[^}]*+\}()"
+    r"[\s\0]*+(?=de(?:fine|clare)\s)",
+    re.ASCII,
+)
+COMDAT_LINE = re.compile(
+    r"\$([a-zA-Z_][\w$.]*+) = comdat (any|exactmatch|largest|nodeduplicate|samesize)(?=\n)",
+    re.ASCII,
+)
+_COMDAT_LINES = re.compile(rf"(?:\n*+{COMDAT_LINE.pattern})++", re.ASCII)
 _FUNCTION_NAME = re.compile(rf"@({NAME})\s*+\(", re.ASCII)
 _NODE_LINES = re.compile(r"(?:!\d++ = [^\n=@]*+(?<=[)}])\n)++")
 _NOT_SPACE = re.compile(r"[^\s\0]")
@@ -44,6 +58,9 @@ class Entity(NamedTuple):
     end: int
     name_start: int  # after the sigil
     name_end: int
+
+
+_entity = partial(tuple.__new__, Entity)  # half the cost of calling the class
 
 
 def _closing_brace(masked: str, opening: int) -> int:
@@ -82,8 +99,11 @@ def _last_node_line(masked: str, start: int) -> int:
     return max(start, masked.rfind("\n", start, run.end() - 1) + 1) if run else start
 
 
-def scan(masked: str) -> Iterator[Entity]:
-    """The entities of a module, in order. Adjacent numbered metadata is one entity, `nodes`."""
+def scan(masked: str, comdat_runs: bool = False) -> Iterator[Entity]:
+    """The entities of a module, in order. Adjacent numbered metadata is one entity, `nodes`.
+
+    If asked, so are adjacent lines that match `COMDAT_LINE`, as `comdats`.
+    """
     first = _NOT_SPACE.search(masked, masked.startswith(BYTE_ORDER_MARK))
     if first is None:
         return
@@ -92,6 +112,13 @@ def scan(masked: str) -> Iterator[Entity]:
         raise Malformed("expected a top-level entity", first.start())
     while found is not None:
         kind, start, position = found.lastgroup or "", found.start(), found.end()
+        if kind == "define" and (definition := _DEFINITION.match(masked, start)):
+            while definition:
+                (start, position), (name_start, name_end), (end, _) = definition.regs
+                yield _entity((kind, start, end, name_start, name_end))
+                definition = _DEFINITION.match(masked, position)
+            found = _ENTITY.match(masked, position)
+            continue
         name_span = found.span(kind)
         if kind in ("define", "declare"):
             name = _FUNCTION_NAME.search(masked, position)
@@ -100,6 +127,8 @@ def scan(masked: str) -> Iterator[Entity]:
             name_span, position = name.span(1), name.end()
             if kind == "define":
                 position = _function_end(masked, position, start)
+        elif kind == "comdat" and comdat_runs and (run := _COMDAT_LINES.match(masked, start)):
+            kind, position = "comdats", run.end()
         if kind == "nodes":
             while found is not None and found.lastgroup == "nodes":
                 position = _last_node_line(masked, found.start()) + 1
@@ -107,4 +136,4 @@ def scan(masked: str) -> Iterator[Entity]:
         else:
             found = _ENTITY.search(masked, position)
         tail = masked[position : found.start() if found else len(masked)]
-        yield Entity(kind, start, position + len(tail.rstrip(" \t\r\n\0")), *name_span)
+        yield _entity((kind, start, position + len(tail.rstrip(" \t\r\n\0")), *name_span))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from .lexer import quote, spell
 
@@ -16,17 +16,14 @@ class _Value:
 
     __match_args__: ClassVar[tuple[str, ...]] = ()
 
-    def _fields(self) -> tuple[Any, ...]:
-        return tuple(self.__dict__.values())
-
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and self.__dict__ == other.__dict__
 
     def __hash__(self) -> int:
-        return hash(self._fields())
+        return hash(tuple(self.__dict__.values()))
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}{self._fields()}"
+        return f"{type(self).__name__}{tuple(self.__dict__.values())}"
 
 
 class Type(_Value):

@@ -9,7 +9,7 @@ input's numbers move when another changes, which lets the cache keep the result.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Set
 from typing import NamedTuple
 
 from ..ir import lexer
@@ -19,25 +19,42 @@ from .summary import Span
 _NODE = re.compile(r"!(?=\d)")
 _GROUP = re.compile(r"#(?=\d)")
 _NUMBERED = re.compile(r"([!#]\d++)")
-_GLOBAL = re.compile(r'(@(?:[-\w$.]++|"[^"]*+"))', re.ASCII)
-_TYPE = re.compile(r'(%(?:[-a-zA-Z$._][-\w$.]*+|"[^"]*+"))', re.ASCII)
+_NAMES = {
+    "@": re.compile(r'(@(?:[-\w$.]++|"[^"]*+"))', re.ASCII),
+    "%": re.compile(r'(%(?:"[^"]*+"|[-a-zA-Z$._][-\w$.]*+))', re.ASCII),
+}
+# Most of the names in C++ are mangled, and most of those that clash are not.
+_UNMANGLED_GLOBALS = re.compile(r'(@(?!_Z)(?:[-\w$.]++|"[^"]*+"))', re.ASCII)
+_DECOYS = {
+    "!": re.compile(r"!\d"),
+    "#": re.compile(r"#\d"),
+    "@": re.compile(r'@(?:[-\w$.]+|")', re.ASCII),
+    "%": re.compile(r'%(?:[-a-zA-Z$._][-\w$.]*|")', re.ASCII),
+}
+# A sigil at a string's end looks like the start of a quoted name.
+_ALWAYS_IN_THE_WAY = frozenset(('@"', '%"'))
+_MOST_DECOYS = 1000
 
 
-class _Spellings(dict[str, str]):
-    """The new text for each token, worked out when the token is first seen."""
+class _Renamer(dict[str, str]):
+    """The new text for each token with one sigil, worked out when the token is first seen."""
 
-    def __init__(self, replacements: Mapping[str, str]) -> None:
-        self._replacements = replacements
+    def __init__(self, sigil: str, replacements: Mapping[str, str]) -> None:
+        self._sigil, self._replacements = sigil, replacements
+        self._pattern = _NAMES[sigil]
+        if sigil == "@" and not any(name.startswith("_Z") for name in replacements):
+            self._pattern = _UNMANGLED_GLOBALS
 
     def __missing__(self, token: str) -> str:
         self[token] = self._replacements.get(lexer.name_of(token.replace("\0", "")), token)
         return self[token]
 
-
-def _replace(pattern: re.Pattern[str], text: str, replacements: Mapping[str, str]) -> str:
-    parts = pattern.split(text)
-    parts[1::2] = map(_Spellings(replacements).__getitem__, parts[1::2])
-    return "".join(parts)
+    def apply(self, text: str) -> str:
+        if self._sigil not in text:
+            return text
+        parts = self._pattern.split(text)
+        parts[1::2] = map(self.__getitem__, parts[1::2])
+        return "".join(parts)
 
 
 def dense_numbers(text: str, counts: dict[str, int]) -> dict[str, str]:
@@ -52,6 +69,17 @@ def dense_numbers(text: str, counts: dict[str, int]) -> dict[str, str]:
     return numbers
 
 
+def find_decoys(hidden: str) -> frozenset[str]:
+    """What a renaming could mistake for code in these strings and comments."""
+    found = {
+        decoy
+        for sigil, pattern in _DECOYS.items()
+        if sigil in hidden
+        for decoy in pattern.findall(hidden)
+    }
+    return frozenset(found if len(found) < _MOST_DECOYS else _ALWAYS_IN_THE_WAY)
+
+
 class Renaming(NamedTuple):
     """New text for the names and numbers of one input."""
 
@@ -60,36 +88,63 @@ class Renaming(NamedTuple):
     symbols: dict[str, str]  # by name; may give a cast
     types: dict[str, str]  # by name, as spelled
 
+    def _would_fall_for(self, decoy: str) -> bool:
+        if decoy[0] in "!#" or decoy in _ALWAYS_IN_THE_WAY:
+            return True
+        return lexer.name_of(decoy) in (self.symbols if decoy[0] == "@" else self.types)
+
     def apply(self, text: str) -> str:
-        if not any(self):
-            return text
-        guarded = lexer.guard(text)
-        is_guarded, text = guarded is not text, guarded
-        if self.prefix:
-            text = _GROUP.sub("#" + self.prefix, _NODE.sub("!" + self.prefix, text))
-        elif self.numbers:
-            parts = _NUMBERED.split(text)
-            parts[1::2] = map(self.numbers.get, parts[1::2], parts[1::2])
-            text = "".join(parts)
+        return "".join(self.apply_in_chunks(text, _ALWAYS_IN_THE_WAY))
+
+    def apply_in_chunks(self, text: str, decoys: Iterable[str]) -> Iterator[str]:
+        """Strings and comments are set aside only if a decoy in them would be renamed."""
+        if is_guarded := any(map(self._would_fall_for, decoys)):
+            text = lexer.guard(text)
         # Types first, since a cast that replaces a symbol has its types spelled already.
-        if self.types:
-            text = _replace(_TYPE, text, self.types)
-        if self.symbols:
-            text = _replace(_GLOBAL, text, self.symbols)
-        return text.replace("\0", "") if is_guarded else text
+        renamers = [_Renamer(*each) for each in (("%", self.types), ("@", self.symbols)) if each[1]]
+        spans_lines = any("\n" in name for name in (*self.types, *self.symbols))
+        for chunk in [text] if spans_lines else lexer.chunks(text):
+            if self.prefix:
+                chunk = _NODE.sub("!" + self.prefix, chunk) if "!" in chunk else chunk
+                chunk = _GROUP.sub("#" + self.prefix, chunk) if "#" in chunk else chunk
+            elif self.numbers:
+                parts = _NUMBERED.split(chunk)
+                parts[1::2] = map(self.numbers.get, parts[1::2], parts[1::2])
+                chunk = "".join(parts)
+            for renamer in renamers:
+                chunk = renamer.apply(chunk)
+            yield chunk.replace("\0", "") if is_guarded else chunk
+
+
+def _patched_pieces(text: str, changes: Iterable[tuple[Span, str]]) -> list[str]:
+    pieces, position = [], 0
+    for (start, end), replacement in sorted(changes):
+        before = text[position:start]
+        if not replacement:
+            before = "" if before.isspace() else _without_last_comments(before)
+            replacement = "" if text[end : end + 1].isspace() else " "
+        pieces += [before, replacement]
+        position = end
+    pieces.append(text[position:])
+    return pieces
 
 
 def patch(text: str, changes: Iterable[tuple[Span, str]]) -> str:
     """`text` with each span replaced. An entity that goes takes the comments above it along."""
-    pieces, position = [], 0
-    for (start, end), replacement in sorted(changes):
-        before = text[position:start]
-        if not replacement and before:
-            before = _without_last_comments(before)
-        pieces += [before, replacement]
-        position = end
-    pieces.append(text[position:])
-    return "".join(pieces)
+    return "".join(_patched_pieces(text, changes))
+
+
+def patch_and_trim(text: str, changes: Iterable[tuple[Span, str]]) -> str:
+    """As `patch`, with no blank lines at either end. Trimming pieces saves copying the whole."""
+    pieces = [piece for piece in _patched_pieces(text, changes) if piece]
+    while pieces and pieces[-1].isspace():
+        pieces.pop()
+    first = next((i for i, piece in enumerate(pieces) if not piece.isspace()), None)
+    if first is None:
+        return ""
+    pieces[first] = pieces[first].lstrip()
+    pieces[-1] = pieces[-1].rstrip()
+    return "".join([*pieces[first:], "\n"])
 
 
 def without_mentions(text: str, left_out: Set[str]) -> str:

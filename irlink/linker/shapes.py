@@ -7,11 +7,12 @@ one. Each of those three parts is parsed once, however often it occurs.
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache
+from typing import TypeVar
 
 from ..ir import marks
-from ..ir.attributes import Attributes, attribute_key
+from ..ir.attributes import NO_ATTRIBUTES, Attributes, attribute_key
 from ..ir.cursor import Cursor, Malformed, parse_type
 from ..ir.headers import (
     LOCAL_LINKAGES,
@@ -28,6 +29,9 @@ from ..ir.scanner import Entity
 from ..ir.types import FunctionType, Named, Pointer, Type
 from .summary import Shape
 
+K = TypeVar("K")
+V = TypeVar("V")
+
 # Attributes that change how a value travels. The rest are hints.
 _ABI_FLAGS = frozenset(
     ("zeroext", "signext", "inreg", "nest", "swiftself", "swiftasync", "swifterror", "alignstack")
@@ -39,6 +43,11 @@ _PARTS = re.compile(
     r"\s*+(\((?:[^()]++|\((?:[^()]++|\([^()]*+\))*+\))*+\))"  # parameters
     r"([^{!]*+)((?:![-\w$.]++\s++!\d++\s*+)*+)(?:\{|\Z)"  # clauses, then metadata
 )
+_HINTS = re.compile(
+    r" (?:noundef|nonnull|nocapture|readonly|writeonly|noalias|align \d++|dereferenceable\(\d++\)"
+    r"|captures\(none\)|(?<=[\w)] )%[\w.]++(?=[,)]))(?![\w.])"
+)
+_GROUP = re.compile(r" #\d++")
 _LOCAL_VARIABLE = re.compile(r"\s*+=\s*+(private|internal)\b(?![^;]*?(?:comdat|alias|ifunc))")
 
 
@@ -57,23 +66,47 @@ def _clauses(text: str) -> FunctionHeader:
     return FunctionHeader.read(Cursor(f'declare void @"\\00"() {text}'))
 
 
+@lru_cache(maxsize=2**14)
+def _without_hints(text: str) -> str:
+    """Far fewer headers differ once the commonest hints and the parameters' names are gone."""
+    if "byval" in text:  # its alignment is no hint
+        return text
+    quoted, quote, rest = text.rpartition('"')
+    return quoted + quote + _HINTS.sub("", rest)
+
+
+class _Memo(dict[K, V]):
+    """A function's results by argument. A hit never leaves C."""
+
+    def __init__(self, function: Callable[[K], V]) -> None:
+        self._function = function
+
+    def __missing__(self, key: K) -> V:
+        value = self[key] = self._function(key)
+        return value
+
+
 class Shapes:
+    """`groups` is None for a module with no device marks, whose groups then need no reading."""
+
     def __init__(
         self,
         text: str,
         masked: str,
         datalayout: str,
         types: Mapping[str, str],
-        groups: Mapping[str, str],
+        groups: Mapping[str, str] | None,
     ) -> None:
         self._text, self._masked = text, masked
         self._type_texts, self._groups = types, groups
         self._types: dict[str, Type] = {}
         self._expansions: dict[Type, Type] = {}
         self._layout = DataLayout(datalayout or X86_64, self._resolve)
-        self._functions: dict[tuple[str, str, str, bool], tuple[Shape, str | None]] = {}
-        self._signatures: dict[str, str] = {}
-        self._marked = "device-call" in text or "cudaq-fnid" in text or "irlink-stub" in text
+        self._plain = _Memo(_without_hints)
+        self._ends = _Memo(self._plain_end)
+        self._functions = _Memo(self._from_parts)
+        self._signatures = _Memo(lambda text: self._spell_parameters(*_parameters(text)))
+        self._values = _Memo(self._spell_value)
 
     def _resolve(self, type_: Type) -> Type:
         if not isinstance(type_, Named):
@@ -103,7 +136,8 @@ class Shapes:
         except Unsized:
             return -1
 
-    def _value(self, type_: Type, attributes: Attributes) -> str:
+    def _spell_value(self, value: tuple[Type, Attributes]) -> str:
+        type_, attributes = value
         parts = [str(self._expand(type_))]
         for spelling in attributes:
             key = attribute_key(spelling)
@@ -117,27 +151,30 @@ class Shapes:
         return " ".join(parts)
 
     def _spell_parameters(self, parameters: tuple[Parameter, ...], variadic: bool) -> str:
-        spelled = [self._value(each.type, each.attributes) for each in parameters]
+        spelled = [self._values[each[:2]] for each in parameters]
         return f"({', '.join([*spelled, *['...'] * variadic])})"
 
-    def _function(self, start: FunctionHeader, parameters: str, end: FunctionHeader) -> Shape:
-        binding = start.binding._replace(unnamed_addr=end.binding.unnamed_addr)
-        signature = words(
-            start.convention, self._value(start.result, start.result_attributes), parameters
-        )
-        attributes = self._expand_groups(end.attributes) if self._marked else Attributes()
+    def _function(
+        self, start: FunctionHeader, parameters: str, end: FunctionHeader, has_debug_info: bool
+    ) -> Shape:
+        binding = Binding(*start.binding[:-1], end.binding.unnamed_addr)
+        result = self._values[start.result, start.result_attributes]
+        attributes = self._expand_groups(end.attributes)
         return Shape(
             "function",
             start.is_definition,
             binding,
             self._layout.address_spaces["P"] if end.address_space is None else end.address_space,
-            "" if binding.is_local else signature,
-            marks=tuple(attributes.only((marks.DEVICE_CALL, marks.FUNCTION_ID))),
-            is_stub=start.is_definition and attributes.has(marks.STUB),
+            "" if binding.is_local else f"{start.convention} {result} {parameters}".lstrip(),
+            marks=tuple(attributes and attributes.only((marks.DEVICE_CALL, marks.FUNCTION_ID))),
+            is_stub=bool(attributes) and start.is_definition and attributes.has(marks.STUB),
+            has_debug_info=has_debug_info,
         )
 
     def _expand_groups(self, attributes: Attributes) -> Attributes:
         found: list[str] = []
+        if self._groups is None:
+            return NO_ATTRIBUTES
         for each in attributes:
             group = self._groups.get(f"#{int(each[1:])}", "{") if each[0] == "#" else None
             found += Cursor(group, group.index("{") + 1).attributes() if group else [each]
@@ -146,36 +183,33 @@ class Shapes:
     def function(self, entity: Entity, name: str) -> tuple[Shape, str | None]:
         """A function's shape and comdat."""
         text = self._text
-        if parts := _PARTS.match(self._masked, entity.name_end, entity.end):
-            (_, _), (start, middle), (_, end), _ = parts.regs
+        _, start, end, name_start, name_end = entity
+        if parts := _PARTS.match(self._masked, name_end, end):
+            clauses_start, clauses_end = parts.span(2)
             key = (
-                text[entity.start : entity.name_start],
-                text[start:middle],
-                text[middle:end],
+                self._plain[text[start:name_start]],
+                self._plain[text[name_end:clauses_start]],
+                self._ends[text[clauses_start:clauses_end]],
                 "!dbg" in parts[3],
             )
-            known = self._functions.get(key) or self._from_parts(key)
-            if known:
+            if known := self._functions[key]:
                 return (known[0], name) if known[1] == _OWN_NAME else known
-        header = FunctionHeader.read(Cursor(text[entity.start : entity.end]))
-        shape = self._function(
-            header, self._spell_parameters(header.parameters, header.variadic), header
-        )
+        header = FunctionHeader.read(Cursor(text[start:end]))
+        parameters = self._spell_parameters(header.parameters, header.variadic)
         has_debug_info = header.is_definition and "!dbg" in dict(header.metadata)
-        return shape._replace(has_debug_info=has_debug_info), header.comdat
+        return self._function(header, parameters, header, has_debug_info), header.comdat
+
+    def _plain_end(self, clauses: str) -> str:
+        return _GROUP.sub("", clauses) if self._groups is None and '"' not in clauses else clauses
 
     def _from_parts(self, key: tuple[str, str, str, bool]) -> tuple[Shape, str | None] | None:
         start, parameters, end, has_debug_info = key
         try:
-            if parameters not in self._signatures:
-                self._signatures[parameters] = self._spell_parameters(*_parameters(parameters))
-            shape = self._function(_start(start), self._signatures[parameters], _clauses(end))
+            signature, clauses = self._signatures[parameters], _clauses(end)
+            return self._function(_start(start), signature, clauses, has_debug_info), clauses.comdat
         except Malformed:
             # A brace in the header was taken for the body's, or the header is wrong.
             return None
-        shape = shape._replace(has_debug_info=True) if has_debug_info else shape
-        self._functions[key] = (shape, _clauses(end).comdat)
-        return self._functions[key]
 
     def data(self, entity: Entity) -> tuple[Shape, str | None, AliasHeader | None]:
         """The shape and comdat of a variable, alias or ifunc, and the header of the last two."""

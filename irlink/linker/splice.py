@@ -17,7 +17,7 @@ from .edits import Edit
 from .flags import FlagMerger, identity
 from .naming import Naming
 from .plan import Plan, Planner
-from .rewrite import patch, without_mentions
+from .rewrite import patch_and_trim, without_mentions
 from .summary import Span, Trait
 from .unit import Unit
 
@@ -29,6 +29,9 @@ def symbol_changes(plan: Plan, replacements: dict[str, Edit | None]) -> Iterator
     unit = plan.unit
     for name, edit in replacements.items():
         symbol = unit.symbols[name]
+        if edit is None and name not in plan.copies:
+            yield symbol[-2:], ""
+            continue
         versions = [each for each in (edit, plan.copies.get(name)) if each is not None]
         text = "\n".join([edits.apply(unit.text_of(symbol), each) for each in versions])
         yield (symbol.start, symbol.end), text
@@ -87,7 +90,8 @@ class Splicer:
                 changes.append(((start, end), ""))
             elif comdats[name] != selection:
                 changes.append(((start, end), f"{lexer.spell('$', name)} = comdat {comdats[name]}"))
-        text = without_mentions(patch(unit.text, changes), plan.unneeded)
+        text = without_mentions(patch_and_trim(unit.text, changes), plan.unneeded)
+        unit.forget_text()
         is_ambiguous = Trait.LABELS_LIKE_TYPES in unit.summary.traits or any(
             name[0] == lexer.UNNAMED for name in renaming.types
         )
@@ -96,8 +100,7 @@ class Splicer:
 
             text = rename_types(text, self.naming.types.renames[plan.number])
             renaming = renaming._replace(types={})
-        text = renaming.apply(text).strip()
-        fragment = (text + "\n").encode() if text else b""
+        fragment = b"".join(map(str.encode, renaming.apply_in_chunks(text, unit.summary.decoys)))
         unit.cache.put(entry, fragment)
         return fragment
 

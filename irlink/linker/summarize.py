@@ -8,27 +8,43 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 from hashlib import sha256
+from operator import itemgetter
 
 from ..ir import lexer, marks
 from ..ir.cursor import Cursor, Malformed, elements
 from ..ir.dialect import uses_opaque_pointers
 from ..ir.lexer import NAME, name_of
 from ..ir.module import entity_name
-from ..ir.scanner import Entity, scan
+from ..ir.scanner import COMDAT_LINE, Entity, scan
+from .rewrite import find_decoys
 from .shapes import Shapes
-from .summary import UNIQUE, Flag, Operand, Span, Summary, Symbol, Trait, TypeEntry, base_object
+from .summary import (
+    UNIQUE,
+    Flag,
+    Operand,
+    Span,
+    Summary,
+    Symbol,
+    Trait,
+    TypeEntry,
+    base_object,
+    records,
+)
 
 FLAGS = "llvm.module.flags"
-_KEPT_IN_PLACE = ("define", "declare", "global", "nodes", "attributes", "comdat")
+_KEPT_IN_PLACE = ("define", "declare", "global", "nodes", "attributes", "comdat", "comdats")
 _SEARCHES_BEFORE_INDEXING = 32
+_MARKS = (marks.DEVICE_CALL, marks.FUNCTION_ID, marks.STUB)
 _NODE = re.compile(r"!(\d++)\s*+=\s*+")
 _TYPE_KEYWORD = re.compile(r"\s*+=\s*+type\s*+")
 _SELECTION = re.compile(r"\s*+=\s*+comdat\s++(any|exactmatch|largest|nodeduplicate|samesize)")
 _BLOCK_ADDRESS = re.compile(rf"blockaddress\s*+\(\s*+(@{NAME})")
 _SYMBOLIC_SPACE = re.compile(r'addrspace\s*+\(\s*+"')
-_NO_CALLBACK = re.compile(r'nocallback\s++(?=[\w"])')
+_NO_CALLBACK = re.compile(r'nocallback(?=\s++[\w"])')
 _IRREGULAR_GROUP = re.compile(r"#(?:0\d|\d{7})")
-_REVERSED_LABEL = re.compile(rf":(?!\d++\s)({NAME})", re.ASCII)
+_NAMED_LABEL_END = re.compile(r":(?<!\n\d:)(?<!\n\d\d:)(?<!\n\d{3}:)(?<!\n\d{4}:)")
+_REVERSED_NAME = re.compile(NAME, re.ASCII)
+_LONGEST_LABEL = 1024  # LLVM cuts local names there
 # A call, unless it is in the printer's layout with a location straight after it.
 _UNLOCATED_CALL = re.compile(
     rf"@{NAME}(?=\s*+\()(?!\((?:[^()]++|\([^()]*+\))*+\)(?: #\d++)?+"
@@ -37,12 +53,17 @@ _UNLOCATED_CALL = re.compile(
 )
 
 
+def _mentions_pattern(numbers: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile(rf"!(0\d|\d{{7}}|(?:{'|'.join(numbers) or 'none'})(?!\d))")
+
+
 class _Nodes:
     """Looks up the few metadata nodes that a link reads, among hundreds of thousands."""
 
     def __init__(self, text: str, masked: str, blocks: list[Entity]) -> None:
         self._text, self._masked, self._blocks = text, masked, blocks
         self._searches = 0
+        self._starts: dict[int, int] = {}
         self._meanings: dict[int, str] = {}
 
     @cached_property
@@ -53,16 +74,25 @@ class _Nodes:
             for found in _NODE.finditer(self._masked, block.start, block.end)
         }
 
+    def notice(self, offset: int) -> None:
+        """Remember the node that is defined here, if one is."""
+        if offset >= 0 and (found := _NODE.match(self._masked, offset)):
+            self._starts[int(found[1])] = offset
+
     def span(self, number: int) -> tuple[int, int, int]:
         """Where a node's definition starts, where its value starts, and where both end."""
-        self._searches += 1
-        start = -1
-        if self._blocks and self._searches <= _SEARCHES_BEFORE_INDEXING:
-            start = self._masked.find(f"!{number} =", self._blocks[0].start)
-        if start < 0 and (start := self._index.get(number, -1)) < 0:
-            raise Malformed(
-                f"use of undefined metadata '!{number}'", self._masked.find(f"!{number}")
-            )
+        if number not in self._starts:
+            self._searches += 1
+            if self._blocks and self._searches <= _SEARCHES_BEFORE_INDEXING:
+                # What a link reads tends to lie close together.
+                near = max(self._starts.values(), default=self._blocks[0].start)
+                self.notice(self._masked.find(f"!{number} =", near, near + 2**16))
+            if number not in self._starts and self._searches <= _SEARCHES_BEFORE_INDEXING:
+                self.notice(self._masked.find(f"!{number} ="))
+        start = self._starts.get(number) or self._index.get(number, -1)
+        if start < 0:
+            mention = self._masked.find(f"!{number}")
+            raise Malformed(f"use of undefined metadata '!{number}'", mention)
         head = _NODE.match(self._masked, start)
         assert head
         cursor = Cursor(self._text, head.end())
@@ -116,9 +146,10 @@ class _Nodes:
 
 class _Summarizer:
     def __init__(self, text: str) -> None:
-        self.text, self.masked = text, lexer.mask(text)
+        self.text = text
+        self.masked, self.strings_joined, self.comments = lexer.mask_apart(text)
         self.entities: dict[str, list[Entity]] = {}
-        self.ordered = list(scan(self.masked))
+        self.ordered = list(scan(self.masked, comdat_runs=True))
         for entity in self.ordered:
             self.entities.setdefault(entity.kind, []).append(entity)
         self.nodes = _Nodes(text, self.masked, self.of("nodes"))
@@ -144,29 +175,39 @@ class _Summarizer:
             mentions = tuple(sorted(lexer.referenced_names(body, "%"))) if "%" in body else ()
             yield TypeEntry(self.name(entity), body, mentions)
 
-    def comdats(self) -> Iterator[tuple[str, tuple[str, int, int]]]:
+    def comdats(self) -> dict[str, tuple[str, int, int]]:
+        comdats = {
+            line[1]: (line[2], *line.span())
+            for run in self.of("comdats")
+            for line in COMDAT_LINE.finditer(self.masked, run.start, run.end + 1)
+        }
         for entity in self.of("comdat"):
             selection = _SELECTION.match(self.masked, entity.name_end)
             if selection is None:
                 raise Malformed("expected 'comdat' and its selection kind", entity.name_end)
-            yield self.name(entity), (selection[1], entity.start, entity.end)
+            comdats[self.name(entity)] = (selection[1], entity.start, entity.end)
+        return comdats
 
     def symbols(self, shapes: Shapes, indirect: dict[str, tuple[str, ...]]) -> list[Symbol]:
-        symbols = []
+        rows, text = [], self.text
         for entity in self.ordered:
-            if entity.kind not in ("define", "declare", "global"):
+            kind, start, end, name_start, name_end = entity
+            if kind not in ("define", "declare", "global"):
                 continue
-            name = self.name(entity)
+            name = text[name_start:name_end]
+            if name[0] <= "9":  # it may be quoted, or a number
+                name = name_of("@" + name)
             try:
-                if entity.kind != "global":
+                if kind != "global":
                     shape, comdat = shapes.function(entity, name)
                 else:
                     shape, comdat, alias = shapes.data(entity)
                     if alias:
                         indirect[name] = tuple(used for used, _ in lexer.references(alias.target))
             except Malformed as fault:
-                raise Malformed(fault.message, entity.start + fault.offset) from None
-            symbols.append(Symbol(name, shape, comdat, entity.start, entity.end))
+                raise Malformed(fault.message, start + fault.offset) from None
+            rows.append((name, shape, comdat, start, end))
+        symbols = records(Symbol, rows)
         return _with_alias_comdats(symbols, indirect) if indirect else symbols
 
     def named_metadata(self) -> dict[str, list[str]]:
@@ -181,9 +222,11 @@ class _Summarizer:
 
         The same pass over the text finds numbers that can't take a prefix.
         """
-        numbers = "|".join(reference[1:] for reference in references) or "none"
-        counts = Counter(re.findall(rf"!(0\d|\d{{7}}|(?:{numbers})(?!\d))", self.masked))
         listed = Counter(reference[1:] for reference in references)
+        counts = Counter[str]()
+        for found in _mentions_pattern(tuple(listed)).finditer(self.masked):
+            counts[found[1]] += 1
+            self.nodes.notice(found.start())
         if counts.keys() - listed.keys() or _IRREGULAR_GROUP.search(self.masked):
             self.traits.add(Trait.IRREGULAR_NUMBERS)
             return []
@@ -211,55 +254,48 @@ class _Summarizer:
         return self.holders(symbols, spans)
 
     def has_labels_like(self, types: list[TypeEntry]) -> bool:
-        # Searching backwards from each colon is far quicker than trying every word.
-        start, end = self.code
-        labels = {
-            name_of("%" + self.text[end - found.end(1) : end - found.start(1)])
-            for found in _REVERSED_LABEL.finditer(self.masked[start:end][::-1])
-        }
+        labels = set()
+        for colon in _NAMED_LABEL_END.finditer(self.masked, *self.code):
+            end = colon.start()
+            if name := _REVERSED_NAME.match(
+                self.masked[max(0, end - 4 * _LONGEST_LABEL) : end][::-1]
+            ):
+                labels.add(name_of("%" + self.text[end - name.end() : end]))
         return any(each.name in labels for each in types)
 
-    def promises_no_callback(self, symbols: list[Symbol], groups: dict[str, str]) -> bool:
-        """Whether anything but an intrinsic is `nocallback`."""
-        numbers = [name[1:] for name, text in groups.items() if "nocallback" in text]
-        if not numbers and "nocallback" not in self.masked:
-            return False
-        uses = re.compile(rf"#(?:{'|'.join(numbers) or 'none'})(?!\d)")
-        harmless = [self.masked[s.start : s.end] for s in symbols if s.name.startswith("llvm.")]
-        harmless += [self.masked[each.start : each.end] for each in self.of("attributes")]
-        return any(
-            count(self.masked) > count("".join(harmless))
-            for count in (
-                lambda text: len(uses.findall(text)),
-                lambda text: text.count("nocallback"),
-            )
-        )
-
     def no_callback_spans(self) -> list[Span]:
-        """The word can just be cut from a group that has more in it, as all of clang's have."""
+        """The word can just be cut from a group that has more in it, as all of clang's have.
+
+        Intrinsics may keep the promise, but LLVM gives them their attributes back in any case.
+        """
         spans = [
             found.span()
             for group in self.of("attributes")
             for found in _NO_CALLBACK.finditer(self.masked, group.start, group.end)
         ]
-        if len(spans) < self.masked.count("nocallback"):
+        if len(spans) < self.count_outside_metadata("nocallback"):
             self.traits.add(Trait.NO_CALLBACK)
         return spans
 
+    def count_outside_metadata(self, word: str) -> int:
+        edges = [0, *(edge for block in self.of("nodes") for edge in block[1:3]), len(self.masked)]
+        return sum(map(self.masked.count, [word] * len(edges), edges[::2], edges[1::2]))
+
     def find_traits(self, symbols: list[Symbol], types: list[TypeEntry]) -> None:
-        masked, text = self.masked, self.text
-        has_debug_info = "!DI" in masked
+        masked, strings = self.masked, self.strings_joined
+        has_debug_info = "D" in masked and "!DI" in masked
         present = {
             Trait.TYPED_POINTERS: "*" in masked,
             Trait.OPAQUE_POINTERS: uses_opaque_pointers(masked),
             Trait.DEBUG_INFO: has_debug_info,
             Trait.DEBUG_RECORDS: has_debug_info and masked.find("#dbg_", *self.code) >= 0,
             Trait.USE_LIST_ORDER: masked.find("uselistorder", *self.code) >= 0,
-            Trait.SYMBOLIC_ADDRESS_SPACES: "addrspace" in masked and _SYMBOLIC_SPACE.search(masked),
+            Trait.SYMBOLIC_ADDRESS_SPACES: any(f'"{space}"' in strings for space in "AGP")
+            and _SYMBOLIC_SPACE.search(masked),
             Trait.LABELS_LIKE_TYPES: types and self.has_labels_like(types),
-            Trait.DEVICE_CALLS: "device-call" in text
-            or "cudaq-fnid" in text
-            or any(symbol.name.startswith(marks.RESOLVE_POINTER_PREFIX) for symbol in symbols),
+            Trait.DEVICE_CALLS: "device-call" in strings
+            or "cudaq-fnid" in strings
+            or marks.RESOLVE_POINTER_PREFIX in "".join(map(itemgetter(0), symbols)),
         }
         self.traits.update(trait for trait, is_present in present.items() if is_present)
 
@@ -274,7 +310,9 @@ class _Summarizer:
             entity_name(self.text, e): self.text[e.start : e.end] for e in self.of("attributes")
         }
         bodies = {each.name: each.body for each in types}
-        shapes = Shapes(self.text, self.masked, directives.get("datalayout", ""), bodies, groups)
+        is_marked = any(mark[1:-1] in self.strings_joined for mark in _MARKS)
+        layout = directives.get("datalayout", "")
+        shapes = Shapes(self.text, self.masked, layout, bodies, groups if is_marked else None)
         indirect: dict[str, tuple[str, ...]] = {}
         symbols = self.symbols(shapes, indirect)
         named = self.named_metadata()
@@ -284,13 +322,12 @@ class _Summarizer:
         merged = [(e.start, e.end) for e in self.ordered if e.kind not in _KEPT_IN_PLACE]
         merged += self.flag_spans(flags)
         self.find_traits(symbols, types)
-        if self.promises_no_callback(symbols, groups):
-            merged += self.no_callback_spans()
+        merged += self.no_callback_spans()
         addresses = (found.span(1) for found in _BLOCK_ADDRESS.finditer(self.masked))
         return Summary(
             symbols,
             types,
-            dict(self.comdats()),
+            self.comdats(),
             directives,
             self.strings("asm"),
             {name: list(map(self.nodes.operand, operands)) for name, operands in named.items()},
@@ -298,7 +335,8 @@ class _Summarizer:
             merged,
             indirect,
             self.unlocated_calls(symbols),
-            self.holders(symbols, addresses) if "blockaddress" in self.masked else {},
+            self.holders(symbols, addresses),
+            find_decoys(self.strings_joined + self.comments),
             frozenset(self.traits),
         )
 

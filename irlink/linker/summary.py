@@ -93,15 +93,20 @@ class Summary(NamedTuple):
     unlocated_calls: dict[str, list[str]]
     # The functions whose blocks other entities take the address of, with those entities.
     block_addresses: dict[str, list[str]]
+    # What looks like a name or a number inside strings and comments.
+    decoys: frozenset[str]
     traits: frozenset[str]
 
     def dump(self) -> bytes:
-        shapes: dict[Shape, int] = {}
-        symbols = [(s[0], shapes.setdefault(s[1], len(shapes)), *s[2:]) for s in self.symbols]
+        columns: list[Any] = list(zip(*self.symbols, strict=True))
+        shapes = {id(shape): shape for shape in columns[1]} if columns else {}
+        if columns:
+            numbers = {identity: number for number, identity in enumerate(shapes)}
+            columns[1] = list(map(numbers.__getitem__, map(id, columns[1])))
         return marshal.dumps(
             (
-                [(*shape[:2], tuple(shape.binding), *shape[3:]) for shape in shapes],
-                list(zip(*symbols, strict=True)),
+                [(*shape[:2], tuple(shape.binding), *shape[3:]) for shape in shapes.values()],
+                columns,
                 list(map(tuple, self.types)),
                 {name: list(map(tuple, each)) for name, each in self.named_metadata.items()},
                 [(*f[:2], tuple(f.value), list(map(tuple, f.items)), f.offset) for f in self.flags],
@@ -117,15 +122,16 @@ class Summary(NamedTuple):
         if columns:
             columns[1] = map(shapes.__getitem__, columns[1])
         flags = [
-            Flag(name, behaviour, Operand(*value), tuple(_rows(Operand, items)), offset)
+            Flag(name, behaviour, Operand(*value), tuple(records(Operand, items)), offset)
             for name, behaviour, value, items, offset in flag_rows
         ]
-        named = {name: _rows(Operand, operands) for name, operands in named.items()}
-        symbols = _rows(Symbol, zip(*columns, strict=True))
-        return cls._make((symbols, _rows(TypeEntry, types), *middle, named, flags, *rest))
+        named = {name: records(Operand, operands) for name, operands in named.items()}
+        symbols = records(Symbol, zip(*columns, strict=True))
+        return cls._make((symbols, records(TypeEntry, types), *middle, named, flags, *rest))
 
 
-def _rows(kind: type[RowT], rows: Any) -> list[RowT]:
+def records(kind: type[RowT], rows: Any) -> list[RowT]:
+    """Named tuples from plain ones, without the cost of a Python call for each."""
     return list(map(partial(tuple.__new__, kind), rows))
 
 

@@ -50,6 +50,10 @@ class Unit:
         """As `lexer.clean` leaves it. Offsets in the summary count in this."""
         return lexer.clean(lexer.decode(self.data))
 
+    def forget_text(self) -> None:
+        """Decoding again is cheaper than the fresh memory that keeping every text would take."""
+        self.__dict__.pop("text", None)
+
     @cached_property
     def summary(self) -> Summary:
         entry = key("summary", self.digest)
@@ -63,6 +67,7 @@ class Unit:
             raise fault.at(self.locate_offset(fault.offset)) from None
         if self.cache.enabled:
             self.cache.put(entry, summary.dump())
+        self.forget_text()
         return summary
 
     @cached_property

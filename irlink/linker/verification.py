@@ -2,35 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import TypeVar
 
 from ..diagnostics import Diagnostic, Location, checkpoint, listening, warning
-from ..llvm import native, workers
+from ..llvm import native, verifier, workers
 from ..llvm.cache import key
 from .unit import Unit
 
 T = TypeVar("T")
 Refusal = native.Rejected | workers.WorkerDied
 
-# Small inputs travel together, since a round trip to a worker costs as much as verifying one.
-_BYTES_IN_A_TASK = 100_000
+_LEAST_BYTES_FOR_A_WORKER = 200_000
+_MOST_BYTES_IN_A_TASK = 32_000_000
 
 
 def _entry(unit: Unit) -> str:
     return key("verified", unit.digest)
 
 
-def _bundles(units: list[Unit]) -> Iterator[list[Unit]]:
-    bundle, size = [], 0
+def _bundles(units: list[Unit], jobs: int) -> list[list[Unit]]:
+    """Equal shares, as few as there are workers: this process is too busy to hand out more."""
+    total = sum(len(unit.data) for unit in units)
+    count = max(min(jobs, total // _LEAST_BYTES_FOR_A_WORKER), 1, total // _MOST_BYTES_IN_A_TASK)
+    bundles: list[list[Unit]] = [[] for _ in range(count)]
+    sizes = [0] * count
     for unit in sorted(units, key=lambda unit: -len(unit.data)):
-        bundle.append(unit)
-        size += len(unit.data)
-        if size >= _BYTES_IN_A_TASK:
-            yield bundle
-            bundle, size = [], 0
-    if bundle:
-        yield bundle
+        lightest = sizes.index(min(sizes))
+        bundles[lightest].append(unit)
+        sizes[lightest] += len(unit.data)
+    return [bundle for bundle in bundles if bundle]
 
 
 def _refusals(
@@ -44,7 +45,7 @@ def _refusals(
     refusals = {}
     for unit in bundle:  # one by one, to find which of them killed the worker
         with workers.Batch(1) as batch:
-            refusals.update(_refusals([unit], batch.submit(native.verify_each, [unit.data])))
+            refusals.update(_refusals([unit], batch.submit(verifier.verdicts, [unit.data])))
     return refusals
 
 
@@ -75,14 +76,15 @@ def while_verifying(units: list[Unit], work: Callable[[list[Unit]], T], jobs: in
     The work starts before the verdicts are in, so it may meet invalid text. Whatever it says or
     raises is held back until they are: LLVM's complaint about the input is the one to show.
     """
-    bundles = list(_bundles([unit for unit in units if unit.cache.get(_entry(unit)) is None]))
+    unknown = [unit for unit in units if unit.cache.get(_entry(unit)) is None]
+    bundles = _bundles(unknown, jobs or workers.default_jobs())
     if not bundles:
         return work(units)
     said: list[Diagnostic] = []
     outcome: list[T] = []
     failure: Exception | None = None
     with workers.Batch(jobs) as batch:
-        tasks = batch.submit_all(native.verify_each, [([u.data for u in b],) for b in bundles])
+        tasks = batch.submit_all(verifier.verdicts, [([u.data for u in b],) for b in bundles])
         try:
             with listening(said.append):
                 outcome.append(work(units))

@@ -86,4 +86,12 @@ def optimize(module: Module, level: int) -> str:
 
 
 def to_bitcode(module: Module) -> bytes:
+    # LLVM's writer silently puts another value in the place of a variadic metadata argument.
+    variadic = [f.name for f in module.functions if "..." in f.text and f.header.variadic]
+    suspects = [name for name in variadic if not name.startswith("llvm.")]
+    for function in module.definitions if suspects else ():
+        for call in function.calls(*suspects) if "metadata" in function.text else ():
+            if any(str(argument.type) == "metadata" for argument in call.call.arguments):
+                message = "bitcode can't hold a metadata argument of a variadic call"
+                raise Error(error(message, call.location, "write text, or pass a global instead"))
     return ask(native.to_bitcode, module)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -10,26 +9,17 @@ from typing import Any
 
 from ..ir import lexer
 from . import workers
+from .verifier import KEEP_DEBUG_INFO, verdict
+from .verifier import Rejected as Rejected
 
 BITCODE_MAGICS = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
-_PARSE_ERROR = re.compile(r"<string>:(\d+):(\d+): error: (.*)")
-# Without it the parser itself verifies a module that has debug info, and aborts if it is invalid.
-_KEEP_DEBUG_INFO = "-disable-auto-upgrade-debug-info"
-
-
-class Rejected(Exception):
-    """LLVM refused the IR. The line and column are 0 where it gave none."""
-
-    def __init__(self, message: str, line: int = 0, column: int = 0) -> None:
-        super().__init__(message, line, column)
-        self.message, self.line, self.column = message, line, column
 
 
 @cache
 def binding() -> Any:
     import llvmlite.binding as llvm
 
-    llvm.set_option("irlink", _KEEP_DEBUG_INFO)
+    llvm.set_option("irlink", KEEP_DEBUG_INFO)
     return llvm
 
 
@@ -48,12 +38,10 @@ def _parse(data: bytes, context: Any) -> Any:
         if data.startswith(BITCODE_MAGICS):
             return llvm.parse_bitcode(data, context)
         return llvm.parse_assembly(lexer.clean(lexer.decode(data)), context)
-    except UnicodeDecodeError:
-        raise Rejected("invalid IR, in a place that holds bytes that are not UTF-8") from None
-    except RuntimeError as fault:
-        if found := _PARSE_ERROR.search(str(fault)):
-            raise Rejected(found[3], int(found[1]), int(found[2])) from None
-        raise Rejected(f"damaged bitcode: {str(fault).splitlines()[-1]}") from None
+    except (RuntimeError, UnicodeError) as fault:
+        if data.startswith(BITCODE_MAGICS):
+            raise Rejected(f"damaged bitcode: {str(fault).strip().splitlines()[-1]}") from None
+        raise verdict(data) or Rejected(str(fault)) from None
 
 
 def check(module: Any) -> None:
@@ -75,20 +63,11 @@ def loaded(data: bytes, verified: bool = True) -> Iterator[Any]:
 
 
 def verify(data: bytes) -> None:
-    with loaded(data):
-        pass
-
-
-def verify_each(inputs: Sequence[bytes]) -> list[Rejected | None]:
-    """Many small inputs in one task."""
-    verdicts: list[Rejected | None] = []
-    for data in inputs:
-        try:
-            verify(data)
-            verdicts.append(None)
-        except Rejected as fault:
-            verdicts.append(fault)
-    return verdicts
+    if data.startswith(BITCODE_MAGICS):
+        with loaded(data):
+            pass
+    elif fault := verdict(data):
+        raise fault
 
 
 def printed(module: Any) -> str:
@@ -113,11 +92,11 @@ def without_bad_debug_info(data: bytes) -> str:
 
     LLVM aborts if the module is invalid in any other way.
     """
-    binding().set_option("irlink", _KEEP_DEBUG_INFO + "=false")
+    binding().set_option("irlink", KEEP_DEBUG_INFO + "=false")
     try:
         return reprint(data)
     finally:
-        binding().set_option("irlink", _KEEP_DEBUG_INFO)
+        binding().set_option("irlink", KEEP_DEBUG_INFO)
 
 
 def to_bitcode(data: bytes) -> bytes:

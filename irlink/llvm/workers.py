@@ -81,8 +81,11 @@ def _exit_when_orphaned(requests: BinaryIO) -> None:
     os._exit(0)
 
 
-def serve() -> None:
-    """A worker's life: answer requests on standard input until the parent closes it."""
+def serve(inherited: Task[Any] | None = None) -> None:
+    """A worker's life: answer requests on standard input until the parent closes it.
+
+    A forked worker starts on a task that it has in memory already.
+    """
     import resource
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -90,11 +93,11 @@ def serve() -> None:
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
     threading.Thread(target=_exit_when_orphaned, args=(requests,), daemon=True).start()
-    while requests.peek(1):
+    while inherited or requests.peek(1):
         os.ftruncate(2, 0)
         os.lseek(2, 0, os.SEEK_SET)
         try:
-            function, arguments = pickle.load(requests)
+            function, arguments = inherited.request if inherited else pickle.load(requests)
             reply = (True, function(*arguments))
         except MemoryError:
             reply = (False, WorkerDied("out of memory"))
@@ -102,24 +105,26 @@ def serve() -> None:
             reply = (False, fault)
         pickle.dump(reply, replies, pickle.HIGHEST_PROTOCOL)
         replies.flush()
-        arguments = reply = None  # type: ignore[assignment]
+        inherited, arguments, reply = None, (), (False, None)
 
 
 class _Process:
-    def __init__(self, fork: bool) -> None:
+    def __init__(self, forked_for: Task[Any] | None = None) -> None:
         (child_in, parent_out), (parent_in, child_out) = _pipe(), _pipe()
         self._log = _scratch_file()
         streams = (child_in, child_out, self._log)
-        self._pid = _fork(streams) if fork else _spawn(streams)
+        self._pid = _fork(streams, forked_for) if forked_for else _spawn(streams)
         os.close(child_in)
         os.close(child_out)
         self._requests, self._replies = os.fdopen(parent_out, "wb"), os.fdopen(parent_in, "rb")
         self._alive = True
 
-    def call(self, task: Task[Any]) -> tuple[bool, Any]:
+    def call(self, task: Task[Any], has_it: bool) -> tuple[bool, Any]:
         try:
-            pickle.dump((task.function, task.arguments), self._requests, pickle.HIGHEST_PROTOCOL)
-            self._requests.flush()
+            if not has_it:
+                # In one write, since a busy caller is slow to give the interpreter's lock back.
+                self._requests.write(pickle.dumps(task.request, pickle.HIGHEST_PROTOCOL))
+                self._requests.flush()
             watcher = select.poll()
             watcher.register(self._replies, select.POLLIN)
             if not watcher.poll(task.timeout and task.timeout * 1000):
@@ -167,14 +172,15 @@ def _last_words(said: str, code: int) -> str:
     return f"killed by {signal.Signals(-code).name}" if code < 0 else f"exit status {code}"
 
 
-def _fork(streams: tuple[int, int, int]) -> int:
+def _fork(streams: tuple[int, int, int], task: Task[Any]) -> int:
     pid = os.fork()
     if pid == 0:
         try:
             for target, descriptor in enumerate(streams):
                 os.dup2(descriptor, target)
             os.closerange(3, 2**16)
-            serve()
+            os.nice(3)  # the parent's work can't be shared out, so it is the one not to hold up
+            serve(task)
         finally:
             os._exit(0)
     return pid
@@ -188,8 +194,7 @@ def _spawn(streams: tuple[int, int, int]) -> int:
 
 class Task(Generic[T]):
     def __init__(self, function: Callable[..., T], arguments: tuple[Any, ...]) -> None:
-        self.function = function
-        self.arguments = arguments
+        self.request = (function, arguments)
         self.timeout: float | None = None
         self.cancelled = False
         self._process: _Process | None = None
@@ -197,7 +202,7 @@ class Task(Generic[T]):
         self._outcome: tuple[bool, Any] = (False, None)
 
     def finish(self, outcome: tuple[bool, Any]) -> None:
-        self._outcome, self._process, self.arguments = outcome, None, ()
+        self._outcome, self._process, self.request = outcome, None, (self.request[0], ())
         self._done.set()
 
     def wait(self, seconds: float | None = None) -> bool:
@@ -232,22 +237,24 @@ class _Pool:
         self.idle: list[_Process] = []
         self.processes: set[_Process] = set()
 
-    def warm(self, count: int) -> None:
-        """Fork, which saves starting Python, is safe only while this process has one thread."""
-        while self.may_fork and threading.active_count() == 1 and len(self.processes) < count:
-            self.idle.append(self._start(fork=True))
+    def fork_for(self, tasks: list[Task[Any]]) -> None:
+        """A fork saves starting Python and sending the task, but is safe only with one thread."""
+        if self.may_fork and threading.active_count() == 1:
+            for task in tasks[len(self.idle) :]:
+                task._process = self._start(task)
 
-    def _start(self, fork: bool) -> _Process:
-        process = _Process(fork)
+    def _start(self, forked_for: Task[Any] | None = None) -> _Process:
+        process = _Process(forked_for)
         self.processes.add(process)
         return process
 
     def run(self, task: Task[Any]) -> tuple[bool, Any]:
+        has_it = task._process is not None
         with self.lock:
-            process = self.idle.pop() if self.idle else self._start(fork=False)
+            process = task._process or (self.idle.pop() if self.idle else self._start())
         task._process = process
         try:
-            outcome = process.call(task)
+            outcome = process.call(task, has_it)
         except BaseException as fault:
             self.processes.discard(process)
             if not isinstance(fault, WorkerDied):
@@ -325,7 +332,7 @@ class Batch:
         tasks = [Task(function, arguments) for arguments in calls]
         for task in tasks:
             task.timeout = timeout
-        _pool.warm(min(self._jobs, len(tasks)))
+        _pool.fork_for(tasks[: self._jobs])
         with self._lock:
             self._tasks += tasks
             self._waiting += tasks
@@ -346,7 +353,8 @@ class Batch:
     def _feed(self) -> None:
         for task in self._take():
             try:
-                task.finish((False, WorkerDied("cancelled")) if task.cancelled else _pool.run(task))
+                is_dropped = task.cancelled and task._process is None
+                task.finish((False, WorkerDied("cancelled")) if is_dropped else _pool.run(task))
             except OSError as fault:
                 task.finish((False, Error(f"cannot start a worker: {fault.strerror}")))
             except Exception as fault:

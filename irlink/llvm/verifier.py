@@ -1,0 +1,71 @@
+"""Parses and verifies text through llvmlite's library itself. It runs in workers only.
+
+Importing llvmlite's Python layer costs each worker a tenth of what `llvm-link` takes for a whole
+program, and verifying needs just these few of its C functions.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+from ..ir import lexer
+
+# Without it the parser itself verifies a module that has debug info, and aborts if it is invalid.
+KEEP_DEBUG_INFO = "-disable-auto-upgrade-debug-info"
+_PARSE_ERROR = re.compile(r"<string>:(\d+):(\d+): error: (.*)")
+
+
+class Rejected(Exception):
+    """LLVM refused the IR. The line and column are 0 where it gave none."""
+
+    def __init__(self, message: str, line: int = 0, column: int = 0) -> None:
+        super().__init__(message, line, column)
+        self.message, self.line, self.column = message, line, column
+
+    @classmethod
+    def by_parser(cls, said: str) -> Rejected:
+        found = _PARSE_ERROR.search(said)
+        return cls(found[3], int(found[1]), int(found[2])) if found else cls(said.strip())
+
+
+@cache
+def _library() -> Any:
+    import ctypes
+    from importlib.util import find_spec
+
+    package = find_spec("llvmlite")
+    assert package and package.origin
+    name = "libllvmlite.dylib" if sys.platform == "darwin" else "libllvmlite.so"
+    library = ctypes.CDLL(os.path.join(os.path.dirname(package.origin), "binding", name))
+    library.LLVMPY_ContextCreate.restype = library.LLVMPY_ParseAssembly.restype = ctypes.c_void_p
+    library.LLVMPY_VerifyModule.restype = ctypes.c_bool
+    library.LLVMPY_SetCommandLine(b"irlink", KEEP_DEBUG_INFO.encode())
+    return library
+
+
+def verdict(data: bytes) -> Rejected | None:
+    from ctypes import byref, c_char_p, c_void_p
+
+    if not data.isascii() or b"\0" in data or b"\r" in data:
+        data = lexer.encode(lexer.clean(lexer.decode(data)))
+    library, said = _library(), c_char_p()
+    context = c_void_p(library.LLVMPY_ContextCreate())
+    try:
+        module = library.LLVMPY_ParseAssembly(context, data, byref(said))
+        if not module:
+            return Rejected.by_parser(lexer.decode(said.value or b""))
+        if library.LLVMPY_VerifyModule(c_void_p(module), byref(said)):
+            return Rejected(lexer.decode(said.value or b"").strip())
+        return None
+    finally:
+        library.LLVMPY_DisposeString(said)
+        library.LLVMPY_ContextDispose(context)  # it owns the module
+
+
+def verdicts(inputs: Sequence[bytes]) -> list[Rejected | None]:
+    return list(map(verdict, inputs))
