@@ -1,0 +1,344 @@
+"""Replaces Enzyme's calls by regions, so that the optimiser sees both sides of the call.
+
+The optimiser keeps the *values* that a region computes, but a derivative also depends on where
+each value comes from. So whatever Enzyme tells apart stays hidden behind the markers:
+
+- Active arguments come from `begin`, which keeps `f(active x, const x)` apart.
+- So do const pointers. Were they in plain view, what the body stores through one would be forwarded
+  past the region, and its memory merged with the body's own, which is active.
+- Local globals that the body may write are listed on `end`, lest they become registers.
+- An active float is compared for equality through an opaque copy. Otherwise `x` would become `2.0`
+  wherever `x == 2.0` holds, and have no derivative there.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from irlink.demangle import describe
+from irlink.diagnostics import emit, remark
+from irlink.ir import lexer, values
+from irlink.ir.attributes import Attributes
+from irlink.ir.body import Block, Instruction
+from irlink.ir.cursor import Cursor, elements, global_named, starts_type
+from irlink.ir.entities import Function, Variable
+from irlink.ir.headers import Binding, FunctionHeader, Parameter
+from irlink.ir.module import Module
+from irlink.ir.types import PRIMITIVES, VOID, Integer, Pointer, Type
+
+from . import control_flow, data_flow, enzyme_call, enzyme_region, inlined_metadata
+from .base import Pass
+from .enzyme_call import Argument, Request, Unsupported
+
+_BOUND_OPCODES = ("indirectbr", "callbr", "catchswitch", "catchpad", "cleanuppad")
+_BOUND_INTRINSICS = tuple(
+    f"llvm.{name}"
+    for name in (
+        *("localescape", "frameaddress", "returnaddress", "addressofreturnaddress", "sponentry"),
+        *("coro.", "experimental.deoptimize", "icall.branch.funnel"),
+    )
+)
+_BOUND_PARAMETERS = ("inalloca", "preallocated", "swifterror")
+# The optimiser reads these from the function that holds the code.
+_SEMANTIC_ATTRIBUTES = (
+    *("strictfp", "null_pointer_is_valid", "denormal_fpenv"),
+    *('"denormal-fp-math"', '"denormal-fp-math-f32"'),
+)
+
+
+def _has_own_derivative(callee: Function) -> bool:
+    users = callee.module.users(callee.name)
+    is_registered = any(isinstance(user, Variable) and "__enzyme_" in user.name for user in users)
+    return is_registered or any(kind.startswith("!enzyme_") for kind, _ in callee.header.metadata)
+
+
+def _has_block_address(function: Function) -> bool:
+    for user in function.module.users(function.name):
+        cursor = Cursor(user.text if "blockaddress" in user.text else "")
+        while cursor.token:
+            if cursor.token != "blockaddress":
+                cursor.next()
+            elif global_named(elements(cursor.value())[0]) == function.name:
+                return True
+    return False
+
+
+def _obstacle_in(callee: Function) -> str | None:
+    header = callee.header
+    if enzyme_call.is_replaceable(callee):
+        return f"is '{callee.linkage}', so a later link may replace it"
+    if _has_own_derivative(callee):
+        return "has a rule of its own for Enzyme"
+    if header.variadic:
+        return "is variadic"
+    bound = [key for p in header.parameters for key in p.attributes.only(_BOUND_PARAMETERS)]
+    bound += callee.attributes.only(("naked",))
+    bound += [each.opcode for each in callee.instructions(*_BOUND_OPCODES)]
+    for each in callee.calls():
+        returns_twice = data_flow.call_attributes(each).has("returns_twice")
+        if returns_twice or data_flow.calls_any(each, *_BOUND_INTRINSICS):
+            bound.append(each.call.callee_name or "returns_twice")
+    if bound:
+        return f"uses '{bound[0]}', which needs a frame of its own"
+    return "takes the address of a block" if _has_block_address(callee) else None
+
+
+def _check(site: Instruction, callee: Function) -> None:
+    caller = site.function
+    if obstacle := _obstacle_in(callee):
+        raise Unsupported(f"{describe(callee.name)} {obstacle}")
+    if site.opcode == "callbr" or site.call.bundles or site.call.tail == "musttail":
+        raise Unsupported("it is 'musttail' or 'callbr', or has operand bundles")
+    if _has_block_address(caller):
+        raise Unsupported(f"{describe(caller.name)} takes the address of a block")
+    inner, outer = callee.header, caller.header
+    differences = [
+        key
+        for key in _SEMANTIC_ATTRIBUTES
+        if callee.attributes.find(key) != caller.attributes.find(key)
+    ]
+    differences += ["gc"] * (inner.gc != outer.gc)
+    personalities = {
+        global_named(p.partition(" ")[2]) for p in (inner.personality, outer.personality) if p
+    }
+    differences += ["personality"] * (len(personalities) > 1)
+    if differences:
+        both = f"{describe(callee.name)} and {describe(caller.name)}"
+        raise Unsupported(f"{both} differ in '{differences[0].strip(chr(34))}'")
+
+
+def _cast_opcode(given: Type, wanted: Type) -> str | None:
+    """What undoes C's promotion of a variadic argument, or a cast to `void *`."""
+    if given == wanted:
+        return None
+    match given, wanted:
+        case Integer(wide), Integer(narrow) if narrow == 1 or narrow < wide == 32:
+            return "trunc"
+        case Pointer(source), Pointer(target):
+            return "bitcast" if source == target else "addrspacecast"
+    if given == PRIMITIVES["double"] and str(wanted) in ("float", "half"):
+        return "fptrunc"
+    raise Unsupported(f"it passes '{given}' for a parameter of type '{wanted}'")
+
+
+def _copy_of(callee: Function) -> Function:
+    """A copy that is in no module's list, without dead blocks."""
+    copy = Function(callee.module, callee.name, callee.text, "", -1)
+    control_flow.prepare_for_edits(copy)
+    control_flow.remove_unreachable_blocks(copy)
+    if not copy.instructions("ret"):
+        raise Unsupported(f"{describe(callee.name)} never returns")
+    return copy
+
+
+def _is_used_directly(module: Module, parameter: Parameter, argument: Argument) -> bool:
+    if argument.activity != "const" or parameter.attributes.has("byval"):
+        return False
+    if not data_flow.holds_pointer(module, parameter.type):
+        return True
+    value = argument.primal.value
+    symbols = [module.symbols[name] for name in lexer.referenced_names(value)]
+    return value[0] != "%" and all(
+        isinstance(each, Function) or (isinstance(each, Variable) and each.header.is_constant)
+        for each in symbols
+    )
+
+
+def _local_variables(callee: Function) -> list[Variable]:
+    """The module's own mutable globals that the function, or any that it leads to, names."""
+    symbols, seen, pending = callee.module.symbols, {callee.name}, [callee.name]
+    while pending:
+        fresh = symbols[pending.pop()].references - seen
+        seen |= fresh
+        pending += fresh
+    named = (each for each in callee.module.variables if each.name in seen)
+    return [each for each in named if each.binding.is_local and not each.header.is_constant]
+
+
+def _hide_equalities(body: Function, inputs: list[str], taken: set[str]) -> None:
+    instructions, module = body.instructions(), body.module
+    unknown = [
+        data_flow.name(each)
+        for each in instructions
+        if each.opcode == "load" or (each.is_call and each.result and not data_flow.is_pure(each))
+    ]
+    active = data_flow.dependents(instructions, [*inputs, *unknown])
+    for comparison in body.instructions("fcmp"):
+        cursor = Cursor(comparison.text, len(comparison.result))
+        while not starts_type(cursor.token):
+            predicate = cursor.next()
+        type_ = cursor.type()
+        is_equality = predicate in ("oeq", "ueq", "one", "une")
+        for value in data_flow.used_by([comparison]) if is_equality else ():
+            if value in active:
+                name = lexer.spell("@", f"{enzyme_region.OPAQUE}.{type_}")
+                module.declare(f"declare {type_} {name}({type_}) readnone nounwind willreturn")
+                hidden = values.fresh_local(taken, "ad.compared")
+                comparison.insert_before(f"{hidden} = call {type_} {name}({type_} {value})")
+                values.replace_uses(comparison, {value: hidden})
+
+
+class _Inliner:
+    """Makes one region. `body` is a copy of the callee, which this uses up."""
+
+    def __init__(self, site: Instruction, body: Function) -> None:
+        self.site, self.body, self.caller = site, body, site.function
+        self.module = self.caller.module
+        self.taken = values.local_names(self.caller)
+        self.location = inlined_metadata.location_of(site)
+        self.debug = f", !dbg {self.location}" if self.location else ""
+
+    def _emit(self, wanted: str, text: str) -> str:
+        """Compute a value before the call."""
+        name = values.fresh_local(self.taken, wanted)
+        self.site.insert_before(f"{name} = {text}{self.debug}")
+        return name
+
+    def _converted(self, operand: Parameter, wanted: Type) -> Parameter:
+        if opcode := _cast_opcode(operand.type, wanted):
+            cast = self._emit("ad.argument", f"{opcode} {operand.type} {operand.value} to {wanted}")
+            return Parameter(wanted, value=cast)
+        return operand
+
+    def _signature(self, parameters: list[Parameter]) -> FunctionHeader:
+        # `allocsize` counts parameters, whose places change.
+        attributes = self.body.attributes.without("allocsize")
+        header = self.body.header._replace(parameters=tuple(parameters), binding=Binding())
+        return header.declaration()._replace(attributes=attributes)
+
+    def _open(self, request: Request) -> tuple[enzyme_region.Markers, str]:
+        """Emit `begin`, and put the body's values in the caller's terms. Gives the handle too."""
+        names, passed = {}, []
+        for parameter, argument in zip(self.body.header.parameters, request.arguments, strict=True):
+            operands = (argument.primal, *argument.shadows)
+            primal, *shadows = (self._converted(each, parameter.type) for each in operands)
+            if _is_used_directly(self.module, parameter, argument):
+                names[values.canonical(parameter.value)] = primal.value
+            else:
+                passed.append((parameter, Argument(argument.activity, primal, tuple(shadows))))
+        passed.sort(key=lambda pair: pair[1].activity == "const")
+        request = request._replace(arguments=tuple(argument for _, argument in passed))
+        signature = self._signature([parameter for parameter, _ in passed])
+        markers = enzyme_region.Markers(self.caller, signature, request)
+
+        begin = markers.begin()._replace(result_attributes=Attributes(("noundef",)))
+        given = f"{begin.type} {self._emit('ad.begin', str(begin))}"
+        handle = self._emit("ad.handle", f"extractvalue {given}, 0")
+        inputs = []
+        for index, (parameter, _) in enumerate(passed, 1):
+            wanted = f"{lexer.name_of(parameter.value)}.in"
+            inputs.append(self._emit(wanted, f"extractvalue {given}, {index}"))
+            names[values.canonical(parameter.value)] = inputs[-1]
+        for local in sorted(values.local_names(self.body) - names.keys()):
+            names[local] = values.fresh_local(self.taken, f"{lexer.name_of(local)}.i")
+        values.rename_locals(self.body, names)
+        _hide_equalities(self.body, inputs, self.taken)
+        return markers, handle
+
+    def _redirect_returns(self, after: Block) -> Parameter | None:
+        type_, pairs = self.body.header.result, []
+        for end in self.body.instructions("ret"):
+            if type_ != VOID:
+                cursor = Cursor(end.text, len("ret"))
+                cursor.type()
+                pairs.append((cursor.value(), end.block.label))
+            location = end.attachment("!dbg")
+            end.text = f"br label {after.label}" + (f", !dbg {location}" if location else "")
+        if len(pairs) > 1:
+            incoming = ", ".join(f"[ {value}, {label} ]" for value, label in pairs)
+            return Parameter(type_, value=self._emit("ad.result", f"phi {type_} {incoming}"))
+        return Parameter(type_, value=pairs[0][0]) if pairs else None
+
+    def run(self, request: Request, written: list[Variable]) -> None:
+        site, body, before = self.site, self.body, self.site.block
+        markers, handle = self._open(request)
+        inlined_metadata.adopt_metadata(body, self.location)
+        for each in body.calls():
+            if each.call.tail in ("tail", "musttail"):  # it may now reach the caller's stack
+                each.call = each.call._replace(tail="")
+        label = values.fresh_local(self.taken, "ad.end")
+        after = control_flow.split_block(before, before.instructions.index(site), label)
+        before.terminator.text = f"br label {body.blocks[0].label}"
+        result = self._redirect_returns(after)
+        listed = list(map(enzyme_call.address_of, written))
+        end = markers.end(site.call.function_type.result, handle, result, listed)
+        site.call = end._replace(result=site.result, metadata=self.debug)
+
+        for block in body.blocks:
+            block.function, block.leading = self.caller, "\n\n"
+            for each in block.instructions:
+                each.offset, each.leading = site.offset, "\n  "
+        index = self.caller.blocks.index(after)
+        self.caller.blocks[index:index] = body.blocks
+        self.caller.update(personality=self.caller.header.personality or body.header.personality)
+
+
+def _inline(site: Instruction) -> None:
+    """Raises `Unsupported` before it changes anything."""
+    caller = site.function
+    callee, request = enzyme_call.read_call(site)
+    _check(site, callee)
+    for parameter, argument in zip(callee.header.parameters, request.arguments, strict=True):
+        for operand in (argument.primal, *argument.shadows):
+            _cast_opcode(operand.type, parameter.type)
+    body = _copy_of(callee)
+
+    control_flow.prepare_for_edits(caller)
+    if site.opcode == "invoke":  # as Enzyme itself does
+        control_flow.forget_unwinding(site)
+    _Inliner(site, body).run(enzyme_call.read_call(site)[1], _local_variables(callee))
+    if callee.attributes.has("optnone"):  # as at -O0, where the region would be of no use
+        caller.remove_attributes("optnone")
+    emit(remark(f"made a region of {describe(callee.name)}", site.location))
+
+
+def _tidy(caller: Function) -> None:
+    """Remove landing pads that nothing reaches now, and loads of markers, which are undefined."""
+    control_flow.remove_unreachable_blocks(caller)
+    operands = enzyme_call.Operands(caller)
+    data_flow.remove_unused(
+        caller, lambda each: each.opcode != "alloca" and bool(operands.marker(each.result))
+    )
+    data_flow.forget_lost_values(caller)
+
+
+@dataclass(frozen=True)
+class InlineEnzymeRegions(Pass):
+    """Replace each call of __enzyme_autodiff or __enzyme_fwddiff with the differentiated
+    function's body between two markers, for the optimiser to work on."""
+
+    name: ClassVar[str] = "inline-enzyme-regions"
+
+    def apply(self, module: Module) -> None:
+        entries = [
+            function.name
+            for function in module.functions
+            if enzyme_call.mode_of(function.name) and not function.is_definition
+        ]
+        finished: dict[Function, bool] = {}
+        called = set()
+
+        def visit(caller: Function) -> None:
+            """Callees first, so that a derivative of a derivative becomes a region in a region."""
+            finished[caller], is_changed = False, False
+            for site in list(caller.calls(*entries)):
+                called.add(site.call.callee_name)
+                try:
+                    callee, _ = enzyme_call.read_call(site)
+                    if callee not in finished:
+                        visit(callee)
+                    if not finished[callee]:
+                        raise Unsupported(f"{describe(callee.name)} differentiates itself")
+                    _inline(site)
+                    is_changed = True
+                except Unsupported as reason:
+                    emit(remark(f"this Enzyme call is left as it is: {reason}", site.location))
+            if is_changed:
+                _tidy(caller)
+            finished[caller] = True
+
+        for function in module.definitions if entries else ():
+            if function not in finished:
+                visit(function)
+        module.remove(*(module.symbols[n] for n in entries if n in called and not module.users(n)))

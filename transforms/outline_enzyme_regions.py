@@ -1,0 +1,297 @@
+"""Turns regions back into functions and calls of Enzyme.
+
+Blocks are first cut after each `begin` and before each `end`. A region's body is then all that
+control can reach from the one without entering the other. Paths that never come back, to `abort`
+say, may share their blocks with the caller; so the body is copied to the new function, and the
+caller loses what it can no longer reach. Smaller regions go first, which puts inner before outer.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from irlink.demangle import describe
+from irlink.diagnostics import Diagnostic, Error, checkpoint, emit, error, remark
+from irlink.ir import lexer, values
+from irlink.ir.body import Block, Instruction
+from irlink.ir.debug_info import clone_debug_info
+from irlink.ir.entities import Function
+from irlink.ir.headers import Binding, FunctionHeader, Parameter
+from irlink.ir.module import Module
+from irlink.ir.types import VOID
+
+from . import control_flow, data_flow, enzyme_call, enzyme_region
+from .base import Pass
+from .enzyme_boundary import Captures, Escapes
+from .enzyme_call import Argument
+from .enzyme_region import BEGIN, CALLEE, END, OPAQUE, Region
+from .inlined_metadata import subprogram
+
+_SUFFIXES = {"reverse": "_to_diff", "forward": "_to_fwddiff"}
+# Promises that a new pointer parameter may break.
+_MEMORY_ATTRIBUTES = (
+    *("memory", "readnone", "readonly", "writeonly", "speculatable"),
+    *("argmemonly", "inaccessiblememonly", "inaccessiblemem_or_argmemonly"),
+)
+
+
+def _substitute(function: Function, replacements: dict[str, str]) -> None:
+    for each in function.instructions() if replacements else ():
+        values.replace_uses(each, replacements)
+
+
+def _reveal_comparisons(function: Function) -> None:
+    for copy in enzyme_region.markers(function, OPAQUE):
+        if len(copy.call.arguments) != 1 or not copy.result:
+            raise Error(error(f"'{OPAQUE}' must take one value and return it", copy.location))
+        copy.remove()
+        _substitute(function, {data_flow.name(copy): copy.call.arguments[0].value})
+
+
+def _cut(region: Region, taken: set[str]) -> None:
+    """End a block at `begin`, start the next with what it hands out, and start one at `end`."""
+    begin, end = region.begin, region.end
+    index = begin.block.instructions.index(begin) + 1
+    first = control_flow.split_block(begin.block, index, values.fresh_local(taken, "ad.entry"))
+    for each in begin.function.instructions():
+        if data_flow.name(begin) in data_flow.used_by([each]):
+            if each.opcode != "extractvalue":
+                raise region.broken("only 'extractvalue' may use what a begin marker gives", each)
+            each.remove()
+            each.block, each.leading = first, "\n  "
+            first.instructions.insert(0, each)
+    index = end.block.instructions.index(end)
+    control_flow.split_block(end.block, index, values.fresh_local(taken, "ad.end"))
+
+
+def _interior(region: Region) -> list[Block]:
+    head = region.begin.block
+    first = control_flow.blocks_by_label(head.function)[head.successors[0]]
+    return control_flow.reachable(first, {region.end.block})
+
+
+def _ways_out(region: Region, blocks: list[Block]) -> list[Instruction]:
+    leaving = (b for b in blocks if b.terminator.opcode == "ret" or b is region.begin.block)
+    return [block.terminator for block in leaving]
+
+
+def _ignore_outer_handlers(region: Region) -> None:
+    """Inlining the caller into a `try` sends the body's exceptions to a handler outside it.
+
+    Enzyme would have dropped that edge from its own call.
+    """
+    function = region.begin.function
+    by_label = control_flow.blocks_by_label(function)
+    for block in _interior(region):
+        if block.terminator.opcode == "invoke":
+            handlers = control_flow.reachable(by_label[block.successors[1]], {region.end.block})
+            if _ways_out(region, handlers):
+                control_flow.forget_unwinding(block.terminator)
+                control_flow.remove_unreachable_blocks(function)
+                return _ignore_outer_handlers(region)
+
+
+def _checked_interior(region: Region) -> list[Block]:
+    _ignore_outer_handlers(region)
+    head, tail, blocks = region.begin.block, region.end.block, _interior(region)
+    if ways := _ways_out(region, blocks):
+        raise region.broken("control can get here without passing the region's end", ways[0])
+    after = control_flow.reachable(tail, {head})
+    if any(values.canonical(tail.label) in block.successors for block in after):
+        raise region.broken("this end marker can run twice for one begin", region.end)
+    for marker in enzyme_region.markers(head.function, BEGIN, END):
+        if marker.block in blocks:
+            raise region.broken("this marker's region overlaps another", marker)
+    if not any(values.canonical(tail.label) in block.successors for block in blocks):
+        raise region.broken("this end marker does not come after its begin", region.end)
+    return blocks
+
+
+def _refuse_indirect_shadows(region: Region, inside: list[Instruction]) -> None:
+    attributes = data_flow.call_attributes(region.end)
+    limits = attributes.only(_MEMORY_ATTRIBUTES)
+    active = data_flow.dependents(inside, [data_flow.name(region.begin)]) if limits else set()
+    module = region.end.function.module
+    for load in (each for each in inside if each.opcode == "load"):
+        is_active = data_flow.name(load) in active
+        if is_active and data_flow.holds_pointer(module, data_flow.result_type(load)):
+            message = f"'{limits[0]}' on this marker hides the shadows behind a loaded pointer"
+            note = "if the region has been optimised its gradient may be wrong; drop the attribute"
+            raise Error(error(message, region.end.location, note))
+
+
+def _copy_blocks(blocks: list[Block], name: str, region: Region) -> tuple[Function, Block]:
+    """A function with these blocks and as yet no parameters, and its block that returns."""
+    caller, tail = region.end.function, values.canonical(region.end.block.label)
+    text = "".join(map(str, blocks)).lstrip("\n")
+    body = caller.module.add_function(
+        f"define void {lexer.spell('@', name)}() {{\n{text}\n}}", after=caller
+    )
+    exit_ = next(block for block in body.blocks if tail in block.successors)
+    exit_.terminator.text = f"ret {region.result or 'void'}"
+    control_flow.remove_unreachable_blocks(body)
+    return body, exit_
+
+
+def _take_parameters(region: Region, body: Function, taken: set[str]) -> list[Parameter]:
+    """Replace what `begin` handed out by parameters, with the attributes on record."""
+    primals = [Parameter(argument.primal.type) for argument in region.request.arguments]
+    parameters = list(region.signature.parameters if region.signature else primals)
+    names, replacements = {0: "0"}, {}  # the handle has no value
+    given = data_flow.name(region.begin)
+    for each in body.instructions("extractvalue"):
+        extraction = data_flow.operation(each)
+        if extraction.operands[0].value != given:
+            continue
+        index, *path = extraction.indices
+        if path:
+            whole = names.setdefault(index, values.fresh_local(taken, "ad.argument"))
+            indices = ", ".join(map(str, path))
+            each.text = f"{each.result} = extractvalue {primals[index - 1].type} {whole}, {indices}"
+        else:
+            replacements[data_flow.name(each)] = names.setdefault(index, data_flow.name(each))
+            each.remove()
+    _substitute(body, replacements)
+    return [
+        parameter._replace(value=names.get(index) or values.fresh_local(taken, "ad.unused"))
+        for index, parameter in enumerate(parameters, 1)
+    ]
+
+
+def _gather_allocas(body: Function) -> None:
+    """Move fixed allocas to the entry block, where Enzyme and the optimiser look for them."""
+    by_label, entry = control_flow.blocks_by_label(body), body.blocks[0]
+    for block in body.blocks[1:]:
+        fixed = [i for i in block.instructions if i.opcode == "alloca" and not values.uses(i)]
+        onward = (control_flow.reachable(by_label[label]) for label in block.successors)
+        if fixed and not any(block in blocks for blocks in onward):
+            for alloca in reversed(fixed):
+                alloca.remove()
+                entry.insert(0, alloca.text)
+
+
+def _finish(
+    region: Region, body: Function, own: list[Parameter], captures: list[Parameter]
+) -> None:
+    module, caller = body.module, region.end.function
+    header = region.signature or FunctionHeader("", region.result.type if region.result else VOID)
+    attributes = module.expand(header.attributes)
+    if any(data_flow.holds_pointer(module, each.type) for each in captures):
+        attributes = attributes.without(*_MEMORY_ATTRIBUTES)
+    scope = subprogram(caller)
+    header = header._replace(
+        name=body.name,
+        parameters=(*own, *captures),
+        is_definition=True,
+        binding=Binding("private"),
+        attributes=module.group(attributes),
+        personality=caller.header.personality if body.instructions("invoke", "resume") else "",
+        gc=caller.header.gc,
+        metadata=(("!dbg", scope),) if scope else (),
+    )
+    body.update(**header._asdict())
+    for each in body.calls():
+        if each.call.tail == "tail":  # what was the caller's argument may now be a 'byval' copy
+            each.call = each.call._replace(tail="")
+    _gather_allocas(body)
+    data_flow.forget_lost_values(body)
+    clone_debug_info(body)
+    if scope and (copy := subprogram(body)) and copy != scope:
+        node = module.metadata[copy].with_field("name", lexer.quote(body.name))
+        module.metadata[copy] = node.with_field("linkageName", None).with_field("declaration", None)
+
+
+def _outline(region: Region, name: str) -> None:
+    caller, begin, end = region.begin.function, region.begin, region.end
+    blocks = _checked_interior(region)
+    taken = values.local_names(caller)
+    body, exit_ = _copy_blocks(blocks, caller.module.fresh_name(name), region)
+    begin.block.terminator.text = f"br label {end.block.label}"
+    control_flow.remove_unreachable_blocks(caller)
+    kept = set(caller.blocks)
+    inside = [each for block in blocks if block not in kept for each in block.instructions]
+    _refuse_indirect_shadows(region, inside)
+    Escapes(region, inside).repair(body, exit_, taken)
+
+    parameters = _take_parameters(region, body, taken)
+    boundary = Captures(region, body, parameters)
+    captures = boundary.settle()
+    _finish(region, body, parameters, captures)
+
+    arguments = (*region.request.arguments, *(Argument("const", each) for each in captures))
+    request = region.request._replace(arguments=arguments)
+    call = enzyme_call.write_call(body, request, end.call.function_type.result)
+    location = end.attachment("!dbg")
+    end.call = call._replace(result=end.result, metadata=f", !dbg {location}" if location else "")
+    begin.remove()
+    control_flow.join_blocks(begin.block, end.block)
+    boundary.remove_sunk_values()
+    data_flow.forget_lost_values(caller)
+    emit(remark(f"outlined a region as {describe(body.name)}", end.location))
+
+
+def _prepare(function: Function) -> list[Region]:
+    control_flow.prepare_for_edits(function)
+    control_flow.remove_unreachable_blocks(function)
+    _reveal_comparisons(function)
+    regions, taken = enzyme_region.find_regions(function), values.local_names(function)
+    for region in regions:
+        _cut(region, taken)
+    return regions
+
+
+def _names(regions: list[Region]) -> dict[Instruction, str]:
+    """The name for each `begin`: one count over the module, reverse regions first."""
+    names = {}
+    for number, region in enumerate(sorted(regions, key=lambda r: r.request.mode != "reverse")):
+        caller = region.begin.function.name.removeprefix(lexer.UNNAMED)
+        names[region.begin] = f"{caller}{_SUFFIXES[region.request.mode]}{number}"
+    return names
+
+
+def _remove_declarations(module: Module, markers: list[Function]) -> None:
+    """Remove the markers, and the attribute groups that only they had."""
+    if users := module.users(*(marker.name for marker in markers)):
+        raise Error(error("this uses a region's marker other than by a call", users[0].location))
+    module.remove(*markers)
+    groups = {group for marker in markers for group in marker.header.attributes}
+    for symbol in module.symbols.values():
+        if any(group in symbol.text for group in groups):
+            groups.difference_update(lexer.tokenize(symbol.text))
+    module.remove(*(module.attribute_groups[g] for g in groups if g in module.attribute_groups))
+
+
+@dataclass(frozen=True)
+class OutlineEnzymeRegions(Pass):
+    """Turn each region of inline-enzyme-regions back into a private function and an Enzyme call."""
+
+    name: ClassVar[str] = "outline-enzyme-regions"
+    idempotent: ClassVar[bool] = True
+
+    def apply(self, module: Module) -> None:
+        declared = [
+            function
+            for function in module.functions
+            if any(enzyme_region.has_role(function.name, r) for r in (BEGIN, END, CALLEE, OPAQUE))
+            and not function.is_definition
+        ]
+        regions: list[Region] = []
+        faults: list[Diagnostic] = []
+        for function in module.definitions if declared else ():
+            try:
+                if enzyme_region.markers(function, BEGIN, END, OPAQUE):
+                    regions += _prepare(function)
+            except Error as fault:
+                faults += fault.diagnostics
+        names, failed = _names(regions), set()
+        for region in sorted(regions, key=lambda each: len(_interior(each))):
+            try:
+                if region.begin.function not in failed:
+                    _outline(region, names[region.begin])
+            except Error as fault:
+                faults += fault.diagnostics
+                failed.add(region.begin.function)
+        checkpoint(faults)
+        if declared:
+            _remove_declarations(module, declared)
