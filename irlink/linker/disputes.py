@@ -1,0 +1,141 @@
+"""Finds, from summaries alone, the symbols about which two inputs may disagree.
+
+This runs in every link, and nearly always finds none. What it does find, `abi.py` examines.
+"""
+
+from __future__ import annotations
+
+import marshal
+import re
+from collections.abc import Callable, Iterable
+from functools import cache
+from typing import NamedTuple
+
+from ..llvm.cache import key
+from .resolve import Entry, Resolution, is_shared
+from .summary import Shape, Symbol
+from .unit import Unit
+
+Disputes = dict[Unit, set[str]]
+
+_PLACEHOLDER = "void ()"
+_VECTOR = re.compile(r"<(\d+) x (\w+)>")
+_LANE_BITS = {"i8": 8, "i16": 16, "half": 16, "bfloat": 16, "i32": 32, "float": 32}
+
+
+class Copy(NamedTuple):
+    """One input's declaration or definition of a symbol."""
+
+    unit: Unit
+    symbol: Symbol
+
+
+def behind(unit: Unit, symbol: Symbol) -> Symbol:
+    """What an alias points into, in its own input. Any other symbol stands for itself."""
+    indirect = unit.summary.indirect
+    for _ in indirect:
+        if symbol.shape.kind != "alias" or not indirect[symbol.name]:
+            break
+        symbol = unit.symbols[indirect[symbol.name][0]]
+    return symbol
+
+
+def standing(resolution: Resolution, unit: Unit, name: str) -> Copy:
+    """The copy that stands for `name`, as `unit` means it."""
+    symbol = unit.symbols[name]
+    return Copy(*resolution.winners[name][:2]) if is_shared(symbol) else Copy(unit, symbol)
+
+
+def reached(resolution: Resolution, copy: Copy) -> Copy:
+    """The function or variable that a use of this copy ends at, through any aliases."""
+    unit, base = copy.unit, behind(*copy)
+    winner = resolution.definition(base.name) if base is not copy.symbol else None
+    if winner and is_shared(base) and not resolution.options.native:
+        # An alias follows its target's name only to a later input; see `Planner`.
+        order = resolution.units
+        if order.index(winner.unit) > order.index(unit):
+            return Copy(winner.unit, behind(winner.unit, winner.symbol))
+    return Copy(unit, base)
+
+
+@cache
+def has_wide_vector(signature: str) -> bool:
+    """Such a value travels as its function's target features say, which no summary holds."""
+    vectors = _VECTOR.findall(signature)
+    return any(int(count) * _LANE_BITS.get(lane, 64) > 128 for count, lane in vectors)
+
+
+def _surely_agrees(claim: Shape, truth: Shape) -> bool:
+    if claim.kind != truth.kind or claim.address_space != truth.address_space:
+        return False
+    signature = claim.signature
+    if claim.kind != "variable":
+        is_same = signature == truth.signature != ""
+        return is_same and not ("<" in signature and has_wide_vector(signature))
+    is_alike = bool(claim.binding.thread_local) == bool(truth.binding.thread_local)
+    return is_alike and (claim.size <= truth.size or not truth.is_definition)
+
+
+def remembered(unit: Unit, question: Iterable[str], work: Callable[[], set[str]]) -> set[str]:
+    """An answer about one unit's text, from the cache if it is there."""
+    entry = key(unit.digest, *question)
+    if (cached := unit.cache.get(entry)) is not None:
+        return set(marshal.loads(cached))
+    answer = work()
+    unit.cache.put(entry, marshal.dumps(answer))
+    return answer
+
+
+def _called(unit: Unit, names: set[str]) -> set[str]:
+    def work() -> set[str]:
+        from .uses import called
+
+        return called(unit, names)
+
+    return remembered(unit, ["called", *sorted(names)], work)
+
+
+def _is_placeholder(entry: Entry) -> bool:
+    return entry.symbol.shape.signature == _PLACEHOLDER and not entry.symbol.shape.is_definition
+
+
+def _is_code_like(entry: Entry, winner: Entry) -> bool:
+    shape = winner.symbol.shape
+    return shape.kind != "variable" and shape.address_space == entry.symbol.shape.address_space
+
+
+def _disagreeing(resolution: Resolution, winner: Entry, entries: list[Entry]) -> list[Entry]:
+    truth = winner.symbol.shape
+    if truth.kind == "alias":
+        target = reached(resolution, Copy(*winner[:2]))
+        truth = target.symbol.shape
+        truth = truth._replace(size=min(truth.size, winner.symbol.shape.size))
+        if target.unit is not winner.unit and truth != behind(*winner[:2]).shape:
+            return entries
+    found = []
+    for entry in entries:
+        claim = entry.symbol.shape
+        claim = behind(entry.unit, entry.symbol).shape if claim.kind == "alias" else claim
+        if entry is not winner and not _surely_agrees(claim, truth):
+            found.append(entry)
+    return found
+
+
+def disputed(resolution: Resolution) -> Disputes:
+    """For each input, the names whose declaration there may not fit the copy that stands."""
+    disputes: Disputes = {}
+    placeholders: Disputes = {}
+    for name, entries in resolution.entries.items():
+        winner = entries[0] if len(entries) == 1 else resolution.winners[name]
+        if (len(entries) == 1 and winner.symbol.shape.kind != "alias") or name[:5] == "llvm.":
+            continue
+        if _is_placeholder(winner):
+            winner = next((entry for entry in entries if not _is_placeholder(entry)), winner)
+        for entry in _disagreeing(resolution, winner, entries):
+            # Every C++ link has these, for the functions that only a vtable names.
+            is_idle = _is_placeholder(entry) and _is_code_like(entry, winner)
+            (placeholders if is_idle else disputes).setdefault(entry.unit, set()).add(name)
+    for unit, names in placeholders.items():
+        if calls := _called(unit, names):
+            disputes.setdefault(unit, set()).update(calls)
+    return disputes
