@@ -65,6 +65,7 @@ class _Cloner:
         self.taken = values.local_names(clone)
         self.prologue: list[str] = []
         self.placed = 0
+        self.generics: dict[str, Type] = {}  # the scoped parameters, cast back
         self.extras: list[Parameter] = []
         self.replacements: dict[str, str] = {}
         self.contents: dict[str, dict[Cell, Known]] = {}
@@ -77,7 +78,12 @@ class _Cloner:
     def _extra(self, hint: str, generic: Type, scope: int) -> str:
         type_ = _in_scope(generic, scope)
         self.extras.append(Parameter(type_, value=values.fresh_local(self.taken, f"{hint}.scoped")))
-        return self._emit(f"{hint}.generic", f"addrspacecast {self.extras[-1]} to {generic}")
+        return self._generic(hint, self.extras[-1], generic)
+
+    def _generic(self, hint: str, scoped: Parameter, generic: Type) -> str:
+        local = self._emit(f"{hint}.generic", f"addrspacecast {scoped} to {generic}")
+        self.generics[local] = generic
+        return local
 
     def bind(self, parameter: Parameter, facts: Facts) -> Parameter:
         """Put what is known in the place of a parameter, and return it as the clone has it."""
@@ -89,7 +95,7 @@ class _Cloner:
             if known.scope and not path:
                 type_ = _in_scope(member, known.scope)
                 attributes = attributes.without(*_GENERIC_ONLY)
-                value = self._emit(f"{hint}.generic", f"addrspacecast {type_} {name} to {member}")
+                value = self._generic(hint, Parameter(type_, value=name), member)
                 continue
             field = _spelled(self.program, known, member) or self._extra(hint, member, known.scope)
             inserted = f"insertvalue {type_} {value}, {member} {field}, {_indices(path)}"
@@ -114,6 +120,8 @@ class _Cloner:
         program = self.program
         flow = Flow(self.clone, program.shapes, program.effects_of)
         known_values = Values(program, flow, self.contents)
+        for local, type_ in self.generics.items():
+            known_values.holds_everywhere(Operand(type_, local))
         certain: dict[str, str] = {}
         casts: dict[str, str] = {}
         for name, instruction in flow.definitions.items():
@@ -122,10 +130,10 @@ class _Cloner:
                 continue
             type_ = program.shapes.member(operation.type, operation.indices)
             known = known_values.of(Operand(type_, name))
-            if text := _spelled(program, known, type_):
+            if (text := _spelled(program, known, type_)) not in ("", name):
                 certain[name] = text
-                if known.scope and type_ != _cell_type(program):
-                    casts[name] = f"bitcast {_cell_type(program)} {text} to {type_}"
+                if self.generics.get(text, type_) != type_:  # with typed pointers
+                    casts[name] = f"bitcast {self.generics[text]} {text} to {type_}"
         for name, cast in casts.items():
             certain[name] = self._emit("typed", cast)
         for name in certain:

@@ -10,7 +10,7 @@ from irlink.ir.calls import Call
 from irlink.ir.cursor import Cursor
 from irlink.ir.entities import Function, Symbol
 from irlink.ir.module import Module
-from irlink.ir.types import Pointer, opaque
+from irlink.ir.types import Integer, Pointer, Primitive, Type, Vector, opaque
 
 from .specialize_flow import ELSEWHERE, Effects, Flow, Use
 from .specialize_operands import Shapes
@@ -18,10 +18,13 @@ from .specialize_operands import Shapes
 ODR_LINKAGES = ("linkonce_odr", "weak_odr", "available_externally")
 _DEEPEST_CALL = 16
 # LLVM knows these without being told, so their declarations may have no attributes.
-_PURE_INTRINSICS = frozenset(
-    """abs ceil copysign cos ctlz ctpop cttz exp exp2 expect fabs floor fma fmuladd log log2 log10
-    maximum maxnum minimum minnum pow powi rint round sin smax smin sqrt trunc umax umin
-    vector""".split()  # noqa: SIM905
+_MATHS = frozenset(
+    """acos asin atan atan2 cbrt ceil copysign cos cosh erf exp exp2 expm1 fabs floor fma fmax fmin
+    fmod hypot log log10 log1p log2 pow rint round sin sinh sqrt tan tanh trunc""".split()  # noqa: SIM905
+)
+_PURE_INTRINSICS = _MATHS | frozenset(
+    """abs ctlz ctpop cttz expect fmuladd maximum maxnum minimum minnum powi smax smin trap umax
+    umin vector""".split()  # noqa: SIM905
 )
 
 
@@ -31,6 +34,18 @@ def has_named_values(function: Function) -> bool:
         and all(block.label for block in function.blocks[1:])
         and all(each.result or not values.has_result(each) for each in function.instructions())
     )
+
+
+def _is_vector_of_pointers(type_: Type) -> bool:
+    return isinstance(type_, Vector) and isinstance(type_.element, Pointer)
+
+
+def _touches_no_data(function: Function) -> bool:
+    """A trap, or a function of the C library's mathematics, which at most sets `errno`."""
+    name, parameters = function.name, function.header.parameters
+    is_known = name in _MATHS or name.removesuffix("f") in _MATHS or name == marks.TRAP_FUNCTION
+    takes_numbers = all(isinstance(each.type, (Primitive, Integer)) for each in parameters)
+    return is_known and takes_numbers and not (function.is_definition or function.header.variadic)
 
 
 def _intrinsic_effects(call: Call) -> Effects | None:
@@ -114,6 +129,8 @@ class Program:
         if (known := _intrinsic_effects(call)) is not None:
             return known
         callee = self.callee(call)
+        if callee and _touches_no_data(callee):
+            return {}
         effects = dict(
             self._read_effects(callee)
             if callee and self._can_read(callee)
@@ -153,8 +170,13 @@ class Program:
         attributes = self.call_attributes(call)
         memory = attributes.value("memory")
         is_pure = memory == "none" or attributes.has("readnone")
+        kinds = {part.partition(":")[0].strip() for part in (memory or "").split(",")}
+        # `llvm.masked.gather` takes a vector of pointers, which has no nodes.
+        gathers = any(_is_vector_of_pointers(each.type) for each in call.arguments)
+        is_confined = (kinds == {"argmem"} or attributes.has("argmemonly")) and not gathers
+        is_confined = is_confined and attributes.has("nosync")
         # A convergent call may be a barrier, behind which other threads' writes become visible.
-        is_quiet = is_pure and not attributes.has("convergent")
+        is_quiet = (is_pure or is_confined) and not attributes.has("convergent")
         effects: Effects = {} if is_quiet else {ELSEWHERE: Use.READ | Use.WRITE}
         for index in range(len(call.arguments)):
             own = self._parameter_attributes(call, callee, index)

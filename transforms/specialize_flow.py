@@ -250,7 +250,9 @@ class Flow:
                 use |= access.use
             operation = self.operation(origin.value)
             if origin.value in self.parameters:
-                found[self.parameters[origin.value], origin.path] = use
+                index = self.parameters[origin.value]
+                if origin.path in self._paths(self.function.header.parameters[index].type):
+                    found[index, origin.path] = use
             elif (use := use & ~Use.ESCAPE) and not (operation and operation.opcode == "alloca"):
                 target = origin if origin.value.startswith("@") else ELSEWHERE
                 found[target] = found.get(target, use) | use

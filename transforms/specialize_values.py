@@ -139,6 +139,10 @@ class Values:
             self._known[key] = known
         return known
 
+    def holds_everywhere(self, operand: Operand) -> None:
+        """Let a value that is defined on entry stand for its copies, as a constant does."""
+        self._known[operand.value, ()] = self.of(operand)._replace(text=operand.value)
+
     def _deeper(self, work: Callable[[], Known]) -> Known:
         if self._depth >= _DEEPEST_VALUE:
             return UNKNOWN
