@@ -94,10 +94,18 @@ class Module:
         return Module(str(self), self.name, self.origins)
 
     def replace_text(self, text: str) -> None:
-        """Become another module, as when LLVM has printed it. Old entities are disowned."""
-        name, origins = self.name, self.origins
+        """Become another module, as when LLVM has printed it. Old entities are disowned.
+
+        Lines no longer match the input's, so a place is then that of the symbol around it.
+        """
+        name, before = self.name, Module(self.source, self.name, self.origins)
+
+        def origin(item: Item, offset: int) -> Location | None:
+            symbol = before.symbols.get(item.name)
+            return symbol.location if symbol else Location(name)
+
         self.__dict__.clear()
-        Module.__init__(self, text, name, origins)
+        Module.__init__(self, text, name, origin)
 
     def locate(self, item: Item, offset: int) -> Location | None:
         """The place of an offset into an entity: in the original input, if this was linked."""

@@ -79,7 +79,8 @@ class Link:
         return module
 
     @cached_property
-    def _local_origins(self) -> dict[str, tuple[Unit, str]]:
+    def local_origins(self) -> dict[str, tuple[Unit, str]]:
+        """For each local symbol of the spliced module, its input and its name there."""
         return {
             renames.get(symbol.name, symbol.name): (unit, symbol.name)
             for unit, renames in zip(self.units, self._splicer.naming.locals, strict=True)
@@ -90,7 +91,7 @@ class Link:
     def _origin(self, item: Item, offset: int) -> Location | None:
         """Where a place in the merged module came from. A splice keeps the lines of each body."""
         winner = self.resolution.winners.get(item.name)
-        origin = (winner.unit, item.name) if winner else self._local_origins.get(item.name)
+        origin = (winner.unit, item.name) if winner else self.local_origins.get(item.name)
         if origin is None or item.offset < 0 or not hasattr(item, "header"):
             return None
         unit, name = origin

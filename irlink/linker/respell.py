@@ -47,13 +47,22 @@ class _Survey:
     def __init__(self, units: list[Unit]) -> None:
         self.intrinsics = {unit: _intrinsics(unit) for unit in units}
         self.has_debug_records = any(Trait.DEBUG_RECORDS in u.summary.traits for u in units)
-        self.signatures: dict[str, set[str]] = {}
-        for symbols in self.intrinsics.values():
+        # For each intrinsic, how much text has each form. What LLVM has printed is surely current.
+        self._weights: dict[str, dict[str, float]] = {}
+        for unit, symbols in self.intrinsics.items():
+            weight = float("inf") if unit.from_bitcode or unit.original else len(unit.data)
             for symbol in symbols:
-                self.signatures.setdefault(symbol.name, set()).add(symbol.shape.signature)
+                forms = self._weights.setdefault(symbol.name, {})
+                forms[symbol.shape.signature] = forms.get(symbol.shape.signature, 0) + weight
 
     def disputed(self, unit: Unit) -> list[str]:
-        return [s.name for s in self.intrinsics[unit] if len(self.signatures[s.name]) > 1]
+        """The intrinsics of which this unit has another form than the one that weighs most."""
+        return [
+            symbol.name
+            for symbol in self.intrinsics[unit]
+            if len(forms := self._weights[symbol.name]) > 1
+            and symbol.shape.signature != max(forms, key=forms.__getitem__)
+        ]
 
     def reason_to_reprint(self, unit: Unit) -> str | None:
         if unit.from_bitcode or unit.original:
@@ -72,9 +81,11 @@ class _Survey:
         return None
 
 
-def _without_stale_debug_info(unit: Unit) -> Unit:
+def _without_stale_debug_info(unit: Unit, is_revived: bool) -> Unit:
     """LLVM ignores debug info with no current version, but another input's flag would revive it."""
     if Trait.DEBUG_INFO not in unit.summary.traits or _has_debug_version(unit):
+        return unit
+    if not is_revived and "llvm.dbg.cu" not in unit.summary.named_metadata:
         return unit
     message = f"this module has no current '{DEBUG_VERSION}' flag, so its debug info is left out"
     emit(warning(message, Location(unit.name)))
@@ -107,8 +118,8 @@ def respelled(units: list[Unit]) -> list[Unit]:
             emit(remark("LLVM reprints this input, because it is bitcode", Location(unit.name)))
     if len(units) == 1:
         return units
-    if any(map(_has_debug_version, units)):
-        units = list(map(_without_stale_debug_info, units))
+    is_revived = any(map(_has_debug_version, units))
+    units = [_without_stale_debug_info(unit, is_revived) for unit in units]
     while True:  # a reprint brings new forms, which may clash with yet another input's
         survey = _Survey(units)
         reasons = {unit: reason for unit in units if (reason := survey.reason_to_reprint(unit))}

@@ -125,15 +125,18 @@ class _Process:
                 # In one write, since a busy caller is slow to give the interpreter's lock back.
                 self._requests.write(pickle.dumps(task.request, pickle.HIGHEST_PROTOCOL))
                 self._requests.flush()
-            watcher = select.poll()
-            watcher.register(self._replies, select.POLLIN)
-            if not watcher.poll(task.timeout and task.timeout * 1000):
+            if not self.has_spoken(task.timeout):
                 self.stop()
                 raise WorkerDied(f"no answer within {task.timeout:.0f} seconds")
             return cast(tuple[bool, Any], pickle.load(self._replies))
         except (EOFError, OSError, pickle.UnpicklingError):
             said = _read_log(self._log)
             raise WorkerDied(_last_words(said, self.stop())) from None
+
+    def has_spoken(self, seconds: float | None) -> bool:
+        watcher = select.poll()
+        watcher.register(self._replies, select.POLLIN)
+        return bool(watcher.poll(seconds and seconds * 1000))
 
     def kill(self) -> None:
         if self._alive:
@@ -248,10 +251,19 @@ class _Pool:
         self.processes.add(process)
         return process
 
+    def _take_idle(self) -> _Process | None:
+        while self.idle:
+            process = self.idle.pop()
+            if not process.has_spoken(0):  # an idle worker's pipe stirs only when it has died
+                return process
+            self.processes.discard(process)
+            process.stop()
+        return None
+
     def run(self, task: Task[Any]) -> tuple[bool, Any]:
         has_it = task._process is not None
         with self.lock:
-            process = task._process or (self.idle.pop() if self.idle else self._start())
+            process = task._process or self._take_idle() or self._start()
         task._process = process
         try:
             outcome = process.call(task, has_it)

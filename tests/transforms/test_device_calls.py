@@ -1,0 +1,172 @@
+import itertools
+
+import pytest
+
+import irlink
+from irlink.llvm import judge
+from support.equivalence import printed
+from support.tools import CASES, compile_to_ir, run_tool
+from support.tools import irlink as command
+
+DEVICE = CASES / "device"
+CALLER = """\
+declare i32 @decode_syndrome(i32) "device-call"
+define i32 @main() {
+  %r = call i32 @decode_syndrome(i32 1)
+  ret i32 %r
+}
+"""
+
+
+def lowered(text, pipeline):
+    module = irlink.optimize(irlink.parse(text), pipeline, verify_output=True)
+    assert str(irlink.optimize(module, pipeline)) == str(module), "a second run changed it"
+    return module
+
+
+def ids(module):
+    found = {f.name: f.attributes.value('"cudaq-fnid"') for f in module.functions}
+    return {name: int(identity) for name, identity in found.items() if identity}
+
+
+def exit_status(module):
+    trap = "declare void @exit(i32)\ndefine void @__quantum__qis__trap(i64 %code) {\n"
+    trap += "  call void @exit(i32 99)\n  ret void\n}\n"
+    whole = irlink.link([module, irlink.parse(trap)])
+    return run_tool("lli-22", input=str(whole), check=False).returncode
+
+
+@pytest.mark.parametrize(("name", "insert_trap"), [("fnid", False), ("trap", True)])
+def test_ids_stubs_and_calls_are_cuda_qs(name, insert_trap):
+    def facts(module):
+        functions = [module.function(name) for name in ("consume", "has_body", "use_devptr")]
+        calls = [[(c.call.callee, c.call.function_type) for c in f.calls()] for f in functions]
+        return ids(module), [(f.linkage, f.is_definition) for f in functions], calls
+
+    ours = irlink.link([DEVICE / "input.ll"], insert_trap=insert_trap, verify_output=True)
+    assert facts(ours) == facts(irlink.read(DEVICE / f"cudaq-output-{name}.ll"))
+    assert not ours.function("never_called").is_definition
+
+
+def test_other_attributes_and_an_existing_id_stay():
+    text = CALLER.replace('"device-call"', "#0") + "declare void @other() #0\n"
+    module = lowered(text + 'attributes #0 = { cold "device-call" }\n', "device-call")
+    assert ids(module) == {"decode_syndrome": 472969195}
+    assert module.function("decode_syndrome").attributes.has("cold")
+    text = CALLER.replace('"device-call"', '"cudaq-fnid"="7"')
+    assert str(lowered(text, "device-call")) == text
+
+
+def test_two_functions_with_one_id_are_an_error():
+    done = command("link", DEVICE / "collision.ll")
+    assert done.returncode == 1
+    assert all(part in done.stderr for part in ("809166287", "collision.ll:2:", "collision.ll:3:"))
+
+
+def test_globs_mark_functions_but_never_intrinsics():
+    text = CALLER.replace(' "device-call"', "").replace(
+        "  ret", "  call void @llvm.donothing()\n  ret"
+    )
+    module = irlink.parse(text + "declare void @llvm.donothing()\n")
+    assert ids(irlink.link([module], device=["*"])) == {"decode_syndrome": 472969195}
+    assert ids(irlink.link([module], device=["other_*"])) == {}
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+def test_the_header_marks_functions_and_resolves_pointers(write, tmp_path, level):
+    source = write(
+        "user.c",
+        "#include <irlink_device.h>\nIRLINK_DEVICE_CALL double consume(double *);\n"
+        "double f(irlink_device_ptr *p) { return consume(__irlink_resolve_device_ptr(p)); }\n",
+    )
+    include = command("--include-dir", check=True).stdout.strip()
+    module = irlink.link(
+        [compile_to_ir(source, tmp_path, level, "-I", include)], verify_output=True
+    )
+    assert ids(module) == {"consume": 1921839088}
+    assert [c.call.callee_name for c in module.function("f").calls()] == [
+        "__nvqpp__device_extract_device_ptr",
+        "consume",
+    ]
+
+
+@pytest.mark.parametrize("result", ["void", "i1", "%Q*", "{ i8*, double }", "<4 x float>"])
+def test_a_stub_of_any_result_type_keeps_the_pointer_dialect(result):
+    text = f'%Q = type opaque\ndeclare {result} @d(%Q*, ...) "device-call"\n'
+    text += f"define void @f() {{\n  call {result} (%Q*, ...) @d(%Q* null)\n  ret void\n}}\n"
+    module = lowered(text, "device-call<insert-trap>")
+    run_tool("llvm-as-14", "-o", "/dev/null", input=str(module))
+    stub = module.function("d")
+    assert stub.linkage == "weak_odr" and stub.attributes.has("noinline") and not ids(module)
+
+
+@pytest.mark.parametrize("engine", ["text", "llvm"])
+@pytest.mark.parametrize("linkage", ["", "weak", "linkonce", "linkonce_odr"])
+@pytest.mark.parametrize("pipeline", ["", "default<O2>"])
+def test_a_real_definition_beats_a_stub_in_either_order(engine, linkage, pipeline):
+    stubbed = irlink.link([irlink.parse(CALLER)], insert_trap=True, pipeline=pipeline)
+    real = irlink.parse(f"define {linkage} i32 @decode_syndrome(i32 %x) {{ ret i32 42 }}")
+    assert exit_status(stubbed) == 99
+    for order in itertools.permutations([stubbed, real]):
+        linked = irlink.link(order, engine=engine)
+        assert exit_status(linked) == 42
+        assert ids(linked) == {"decode_syndrome": 472969195}
+
+
+def test_stubs_from_two_modules_link_together():
+    texts = [CALLER, CALLER.replace("main", "second")]
+    assert exit_status(irlink.link([lowered(t, "device-call<insert-trap>") for t in texts])) == 99
+
+
+@pytest.mark.parametrize("mark_on_call", [False, True])
+def test_lowering_before_the_link_or_after_it_gives_the_same(mark_on_call):
+    caller = CALLER
+    if mark_on_call:
+        caller = caller.replace(' "device-call"', "").replace("(i32 1)", '(i32 1) "device-call"')
+    texts = [caller, "define i32 @decode_syndrome(i32 %x) { ret i32 42 }"]
+    before = irlink.link([lowered(text, "device-call") for text in texts])
+    assert printed(str(before)) == printed(str(irlink.link(map(irlink.parse, texts))))
+
+
+@pytest.mark.parametrize(
+    ("given", "wanted", "casts"),
+    [
+        ("ptr", "ptr", []),
+        ("ptr", "ptr addrspace(1)", ["addrspacecast"]),
+        ("ptr", "i64", ["ptrtoint"]),
+        ("{ i64, i64, i64 }*", "double*", ["bitcast", "bitcast"]),
+    ],
+)
+def test_a_resolved_pointer_is_cast_as_its_type_needs(given, wanted, casts):
+    name = "@__irlink_resolve_device_ptr.any"
+    text = f"declare {wanted} {name}({given})\ndefine {wanted} @f({given}) {{\n"
+    text += f"  %2 = call {wanted} {name}({given} %0)\n  ret {wanted} %2\n}}\n"
+    module = lowered(text, "resolve-device-ptr")
+    assert name not in str(module)
+    assert [i.opcode for i in module.function("f").instructions() if not i.is_call] == [
+        *casts,
+        "ret",
+    ]
+    if "*" in given:
+        run_tool("llvm-as-14", "-o", "/dev/null", input=str(module))
+
+
+def test_an_invoked_resolution_is_cast_on_the_way_to_its_successor():
+    module = lowered(
+        """\
+declare ptr addrspace(1) @__irlink_resolve_device_ptr(ptr)
+declare i32 @personality(...)
+define ptr addrspace(1) @f(ptr %h) personality ptr @personality {
+  %p = invoke ptr addrspace(1) @__irlink_resolve_device_ptr(ptr %h) to label %ok unwind label %bad
+ok:
+  %q = phi ptr addrspace(1) [ %p, %0 ]
+  ret ptr addrspace(1) %q
+bad:
+  landingpad i32 cleanup
+  unreachable
+}
+""",
+        "resolve-device-ptr",
+    )
+    judge.verify(module)
+    assert len(module.function("f").instructions("addrspacecast")) == 1
