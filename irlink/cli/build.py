@@ -1,0 +1,57 @@
+"""Write an executable, a shared library or an object. $CC links it, with $LDFLAGS."""
+
+from __future__ import annotations
+
+import argparse
+
+from ..jit.build import Kind, build
+from .shared import add_link_flags, options_from
+
+_ASSEMBLY_SUFFIXES = (".s", ".S", ".asm", ".ptx")
+
+
+def add_native_flags(group: argparse._ArgumentGroup) -> None:
+    """The flags that `compat` passes on to the build."""
+    add = group.add_argument
+    add(
+        "--load",
+        action="append",
+        default=[],
+        metavar="LIB",
+        help="a native library, archive or object to link with",
+    )
+    add(
+        "-O",
+        dest="level",
+        type=int,
+        choices=range(4),
+        help="optimise; above 0, a reached 'unreachable' no longer traps",
+    )
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("building")
+    group.add_argument("-o", "--output", required=True, metavar="OUT", help="the file to write")
+    kinds = group.add_mutually_exclusive_group()
+    for flag, kind, what in (
+        ("--shared", "shared", "a shared library"),
+        ("-c", "object", "one object"),
+        ("-S", "assembly", "assembly, as an OUT that ends in .s or .ptx does"),
+    ):
+        kinds.add_argument(
+            flag, dest="kind", action="store_const", const=kind, help=f"write {what}"
+        )
+    add = group.add_argument
+    add_native_flags(group)
+    add("--target", metavar="TRIPLE", help="write an object or assembly for another machine")
+    add("--cpu", help="the processor, such as x86-64-v2 or sm_80 (default: this one)")
+    add_link_flags(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    kind: Kind = args.kind or "program"
+    if kind != "shared" and args.output.endswith(_ASSEMBLY_SUFFIXES):
+        kind = "assembly"
+    options = options_from(args)
+    build(args.inputs, args.output, options, kind, args.load, args.level, args.target, args.cpu)
+    return 0

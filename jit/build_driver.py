@@ -1,0 +1,129 @@
+"""The system's C compiler, as the driver that links objects into a program or a library.
+
+No shell is involved, each file is named by an absolute path, and no symbol's name is ever an
+argument. So no name, whatever is in it, can be taken for an option or a response file.
+"""
+
+from __future__ import annotations
+
+import os
+import shlex
+import shutil
+from collections.abc import Sequence
+from functools import cached_property
+
+from irlink.diagnostics import Error, Location, emit, error, remark, warning
+
+from . import children
+from .build_libraries import NativeFile
+
+_COMPILERS = ("cc", "gcc", "clang")
+# By the names that need no development package. The JIT loads the same ones.
+_SYSTEM_LIBRARIES = ("libm.so.6", "libstdc++.so.6", "libatomic.so.1", "libdl.so.2", "libc.so.6")
+
+
+class LinkFailed(Exception):
+    """`said` is what the driver and its linker printed."""
+
+    def __init__(self, said: str) -> None:
+        super().__init__(said)
+        self.said = said
+
+    def misses(self, name: str) -> bool:
+        """Whether GNU ld, gold or lld calls this symbol undefined."""
+        forms = (f"reference to `{name}'", f"reference to '{name}'", f"symbol: {name}\n")
+        return any(form in self.said for form in forms)
+
+
+def _words(variable: str) -> list[str]:
+    try:
+        return shlex.split(os.environ.get(variable, ""))
+    except ValueError as fault:
+        raise Error(f"cannot read ${variable}: {fault}") from None
+
+
+class Driver:
+    """`$CC` chooses the compiler, and `$LDFLAGS` is added to its command line."""
+
+    def __init__(self) -> None:
+        chosen = _words("CC")
+        program = next(filter(None, map(shutil.which, chosen[:1] or _COMPILERS)), None)
+        if program is None:
+            why = f"$CC names '{chosen[0]}'" if chosen else "cc, gcc and clang are not on PATH"
+            raise Error(
+                error(
+                    f"found no C compiler to link with: {why}",
+                    None,
+                    "install gcc or clang, or set CC to a compiler",
+                    "'irlink build -c' writes an object without one",
+                )
+            )
+        self._command = [program, *chosen[1:]]
+
+    def _run(self, *arguments: str, **variables: str) -> children.Outcome:
+        environment = os.environ | {"LC_ALL": "C"} | variables
+        try:
+            return children.run([*self._command, *arguments], environment=environment)
+        except OSError as fault:
+            raise Error(
+                f"cannot run the C compiler '{self._command[0]}': {fault.strerror}"
+            ) from None
+
+    def _installed(self, name: str) -> str | None:
+        path = os.fsdecode(self._run(f"-print-file-name={name}").stdout).removesuffix("\n")
+        return path if os.path.isabs(path) and os.path.isfile(path) else None
+
+    @cached_property
+    def system_libraries(self) -> list[NativeFile]:
+        return [NativeFile(path) for path in map(self._installed, _SYSTEM_LIBRARIES) if path]
+
+    def find(self, library: str) -> NativeFile:
+        """A path, or a name such as `libz.so.1` or `z` that is looked for as the loader would."""
+        if os.sep in library or os.path.exists(library):
+            return NativeFile(library)
+        folders = list(filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":")))
+        for name in (library, f"lib{library}.so", f"lib{library}.a"):
+            paths = filter(os.path.isfile, (os.path.join(folder, name) for folder in folders))
+            if path := next(paths, None) or self._installed(name):
+                return NativeFile(path)
+        raise Error(error("cannot find this library", Location(library)))
+
+    def link(
+        self,
+        objects: Sequence[str],
+        libraries: Sequence[NativeFile],
+        flags: Sequence[str],
+        out: str,
+    ) -> None:
+        """All that it writes is in the folder of `out`, even if it is interrupted."""
+        # As in the JIT, a library is loaded even if nothing but its constructors has an effect.
+        for_linker = ["--no-demangle", "-z", "noexecstack", "--no-as-needed", "--start-group"]
+        for_linker += [*(library.path for library in libraries), "--end-group", "--as-needed"]
+        for_linker += [each.path for each in self.system_libraries if each.soname != "libc.so.6"]
+        for folder in dict.fromkeys(filter(None, map(_search_folder, libraries))):
+            for_linker += ["-rpath", folder]
+        # Unlike -Wl this does not split at commas, and the driver does not guess at a language.
+        passed_on = [word for each in for_linker for word in ("-Xlinker", each)]
+        arguments = [*flags, "-pthread", "-o", out, *objects, *passed_on, *_words("LDFLAGS")]
+        emit(remark(f"linking: {shlex.join([*self._command, *arguments])}"))
+        outcome = self._run(*arguments, TMPDIR=os.path.dirname(out))
+        said = os.fsdecode(outcome.stderr + outcome.stdout)
+        if outcome.status != 0 or not os.path.isfile(out):
+            raise LinkFailed(said or f"it ended with {outcome.ending}, and wrote nothing")
+        if lines := said.splitlines():
+            emit(warning("the linker has something to say", None, *lines[:10]))
+
+
+def _search_folder(library: NativeFile) -> str | None:
+    """Where the program must look for it. One with no soname is recorded by its whole path."""
+    if library.kind != "shared" or library.soname is None:
+        return None
+    folder = os.path.dirname(library.path)
+    if ":" in folder:
+        why = "a run path can't name a folder with ':' in it"
+    elif not os.path.exists(os.path.join(folder, library.soname)):
+        why = f"it will look for '{library.soname}', which is not beside it"
+    else:
+        return folder
+    emit(warning(f"the program may not find this library: {why}", Location(library.path)))
+    return None
