@@ -9,7 +9,6 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from irlink import output
-from irlink.demangle import describe
 from irlink.diagnostics import Diagnostic, Error, error
 from irlink.ir import marks
 from irlink.linker.options import Options, Source
@@ -19,9 +18,9 @@ from irlink.llvm.codegen import Machine
 from . import build_support, compiler, elf
 from .build_driver import Driver, LinkFailed
 from .build_libraries import NativeFile
-from .build_targets import architecture, is_elf, is_native, machine_for
+from .build_targets import is_elf, is_native, machine_for
 from .compiler import Job, Resolved
-from .imports import near_names
+from .missing import NearNames, undefined_symbols
 from .recipe import Recipe
 
 Kind = Literal["program", "shared", "object", "assembly"]
@@ -55,10 +54,6 @@ class Toolchain(NamedTuple):
         return set().union(*(library.defined_among(names) for library in everywhere))
 
 
-def _needs(code: bytes) -> set[str]:
-    return {symbol.name for symbol in elf.ObjectFile(code).symbols if not symbol.section}
-
-
 def _support(
     resolved: Resolved, objects: list[bytes], tools: Toolchain, on: Machine
 ) -> list[bytes]:
@@ -81,24 +76,14 @@ def _has_fixed_addresses(resolved: Resolved) -> bool:
     )
 
 
-def _undefined(resolved: Resolved, name: str) -> Diagnostic:
-    link = resolved.original
-    entries = link.resolution.entries.get(name, [])
-    users = (e.unit for e in entries if any(name in used for used in e.unit.references.values()))
-    user = next(users, None)
-    if name.startswith("__quantum__"):
-        hint = "this is QIR: give its runtime's libraries with --load"
-    elif any(entry.symbol.shape.marks for entry in entries):
-        hint = "it is a device function: give its library with --load, or use --insert-trap"
-    else:
-        hint = "give the module that defines it as an input, or its library with --load"
-    place = user.locate_use(name) if user else None
-    return error(f"undefined symbol {describe(name)}", place, *near_names(link, name), hint)
-
-
 def _explained(fault: LinkFailed, resolved: Resolved, objects: list[bytes]) -> Error:
-    if names := sorted(filter(fault.misses, set().union(*map(_needs, objects)) - {""})):
-        return Undefined(names, *(_undefined(resolved, name) for name in names))
+    missing: dict[str, int] = {}
+    for number, code in enumerate(objects[: len(resolved.link.units)]):
+        for symbol in elf.ObjectFile(code).symbols:
+            if symbol.name and not symbol.section and fault.misses(symbol.name):
+                missing.setdefault(symbol.name, number)
+    if missing:
+        return Undefined(list(missing), *undefined_symbols(resolved, missing, ()))
     return Error(error("the system linker failed", None, *fault.said.splitlines()[:_LINES_SHOWN]))
 
 
@@ -139,7 +124,7 @@ def _require_main(resolved: Resolved, tools: Toolchain) -> None:
     may_be_in_assembly = any(unit.summary.asm for unit in resolution.units)
     if not (resolution.definition("main") or may_be_in_assembly or tools.provided({"main"})):
         hint = "--shared writes a library, and -c an object"
-        near = near_names(resolved.original, "main")
+        near = NearNames(resolved.original).notes("main")
         raise Error(error("the program does not define 'main'", None, *near, hint))
 
 
@@ -168,7 +153,7 @@ def _write_linked(
 def _write_unlinked(
     resolved: Resolved, path: Path, libraries: Sequence[Path], recipe: Recipe, kind: Kind
 ) -> None:
-    if architecture(recipe.machine.triple).startswith("nvptx"):
+    if recipe.machine.triple.startswith("nvptx"):
         kind = "assembly"  # PTX has no object format
     stubs = set(resolved.stubs)
     beaten = Toolchain.find(libraries).provided(stubs) if libraries else ()
