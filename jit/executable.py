@@ -1,0 +1,114 @@
+"""A kernel executable, compiled and loaded into this process."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
+
+from irlink.demangle import describe
+from irlink.diagnostics import error
+from irlink.ir import marks
+from irlink.ir.module import Module
+from irlink.linker.options import Options
+from irlink.transforms.device_call import UNREACHABLE_CODE, trap_call
+from irlink.transforms.trap_unreachable import TrapUnreachable, debug_location
+
+from .dispatch import MOST_TILES, Dispatch
+from .dispatch_arguments import bound_buffers, push_constant_words, triple, whole_number
+from .executable_contents import ExecutableSource, read_contents
+from .lookup import NoSuchSymbol
+from .program import Program, load
+from .signature import BadArgument
+
+
+def _make_traps_catchable(module: Module) -> None:
+    """Otherwise `__builtin_trap` would end the process, and `unreachable` would run on."""
+    for function in module.definitions if "llvm.trap" in module.symbols else ():
+        for trap in list(function.calls("llvm.trap")):
+            if function.name != marks.TRAP_FUNCTION:
+                trap.insert_before(trap_call(module, UNREACHABLE_CODE) + debug_location(trap))
+    TrapUnreachable().apply(module)
+
+
+class Executable:
+    """Get one from `Executable.load`. `entry_points` holds the names, in order of ordinal."""
+
+    def __init__(self, program: Program, entry_points: Sequence[str]) -> None:
+        self.entry_points = list(entry_points)
+        self._program = program
+        self._entries = [(name, program.address(name)) for name in entry_points]
+        self._specialized: dict[object, int] = {}
+
+    @classmethod
+    def load(
+        cls,
+        source: ExecutableSource,
+        *,
+        libraries: Iterable[str | os.PathLike[str]] = (),
+        opt_level: int = 3,
+        cache: bool = True,
+    ) -> Self:
+        """Verify and compile a file or its bytes. This runs its constructors, if it has any.
+
+        What it does not define is found in `libraries`, and then in the process.
+        """
+        contents = read_contents(source, Options(cache=cache))
+        _make_traps_catchable(contents.module)
+        program = load([contents.module], libraries=libraries, opt_level=opt_level, cache=cache)
+        return cls(program, contents.entry_points)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Unload the code now. Otherwise it goes with the last of this and its dispatches."""
+        self._program.close()
+
+    def _entry(self, wanted: str | int) -> tuple[str, int]:
+        if not isinstance(wanted, str):
+            last = len(self._entries) - 1
+            return self._entries[whole_number("the entry point's ordinal", wanted, 0, last)]
+        for name, address in self._entries:
+            if name == wanted:
+                return name, address
+        known = f"its entry points are: {', '.join(self.entry_points) or 'none'}"
+        message = f"this executable has no entry point {describe(wanted)}"
+        raise NoSuchSymbol(error(message, None, known))
+
+    def prepare(
+        self,
+        entry_point: str | int,
+        *,
+        workgroup_count: Sequence[int] = (1, 1, 1),
+        workgroup_size: Sequence[int] = (1, 1, 1),
+        bindings: Sequence[Sequence[Any]] = (),
+        push_constants: Sequence[int | float] = (),
+        specialize: bool = False,
+    ) -> Dispatch:
+        """Check and bind the arguments of an entry point, given by name or by ordinal.
+
+        `bindings` is a list of sets. A binding is an array or a buffer, or a tuple of one with an
+        offset and perhaps a length, in bytes. `specialize` compiles the entry point anew, for these
+        push constants and this workgroup count and size.
+        """
+        loaded = self._program._loaded
+        loaded.open_image()
+        name, address = self._entry(entry_point)
+        count = triple("workgroup_count", workgroup_count, 0)
+        size = triple("workgroup_size", workgroup_size, 1)
+        if math.prod(count) > MOST_TILES:
+            raise BadArgument(f"workgroup_count is out of range: {math.prod(count)} tiles")
+        buffers, words = bound_buffers(bindings), push_constant_words(push_constants)
+        if specialize:
+            from .specialization import specialized_entry_point
+
+            key = (name, words, count, size)
+            if key not in self._specialized:
+                self._specialized[key] = specialized_entry_point(loaded, *key)
+            address = self._specialized[key]
+        return Dispatch(loaded, address, count, size, buffers, words)
