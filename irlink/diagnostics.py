@@ -8,14 +8,17 @@ from __future__ import annotations
 
 import re
 import warnings
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 Severity = Literal["error", "warning", "remark"]
 
 _EXCERPT_WIDTH = 160
+_LONGEST_EXCERPT = 100_000
 _COLOURS = {"error": "1;31", "warning": "1;35", "remark": "1;34", "note": "1;36", "caret": "1;32"}
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\udc80-\udcff]")
 
@@ -32,6 +35,12 @@ def _paint(text: str, role: str, colour: bool) -> str:
     return f"\x1b[{_COLOURS[role]}m{text}\x1b[0m" if colour else text
 
 
+@lru_cache(maxsize=4)
+def _line_starts(text: str) -> list[int]:
+    """Kept, since one large input can have thousands of findings."""
+    return [0, *(found.end() for found in re.finditer("\n", text)), len(text) + 1]
+
+
 class Location(NamedTuple):
     """A place in an input. Lines and columns count from 1; 0 means unknown."""
 
@@ -42,10 +51,11 @@ class Location(NamedTuple):
 
     @classmethod
     def at(cls, file: str, text: str, offset: int) -> Location:
-        start = text.rfind("\n", 0, offset) + 1
-        end = text.find("\n", offset)
-        excerpt = text[start : len(text) if end < 0 else end].rstrip("\r")
-        return cls(file, text.count("\n", 0, start) + 1, offset - start + 1, excerpt)
+        starts = _line_starts(text)
+        line = bisect_right(starts, offset, hi=len(starts) - 1)
+        start, end = starts[line - 1], starts[line] - 1
+        excerpt = text[start:end].rstrip("\r") if end - start < _LONGEST_EXCERPT else ""
+        return cls(file, line, offset - start + 1, excerpt)
 
     def __str__(self) -> str:
         return ":".join([printable(self.file), *(str(n) for n in (self.line, self.column) if n)])
@@ -127,6 +137,10 @@ class Error(Exception):
 
     def __str__(self) -> str:
         return "\n".join(map(str, self.diagnostics))
+
+
+class PastLimit(Error):
+    """The input may be valid, but is beyond what irlink takes on."""
 
 
 class TrapError(Error):

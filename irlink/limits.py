@@ -1,7 +1,7 @@
 """Bounds on input, far above real use. Past them irlink refuses, before it spends the memory."""
 
 INPUT_BYTES = 512 * 2**20
-NESTING_DEPTH = 200
+NESTING_DEPTH = 256
 ARCHIVE_MEMBERS = 100_000
 
 

@@ -123,11 +123,17 @@ class Instruction:
     @property
     def previous(self) -> Instruction | None:
         """The instruction before this one in its block, passing over debug records."""
-        earlier = self.block.instructions[: self._index()]
-        return next((each for each in reversed(earlier) if not each.is_debug_record), None)
+        earlier = map(self.block.instructions.__getitem__, range(self._index() - 1, -1, -1))
+        return next((each for each in earlier if not each.is_debug_record), None)
 
     def _index(self) -> int:
-        return self.block.instructions.index(self)
+        """Passes work forwards, so the search starts near where the last one ended."""
+        block = self.block
+        try:
+            block.last_index = block.instructions.index(self, max(0, block.last_index - 2))
+        except ValueError:
+            block.last_index = block.instructions.index(self)
+        return block.last_index
 
     def insert_before(self, text: str) -> Instruction:
         return self.block.insert(self._index(), text)
@@ -147,6 +153,7 @@ class Block:
         self.leading = leading if label else ""
         self.label = label
         self.instructions: list[Instruction] = []
+        self.last_index = 0
 
     def insert(self, index: int, text: str) -> Instruction:
         neighbours = self.instructions[index : index + 1] or self.instructions[-1:]

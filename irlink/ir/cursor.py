@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Container
 
 from .. import limits
-from ..diagnostics import Error, Location, error
+from ..diagnostics import Error, Location, PastLimit, error
 from . import types
 from .attributes import Attributes
 from .lexer import CLOSERS, COMMENT, OPENERS, TOKEN, name_of, unescape
@@ -21,6 +22,8 @@ _EXPRESSION_WORDS = frozenset(
 )
 _VALUE_WORDS = CONSTANT_WORDS | _EXPRESSION_WORDS | {"asm", "dso_local_equivalent", "no_cfi"}
 _TYPE_WORDS = frozenset((*types.PRIMITIVES, "ptr", "target"))
+# Whatever walks a type takes several frames a level, more than Python allows by default.
+_DEEP, _FRAMES_FOR_THE_DEEPEST_TYPE = 50, 16 * limits.NESTING_DEPTH
 _BRACKET = re.compile(rf'(?:[^][(){{}}<>";/]++|"[^"]*+"|{COMMENT}|[/"])*+(.?)')
 
 
@@ -35,6 +38,15 @@ class Malformed(Error):
 
     def at(self, location: Location | None) -> Error:
         return Error(error(self.message, location))
+
+
+class TooDeep(Malformed):
+    def at(self, location: Location | None) -> Error:
+        return PastLimit(error(self.message, location))
+
+
+def too_deep(offset: int) -> Malformed:
+    return TooDeep(f"this is nested more than {limits.NESTING_DEPTH} deep, the limit", offset)
 
 
 def starts_type(token: str) -> bool:
@@ -173,10 +185,10 @@ class Cursor:
 
     def _deepen(self) -> None:
         self._depth += 1
-        if self._depth > limits.NESTING_DEPTH:
-            raise Malformed(
-                f"this type is nested more than {limits.NESTING_DEPTH} deep", self.start
-            )
+        if self._depth > limits.NESTING_DEPTH + 1:
+            raise too_deep(self.start)
+        if self._depth == _DEEP and sys.getrecursionlimit() < _FRAMES_FOR_THE_DEEPEST_TYPE:
+            sys.setrecursionlimit(_FRAMES_FOR_THE_DEEPEST_TYPE)
 
     def _base_type(self) -> types.Type:
         token = self.token

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 NAME_CHAR = r"[-\w$.]"
 NAME = rf'(?:{NAME_CHAR}++|"[^"]*+")'
-COMMENT = r";[^\n\r]*+|/\*(?s:.*?)\*/"
+COMMENT = r";[^\n\r]*+|/\*(?s:.*?)(?:\*/|\Z)"
 BYTE_ORDER_MARK = "\ufeff"
 OPENERS = frozenset("([{<")
 CLOSERS = frozenset(")]}>")

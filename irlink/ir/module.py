@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
@@ -252,12 +253,21 @@ class Module:
             return NO_ATTRIBUTES
         # Within a group, LLVM spells this one attribute differently.
         wanted = [re.sub(r"^alignstack\W+(\d+)\W*", r"alignstack=\1", each) for each in attributes]
-        for name, group in self.attribute_groups.items():
-            if list(group.attributes) == wanted:
-                return Attributes((name,))
-        name = f"#{max((int(name[1:]) for name in self.attribute_groups), default=-1) + 1}"
-        self.add(f"attributes {name} = {{ {' '.join(wanted)} }}")
-        return Attributes((name,))
+        known, spelled = self._groups_by_contents, " ".join(wanted)
+        group = self.attribute_groups.get(known.get(spelled, ""))
+        if group is None or str(group.attributes) != spelled:
+            known[spelled] = next(n for n in self._group_names if n not in self.attribute_groups)
+            self.add(f"attributes {known[spelled]} = {{ {spelled} }}")
+        return Attributes((known[spelled],))
+
+    @cached_property
+    def _groups_by_contents(self) -> dict[str, str]:
+        return {str(group.attributes): name for name, group in self.attribute_groups.items()}
+
+    @cached_property
+    def _group_names(self) -> Iterator[str]:
+        first = max((int(name[1:]) for name in self.attribute_groups), default=-1) + 1
+        return (f"#{number}" for number in itertools.count(first))
 
     def add(self, text: str, after: Item | None = None) -> Item:
         """Add the entities in `text`, and return the last. Each goes where LLVM accepts it."""
@@ -265,7 +275,8 @@ class Module:
         for item in added:
             if isinstance(item, _SYMBOLS) and item.name in self.symbols:
                 raise Error(error(f"'{item.name}' is already in the module", Location(self.name)))
-            item.leading = "\n\n" if isinstance(item, Function) else "\n"
+            is_like_last = self.items and type(self.items[-1]) is type(item)
+            item.leading = "\n" if is_like_last and not isinstance(item, Function) else "\n\n"
             if after is not None:
                 self._insert(self.items.index(after) + 1, item)
                 after = item

@@ -13,8 +13,9 @@ from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
-from .cursor import Malformed
-from .lexer import BYTE_ORDER_MARK, NAME, NAME_CHAR
+from .. import limits
+from .cursor import Malformed, too_deep
+from .lexer import BYTE_ORDER_MARK, NAME, NAME_CHAR, OPENERS
 
 _WORD_START = r"(?<![-\w$.@%!#].)"
 # Each alternative starts with a literal, which lets `re` skip to candidates quickly.
@@ -36,7 +37,7 @@ _ENTITY = re.compile(
 # It matches only if a function does follow, since then that brace is certainly the end.
 _DEFINITION = re.compile(
     rf"define\s[^@]*+@({NAME})\s*+\("
-    r"(?:[^}]*+\}(?<!\n\})(?![\s\0]*+(?:[@$!^dasmu]|ta|%\S*\s*+=\s*+type)))*+[^}]*+\}()"
+    r"(?:[^}]*+\}(?<!\n\})(?![\s\0]*+(?:[@$!^dasmu]|ta|%[-\w$.\"]++\s*+=\s*+type)))*+[^}]*+\}()"
     r"[\s\0]*+(?=de(?:fine|clare)\s)",
     re.ASCII,
 )
@@ -47,6 +48,9 @@ COMDAT_LINE = re.compile(
 _COMDAT_LINES = re.compile(rf"(?:\n*+{COMDAT_LINE.pattern})++", re.ASCII)
 _FUNCTION_NAME = re.compile(rf"@({NAME})\s*+\(", re.ASCII)
 _NODE_LINES = re.compile(r"(?:!\d++ = [^\n=@]*+(?<=[)}])\n)++")
+_BRACKET = re.compile(r"[][(){}<>]")
+_AS_PARENTHESES = bytes.maketrans(b"[{<]}>", b"((()))")
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"([{<)]}>"))
 _NOT_SPACE = re.compile(r"[^\s\0]")
 
 
@@ -99,11 +103,24 @@ def _last_node_line(masked: str, start: int) -> int:
     return max(start, masked.rfind("\n", start, run.end() - 1) + 1) if run else start
 
 
+def check_depth(masked: str) -> None:
+    """LLVM's parser recurses, and so does much else: deep brackets would overflow a stack."""
+    brackets = masked.encode("ascii", "replace").translate(_AS_PARENTHESES, _NOT_BRACKETS)
+    for _ in range(32):  # each round peels off the innermost pairs, and real IR soon has none
+        brackets = brackets.replace(b"()", b"")
+    depth = 0
+    for found in _BRACKET.finditer(masked) if brackets else ():
+        depth = depth + 1 if found[0] in OPENERS else max(0, depth - 1)
+        if depth > limits.NESTING_DEPTH:
+            raise too_deep(found.start())
+
+
 def scan(masked: str, comdat_runs: bool = False) -> Iterator[Entity]:
     """The entities of a module, in order. Adjacent numbered metadata is one entity, `nodes`.
 
     If asked, so are adjacent lines that match `COMDAT_LINE`, as `comdats`.
     """
+    check_depth(masked)
     first = _NOT_SPACE.search(masked, masked.startswith(BYTE_ORDER_MARK))
     if first is None:
         return

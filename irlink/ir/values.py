@@ -98,7 +98,7 @@ def fresh_local(taken: set[str], wanted: str) -> str:
     """A local such as `%wanted` or `%wanted.1` that is not in `taken`, to which it is added."""
     local, number = spell("%", wanted), 0
     while local in taken:
-        number += 1
+        number = number + 1 if number < 9 else max(number + 1, len(taken))  # never a long search
         local = spell("%", f"{wanted}.{number}")
     taken.add(local)
     return local

@@ -11,7 +11,7 @@ from hashlib import sha256
 from operator import itemgetter
 
 from ..ir import lexer, marks
-from ..ir.cursor import Cursor, Malformed, elements
+from ..ir.cursor import Cursor, Malformed, elements, too_deep
 from ..ir.dialect import uses_opaque_pointers
 from ..ir.lexer import NAME, name_of
 from ..ir.module import entity_name
@@ -205,7 +205,9 @@ class _Summarizer:
                     if alias:
                         indirect[name] = tuple(used for used, _ in lexer.references(alias.target))
             except Malformed as fault:
-                raise Malformed(fault.message, start + fault.offset) from None
+                raise type(fault)(fault.message, start + fault.offset) from None
+            except RecursionError:  # through a chain of named types
+                raise too_deep(start) from None
             rows.append((name, shape, comdat, start, end))
         symbols = records(Symbol, rows)
         return _with_alias_comdats(symbols, indirect) if indirect else symbols

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TypeVar
 
-from ..diagnostics import Diagnostic, Location, checkpoint, listening, warning
+from ..diagnostics import Diagnostic, Location, PastLimit, checkpoint, listening, warning
 from ..llvm import native, verifier, workers
 from ..llvm.cache import key
 from .unit import Unit
@@ -88,6 +88,8 @@ def while_verifying(units: list[Unit], work: Callable[[list[Unit]], T], jobs: in
         try:
             with listening(said.append):
                 outcome.append(work(units))
+        except PastLimit:
+            raise
         except Exception as fault:
             failure = fault
         refusals: dict[Unit, Refusal] = {}
