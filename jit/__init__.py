@@ -5,12 +5,18 @@ from __future__ import annotations
 # `irlink run` imports this package, and start-up time matters: load nothing until asked.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from .executable import Executable
     from .function import Function
     from .program import Program, load
 
-__all__ = ["Function", "Program", "load"]
+__all__ = ["Executable", "Function", "Program", "load"]
 
-_HOMES = {"Function": "function", "Program": "program", "load": "program"}
+_HOMES = {
+    "Executable": "executable",
+    "Function": "function",
+    "Program": "program",
+    "load": "program",
+}
 
 
 def __getattr__(name: str) -> object:

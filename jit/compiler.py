@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack
 from importlib import import_module
+from itertools import islice
 from typing import NamedTuple
 
 from irlink import driver
@@ -41,6 +42,7 @@ class Resolved(NamedTuple):
     original: Link  # of the inputs as given; diagnostics cite this
     link: Link  # what is compiled: the same, or else one merged module
     stubs: dict[str, Unit]  # each function that has or gets only a stub, and the unit to hold it
+    started: float  # by `time.monotonic`
 
     def tags(self) -> dict[Unit, str]:
         """For each unit a word that no other has, and that stays when other inputs change."""
@@ -110,6 +112,7 @@ def _new_stubs(link: Link) -> list[str]:
 
 def resolve(sources: Source | list[Source], options: Options, merge: bool = False) -> Resolved:
     """Read, verify and check the inputs. They are merged only if asked, or if they must be."""
+    started = time.monotonic()
     driver.passes_for(options, False)  # a mistake in the pipeline should not wait for the link
     link = original = with_link(sources, options._replace(native=True), lambda link: link)
     if merge or _must_merge(link):
@@ -119,7 +122,7 @@ def resolve(sources: Source | list[Source], options: Options, merge: bool = Fals
     winners = link.resolution.winners
     held = [n for n, w in winners.items() if w.rank == Rank.STUB]
     needed = (n for n in (*held, *new) if n not in link.planner.plans[winners[n].unit].unneeded)
-    return Resolved(original, link, {name: winners[name].unit for name in needed})
+    return Resolved(original, link, {name: winners[name].unit for name in needed}, started)
 
 
 def _perform(task: str, text: str, recipe: Recipe) -> bytes:
@@ -128,10 +131,17 @@ def _perform(task: str, text: str, recipe: Recipe) -> bytes:
     return bytes(getattr(import_module(module), function)(text, recipe))
 
 
-def _in_turn(tasks: Sequence[workers.Task[bytes]], sizes: Sequence[int]) -> Iterator[int]:
+def _call(job: Job) -> tuple[str, str, Recipe]:
+    emit(remark(f"compiling {job.name}"))
+    return job.task, job.text(), job.recipe
+
+
+def _in_turn(
+    tasks: Sequence[workers.Task[bytes]], sizes: Sequence[int], started: float
+) -> Iterator[int]:
     """The index of each task once it is done. A terminal shows progress if that takes a while."""
     is_terminal = sys.stderr is not None and sys.stderr.isatty()
-    deadline = time.monotonic() + _SECONDS_BEFORE_PROGRESS
+    deadline = started + _SECONDS_BEFORE_PROGRESS
     bar = None
     with ExitStack() as stack:
         for index, task in enumerate(tasks):
@@ -140,11 +150,12 @@ def _in_turn(tasks: Sequence[workers.Task[bytes]], sizes: Sequence[int]) -> Iter
                     from tqdm import tqdm
 
                     tqdm.monitor_interval = 0  # its thread would outlive the bar
-                    shape = "compiling {percentage:3.0f}% |{bar}|"
+                    shape = "compiling {percentage:3.0f}% |{bar}| {elapsed}"
                     bar = stack.enter_context(tqdm(total=sum(sizes), bar_format=shape, leave=False))
                 if bar is not None:
                     done = (size for each, size in zip(tasks, sizes, strict=True) if each.wait(0))
-                    bar.update(sum(done) - bar.n)
+                    bar.n = sum(done)
+                    bar.refresh()
             yield index
 
 
@@ -157,8 +168,9 @@ def _failure(job: Job, fault: Exception) -> Iterator[Diagnostic]:
             yield each._replace(location=Location(job.name))
 
 
-def compile_all(jobs: Sequence[Job], options: Options) -> list[bytes]:
+def compile_all(jobs: Sequence[Job], options: Options, started: float = 0) -> list[bytes]:
     """The result of each job. All that fail are reported together."""
+    started = started or time.monotonic()
     cache = Cache(options.cache)
     entries = [key("object", job.task, job.identity, repr(job.recipe)) for job in jobs]
     results = {i: found for i, entry in enumerate(entries) if (found := cache.get(entry))}
@@ -166,11 +178,11 @@ def compile_all(jobs: Sequence[Job], options: Options) -> list[bytes]:
     failures: list[Diagnostic] = []
     kind = Error
     with workers.Batch(options.jobs) as batch:
-        tasks = []
-        for job in (jobs[i] for i in missed):
-            emit(remark(f"compiling {job.name}"))
-            tasks.append(batch.submit(_perform, job.task, job.text(), job.recipe))
-        for turn in _in_turn(tasks, [jobs[i].size + 1 for i in missed]):
+        # The first go together, so that their workers can be forked. They run while we go on.
+        calls = (_call(jobs[i]) for i in missed)
+        tasks = batch.submit_all(_perform, islice(calls, options.jobs or workers.default_jobs()))
+        tasks += (batch.submit(_perform, *call) for call in calls)
+        for turn in _in_turn(tasks, [jobs[i].size + 1 for i in missed], started):
             index = missed[turn]
             try:
                 results[index] = tasks[turn].result()

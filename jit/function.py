@@ -38,10 +38,6 @@ def _variadic_type(value: Any) -> Type:
     return Integer(64) if is_integer else Pointer()
 
 
-def _never_quick(*arguments: Any) -> bytes:
-    raise TypeError
-
-
 class Function:
     """Takes Python numbers, arrays and callbacks, as the types in the IR ask. The GIL is released
     during a call. The code stays loaded while this is referenced, unless its program is closed."""
@@ -54,11 +50,11 @@ class Function:
         self._header = function_header(loaded.resolved, name)
         self._layout = layout_of(self._winner.unit)
         self._signature = Signature(self._header, self._layout)
-        self._thunk = self._signature.thunk(loaded.use_cache)
         self._address = address or loaded.address(name)
-        quick = self._signature.quick_packer()
-        self._pack = partial(quick, self._address) if quick else _never_quick
+        self._thunk = self._signature.thunk(self._address, loaded.use_cache)
+        self._pack = self._signature.quick_packer()
         self._usages: dict[int, Usage] = {}
+        self._accepted: set[tuple[int, str, bool]] = set()
         self._promises: dict[int, tuple[int, int]] = {}
 
     def __repr__(self) -> str:
@@ -77,10 +73,10 @@ class Function:
         if loaded.prints and sys.stdout:
             sys.stdout.flush()
         try:
-            frame = self._pack(*arguments)
+            frame = self._pack(*arguments) if self._pack else None
         except (struct.error, TypeError, OverflowError):
             frame = None
-        result = self._thunk(frame) if frame else self._convert_and_call(arguments)
+        result = self._convert_and_call(arguments) if frame is None else self._thunk(frame)
         if pending:
             raise_pending(image.handle)
         return result
@@ -102,12 +98,12 @@ class Function:
         if len(arguments) > wanted and self._header.variadic:
             extra = tuple(map(_variadic_type, arguments[wanted:]))
             signature = Signature(self._header, self._layout, extra)
-            thunk = signature.thunk(self._loaded.use_cache)
+            thunk = signature.thunk(self._address, self._loaded.use_cache)
         elif len(arguments) != wanted:
             takes = f"{'at least ' * self._header.variadic}{wanted} argument{'s' * (wanted != 1)}"
             raise self._refusal(f"{describe(self.name)} takes {takes}, not {len(arguments)}")
         held: list[memoryview] = []  # a buffer can't be resized while it has a view
-        slots = [self._address.to_bytes(8, "little")]
+        slots = []
         for index, (type_, value) in enumerate(zip(signature.parameters, arguments, strict=True)):
             try:
                 slots.append(self._packed(type_, value, index if index < wanted else None, held))
@@ -143,9 +139,10 @@ class Function:
         held.append(view := pointers.view_of(value))
         address = pointers.buffer_address(view)
         if index is not None:
-            pointers.check_buffer(view, self._usage(index))
-            if self._header.parameters[index].attributes:
-                self._check_promises(index, address, view.nbytes)
+            if (kind := (index, view.format, view.readonly)) not in self._accepted:
+                pointers.check_buffer(view, self._usage(index))
+                self._accepted.add(kind)
+            self._check_promises(index, address, view.nbytes)
         return address
 
     def _check_promises(self, index: int, address: int, size: int) -> None:

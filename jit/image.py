@@ -68,7 +68,7 @@ def compile_resolved(
     recipe = Recipe(machine, level, shares_locals=shares_locals)
     jobs = resolved.jobs("irlink.jit.objects:compile_for_jit", recipe)
     jobs.append(runtime.support_job("runtime", runtime.source_of("runtime.ll")))
-    *objects, own = map(Loadable.load, compiler.compile_all(jobs, link.options))
+    *objects, own = map(Loadable.load, compiler.compile_all(jobs, link.options, resolved.started))
     return Compiled(resolved, objects, own)
 
 
@@ -95,6 +95,7 @@ class Image:
         objects, imported = self.imports.objects, self.imports.addresses
         defined = {name for each in objects for name in each.defines}
         wanted = defined if exports is None else defined.intersection(exports)
+        wanted = {name for name in wanted if name.isprintable()}  # ORC's binding needs UTF-8
         anchors = [anchor for each in objects for anchor in each.anchors]
         self._tables = [table for each in objects for table in each.tables]
         self._library = orc.Library(

@@ -9,23 +9,23 @@ from __future__ import annotations
 
 import ctypes
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import cache
+from importlib import import_module
 from typing import NamedTuple
 
-from irlink.demangle import describe
-from irlink.diagnostics import Diagnostic, Location, Note, checkpoint, error
+from irlink.diagnostics import Error
 from irlink.ir import marks
 from irlink.ir.lexer import encode
-from irlink.linker.link import Link
 from irlink.llvm import orc
 
 from . import runtime, system
 from .compiler import Resolved
-from .libraries import Shared, Static, compilers_archives
-from .loadable import RESERVED, Loadable
+from .libraries import ONLY_IN_LIBGCC, Shared, Static, compilers_archives
+from .loadable import Loadable
 
-_ONLY_IN_LIBGCC = ("__cpu_model", "__cpu_features2", "__cpu_indicator_init")
-_MOST_COMPARED = 2000
+_NUMBA_PREFIXES = ("numba_", "NRT_")
 
 
 class Import(NamedTuple):
@@ -42,6 +42,14 @@ class _ForeignThreadLocal(ctypes.Structure):
     """See `irlink.thread_local_address` in runtime.ll."""
 
     _fields_ = (("zero", ctypes.c_int64), ("library", ctypes.c_void_p), ("name", ctypes.c_char_p))
+
+
+@cache
+def _register_numbas_helpers() -> None:
+    """numba's IR calls helpers that no library exports: numba hands them to LLVM as it starts."""
+    with suppress(ImportError):
+        context = import_module("numba.core.registry").cpu_target.target_context
+        import_module("numba.core.runtime").rtsys.initialize(context)
 
 
 class Imports:
@@ -77,7 +85,10 @@ class Imports:
                 self.found[name] = self._search(name)
         # Of two weak definitions ORC keeps the first, and a stub must lose.
         self.objects = [*self._native, *objects, own_runtime]
-        checkpoint(self._missing(resolved, objects))
+        if missing := self._missing(objects):
+            from .missing import undefined_symbols
+
+            raise Error(*undefined_symbols(resolved, missing, list(symbols)))
 
     @property
     def addresses(self) -> dict[str, int]:
@@ -100,31 +111,40 @@ class Imports:
     def _search(self, name: str) -> Import:
         if name in self._symbols:
             return Import("symbols", self._symbols[name])
-        # A runtime's own trap function throws, and libc's `exit` would end the host.
-        if name in self._runtime and name != marks.EXTRACT_POINTER:
-            return Import("runtime")
         if address := runtime.own_import(name):
             return Import("runtime", address)
+        is_ours = name in self._runtime
+        is_default = name in (marks.TRAP_FUNCTION, marks.EXTRACT_POINTER)
+        if (is_default or not is_ours) and (found := self._in_libraries(name)):
+            return found
+        # A simulator's trap function may throw, and libc's `exit` would end the host.
+        if (name == marks.EXTRACT_POINTER or not is_ours) and (found := self._in_process(name)):
+            return found
+        return Import("stub" if name in self._stubs else "runtime" if is_ours else "null")
+
+    def _in_libraries(self, name: str) -> Import | None:
         for library in self._libraries:
             if isinstance(library, Shared) and (address := library.own_address(name)):
                 return Import("library", self._reach(name, library.library, address), library.name)
             if isinstance(library, Static) and (member := library.member_defining(name)):
                 return self._take_native(library, member, "library")
+        return None
+
+    def _in_process(self, name: str) -> Import | None:
         if found := system.find(name):
-            return Import(
-                "process" if found[0] is system.libc else "support", self._reach(name, *found)
-            )
-        for library in self._libraries:  # and now in what they depend on
+            kind = "process" if found[0] is system.libc else "support"
+            return Import(kind, self._reach(name, *found))
+        for library in self._libraries:  # this time in what they depend on
             if isinstance(library, Shared) and (address := system.lookup(library.library, name)):
                 return Import("library", self._reach(name, library.library, address), library.name)
+        if name.startswith(_NUMBA_PREFIXES):
+            _register_numbas_helpers()
         if address := orc.registered_address(name):
             return Import("process", address)
-        for library in compilers_archives() if name in _ONLY_IN_LIBGCC else ():
-            if member := library.member_defining(name):
-                return self._take_native(library, member, "support")
-        return Import(
-            "stub" if name in self._stubs else "runtime" if name in self._runtime else "null"
-        )
+        for archive in compilers_archives() if name in ONLY_IN_LIBGCC else ():
+            if member := archive.member_defining(name):
+                return self._take_native(archive, member, "support")
+        return None
 
     def _reach(self, name: str, library: ctypes.CDLL, address: int) -> int:
         """The address of a library's thread-local differs by thread, so is found at each use."""
@@ -133,62 +153,11 @@ class Imports:
         self._controls.append(_ForeignThreadLocal(0, library._handle, encode(name)))
         return ctypes.addressof(self._controls[-1])
 
-    def _missing(self, resolved: Resolved, objects: Sequence[Loadable]) -> Iterator[Diagnostic]:
-        is_merged = resolved.link is not resolved.original
-        users = dict(zip(map(id, objects), resolved.link.units, strict=True))
-        seen = set(self._defined)
-        for code in self.objects:
+    def _missing(self, objects: Sequence[Loadable]) -> dict[str, int | None]:
+        """Each name that nothing provides, with the first of `objects` that needs it."""
+        missing: dict[str, int | None] = {}
+        for index, code in (*enumerate(objects), *((None, each) for each in self._native)):
             for name in code.needs:
-                if name in seen or self.found[name].kind != "null":
-                    continue
-                seen.add(name)
-                user = users.get(id(code))
-                users_of_name = [e.unit for e in self._link.resolution.entries.get(name, ())]
-                if user and is_merged:
-                    using = (
-                        u for u in users_of_name if any(name in r for r in u.references.values())
-                    )
-                    user = next(using, user)
-                place = user.locate_use(name) if user else None
-                yield error(f"undefined symbol {describe(name)}", place, *self._hints(name, place))
-
-    def _hints(self, name: str, place: Location | None) -> Iterator[Note | str]:
-        yield from near_names(self._link, name, self._symbols)
-        winner = self._link.resolution.winners.get(name)
-        if name.startswith("__quantum__"):
-            yield "this is QIR: give 'irlink run' --runtime qirrunner or --runtime nvqir"
-        elif name in _ONLY_IN_LIBGCC:
-            yield "only GCC's libgcc.a has it: install GCC, or give that archive with --load"
-        elif winner and winner.symbol.shape.marks:
-            yield "it is a device function: give its library with --load, or use --insert-trap"
-        elif place is None:
-            yield "native code that is being loaded needs it"
-        elif winner is None:
-            yield "LLVM's code for this module calls it; give a library that has it with --load"
-
-
-def near_names(link: Link, name: str, others: Mapping[str, int] | None = None) -> Iterator[Note]:
-    """What may have been meant by a name that no input exports."""
-    from difflib import get_close_matches
-
-    from irlink.demangle import demangle
-
-    resolution = link.resolution
-    for unit in link.units:
-        if (symbol := unit.symbols.get(name)) and symbol.is_local:
-            yield Note("it is defined here, but is local to its module", unit.locate(name))
-            return
-
-    def stem(raw: str) -> str:
-        return (demangle(raw) or raw).partition("(")[0]
-
-    defined = [each for each in resolution.winners if resolution.definition(each)]
-    known = [*defined, *(each for each in others or () if each not in RESERVED.values())]
-    # The same function with other parameters or without `extern "C"`, or else a like spelling.
-    wanted = stem(name)
-    last_word = wanted.rpartition(":")[2]
-    same = [each for each in known if each != name and last_word in each and stem(each) == wanted]
-    alike = [each for each in known if each != name and abs(len(each) - len(name)) <= 4]
-    for near in same[:1] or get_close_matches(name, alike[:_MOST_COMPARED], 1, 0.75):
-        winner = resolution.definition(near)
-        yield Note(f"did you mean {describe(near)}?", winner.location if winner else None)
+                if name not in self._defined and self.found[name].kind == "null":
+                    missing.setdefault(name, index)
+        return missing

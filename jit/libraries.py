@@ -16,6 +16,8 @@ from irlink.linker.inputs import read_file
 from . import system
 from .loadable import Loadable
 
+# For `__builtin_cpu_supports`.
+ONLY_IN_LIBGCC = ("__cpu_model", "__cpu_features2", "__cpu_indicator_init")
 _RELOCATABLE = b"\x01\x00"
 _numbers = count()
 
@@ -107,7 +109,7 @@ def open_all(names: Sequence[str | os.PathLike[str]]) -> list[Shared | Static]:
 
 
 def compilers_archives() -> Iterator[Static]:
-    """libgcc.a, if it is installed. It alone has `__cpu_model`, for `__builtin_cpu_supports`."""
+    """libgcc.a, if it is installed."""
     found = glob.glob(f"/usr/lib*/gcc/{os.uname().machine}-*/*/libgcc.a")
     for path in sorted(found)[-1:]:
         yield Static(*read_file(path))

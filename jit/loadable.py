@@ -34,7 +34,7 @@ class Loadable(NamedTuple):
     weak_needs: list[str]  # null if nothing defines them
     thread_locals: list[str]  # those that it needs
     tables: list[Table]
-    anchors: list[str]  # asking for these makes ORC link the object, and keep their sections
+    anchors: list[str]  # in sections that nothing refers to, which ORC keeps only if asked
 
     def dump(self) -> bytes:
         return marshal.dumps((*self[:5], list(map(tuple, self.tables)), self.anchors))

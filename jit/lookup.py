@@ -9,7 +9,6 @@ from irlink.linker.resolve import Entry
 from irlink.linker.summary import base_object
 
 from .compiler import Resolved
-from .imports import near_names
 
 
 class NoSuchSymbol(Error, KeyError):
@@ -21,7 +20,9 @@ def definition(resolved: Resolved, name: str) -> Entry:
     winner = resolution.winners[name] if name in resolved.stubs else resolution.definition(name)
     if winner and name not in resolved.link.planner.plans[winner.unit].unneeded:
         return winner
-    notes: list[Note | str] = list(near_names(resolved.original, name))
+    from .missing import NearNames
+
+    notes: list[Note | str] = list(NearNames(resolved.original).notes(name))
     if resolved.original.resolution.definition(name):
         notes = ["an input defines it, but the link or a pass has dropped it or made it local"]
     elif name == "main":

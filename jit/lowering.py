@@ -6,10 +6,9 @@ All of it runs in a worker, so that modules are rewritten in parallel and only o
 from __future__ import annotations
 
 from irlink.demangle import describe
-from irlink.ir import lexer, marks
+from irlink.ir import bulk, lexer, marks
 from irlink.ir.cursor import elements, global_named, typed_value
 from irlink.ir.entities import Function, MetadataBlock, Variable
-from irlink.ir.headers import Binding
 from irlink.ir.module import Module
 from irlink.llvm import codegen
 from irlink.transforms.device_call import UNREACHABLE_CODE, make_stub
@@ -37,7 +36,7 @@ def _place_stubs(module: Module, recipe: Recipe) -> None:
     for function in module.definitions if marks.STUB in str(module) else ():
         if _is_stub(function):
             # What replaces a stub may be in another library.
-            function.update(binding=_far(function.binding))
+            function.text = bulk.without_nearness(function.text)
             if function.name in recipe.dropped_stubs:
                 function.text = str(function.header.declaration())
 
@@ -102,10 +101,6 @@ def _structors_as_arrays(module: Module) -> None:
             )
 
 
-def _far(binding: Binding) -> Binding:
-    return binding._replace(dso_local=False, visibility="")
-
-
 def assume_nothing_is_near(module: Module) -> None:
     """Have code reach each symbol that the module does not define through the GOT."""
     for symbol in module.symbols.values():
@@ -116,7 +111,7 @@ def assume_nothing_is_near(module: Module) -> None:
             and any(word in text for word in ("dso_local", "hidden", "protected"))
             and (not symbol.is_definition or symbol.linkage == "available_externally")
         ):
-            symbol.update(binding=_far(symbol.binding))
+            symbol.text = bulk.without_nearness(text)
     for block in module.items_of(MetadataBlock):
         for flag in _NEARNESS_FLAGS:  # renaming them saves indexing all the debug info
             block.text = block.text.replace(f'!"{flag}"', f'!"no {flag}"')
@@ -130,7 +125,10 @@ def generator_level(module: Module, recipe: Recipe) -> int:
         return 2
     # clang leaves `optnone` off static initialisers and `always_inline` functions.
     unoptimised = ("optnone", "noinline", "alwaysinline")
-    return 0 if all(f.attributes.only(unoptimised) for f in module.definitions) else 2
+    groups = module.attribute_groups.items()
+    signs = [f" {name} " for name, group in groups if group.attributes.has("optnone")]
+    doubtful = (f for f in module.definitions if not any(sign in f.text for sign in signs))
+    return 0 if all(function.attributes.only(unoptimised) for function in doubtful) else 2
 
 
 def lower(source: str | Module, recipe: Recipe) -> Module:

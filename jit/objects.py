@@ -19,7 +19,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from irlink.ir import lexer
+from irlink.ir import bulk, lexer
+from irlink.ir.cursor import global_named
 from irlink.ir.entities import Alias, Symbol, Variable
 from irlink.ir.headers import Binding, VariableHeader
 from irlink.ir.layout import X86_64, DataLayout
@@ -38,20 +39,20 @@ _IFUNC_SECTION = ".irlink.ifuncs"
 _LAST_PRIORITY = 65535
 
 
-def _export_local_variables(module: Module, tag: str) -> None:
-    """Code that is compiled later, as a specialised function is, must share the program's state."""
-    for variable in module.variables:
-        if "internal" in variable.text or "private" in variable.text:
-            header = variable.header
-            is_just_a_value = header.is_constant and header.binding.unnamed_addr
-            if (
-                header.binding.is_local
-                and not is_just_a_value
-                and header.section != "llvm.metadata"
-            ):
-                alias = lexer.spell("@", local_alias(tag, variable.name))
-                pointer = f"{Pointer(header.address_space or 0)} {variable.reference}"
-                module.add(f"{alias} = {header.binding.thread_local} alias i8, {pointer}")
+def _export_locals(module: Module, tag: str) -> None:
+    """Code that is compiled later, as a specialised function is, must share the program's state,
+    and whatever else has an address that could be compared."""
+    named = bulk.named_as_values(module.source)
+    for symbol in (*module.variables, *module.definitions):
+        if symbol.name not in named or not ("internal" in symbol.text or "private" in symbol.text):
+            continue
+        header, binding = symbol.header, symbol.binding
+        is_state = isinstance(header, VariableHeader) and not header.is_constant
+        has_identity = is_state or binding.unnamed_addr != "unnamed_addr"
+        if binding.is_local and has_identity and header.section != "llvm.metadata":
+            alias = lexer.spell("@", local_alias(tag, symbol.name))
+            pointer = f"{Pointer(header.address_space or 0)} {symbol.reference}"
+            module.add(f"{alias} = {binding.thread_local} alias i8, {pointer}")
 
 
 def _as_control_block(variable: Variable, layout: DataLayout) -> None:
@@ -93,6 +94,10 @@ def _emulate_thread_locals(module: Module, triple: str) -> None:
         module.add(f"{uses[symbol.name]} = {linkage} thread_local global i8")
         if isinstance(symbol, Variable) and symbol.is_definition:
             _as_control_block(symbol, layout)
+        elif isinstance(symbol, Alias) and global_named(symbol.header.target) is None:
+            raise Unsupported(
+                f"the JIT cannot alias a part of a thread-local, as '{symbol.name}' does"
+            )
         else:
             symbol.update(binding=symbol.binding._replace(thread_local=""))
     signs = [name if lexer.spell("@", name)[1] != '"' else '@"' for name in uses]
@@ -187,7 +192,7 @@ def loadable(data: bytes, tag: str) -> Loadable:
     undefined.pop("_GLOBAL_OFFSET_TABLE_", None)
 
     tables, bounded = list(_tables(file, tag)), set()
-    anchors = [*defines[:1], *(table.symbol for table in tables)]
+    anchors = [table.symbol for table in tables]
     for index, section in enumerate(file.sections):
         if section.name == ".eh_frame":
             # The unwinder takes the padding that ORC would leave after an entry for the end.
@@ -212,13 +217,15 @@ def compile_for_jit(text: str, recipe: Recipe) -> bytes:
     """The task that turns one isolated input into a dumped `Loadable`."""
     module = Module(text)
     if recipe.shares_locals:
-        _export_local_variables(module, recipe.tag)
+        _export_locals(module, recipe.tag)
     module = lowering.lower(module, recipe)
     level = lowering.generator_level(module, recipe)
     lowering.assume_nothing_is_near(module)
     _emulate_thread_locals(module, recipe.machine.triple)
     _ifuncs_as_thunks(module)
-    return loadable(codegen.emit(bytes(module), recipe.machine, level), recipe.tag).dump()
+    # The link has chosen among them already, and ORC is slow with a section for each function.
+    data = lexer.encode(bulk.without_comdats(str(module)))
+    return loadable(codegen.emit(data, recipe.machine, level), recipe.tag).dump()
 
 
 def compile_support(text: str, recipe: Recipe) -> bytes:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 _LOWEST_ADDRESS = 4096
 _C_FUNCTION: Any = ctypes._CFuncPtr  # type: ignore[attr-defined]
 _C_POINTERS = (_C_FUNCTION, ctypes._Pointer, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_wchar_p)
+_NO_BYTES = ctypes.c_char * 0
 _BY_REFERENCE = type(ctypes.byref(ctypes.c_int()))
 _C_TYPES: dict[str, tuple[Any, Any]] = {  # signed, and unsigned
     "i1": (ctypes.c_bool, ctypes.c_bool),
@@ -40,12 +41,13 @@ def plain_address(value: Any) -> int | None:
     """The address that `value` stands for by itself; None for a buffer or a callback."""
     if value is None:
         return 0
+    if hasattr(value, "__len__"):
+        return None
     if isinstance(value, (*_C_POINTERS, _BY_REFERENCE)):
         return ctypes.cast(value, ctypes.c_void_p).value or 0
     if isinstance(getattr(value, "address", None), int) and callable(value):
         return int(value.address)  # a function of ours, or a numba `cfunc`
-    is_number = isinstance(value, int | float | complex) or hasattr(value, "is_integer")
-    if not is_number and not (hasattr(value, "dtype") and not hasattr(value, "__len__")):
+    if not isinstance(value, int | float | complex) and not hasattr(value, "dtype"):
         return None
     try:
         address = operator.index(value)
@@ -60,9 +62,10 @@ def view_of(value: Any) -> memoryview:
     try:
         view = memoryview(value)
     except (TypeError, ValueError):
-        hint = {str: "; encode it as bytes", list: "; make it an array"}.get(type(value), "")
+        name = type(value).__name__
+        hint = {"str": "; encode it as bytes", "list": "; make it an array"}.get(name, "")
         wanted = "an array, a callback, an address or None"
-        raise BadArgument(f"must be {wanted}, not {type(value).__name__}{hint}") from None
+        raise BadArgument(f"must be {wanted}, not {name}{hint}") from None
     if not view.c_contiguous:
         raise BadArgument("is not C-contiguous; numpy.ascontiguousarray makes a copy that is")
     if view.format == "O" or view.format[0] in ">!":
@@ -72,7 +75,7 @@ def view_of(value: Any) -> memoryview:
 
 def buffer_address(view: memoryview) -> int:
     if not view.readonly:
-        return ctypes.addressof((ctypes.c_char * 0).from_buffer(view))
+        return ctypes.addressof(_NO_BYTES.from_buffer(view))
     if isinstance(view.obj, bytes) and len(view.obj) == view.nbytes:
         return ctypes.cast(view.obj, ctypes.c_void_p).value or 0  # type: ignore[arg-type]
     import numpy

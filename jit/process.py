@@ -35,8 +35,9 @@ _QUIET = (signal.SIGINT, signal.SIGPIPE)
 
 def _wait_for(child: int, watched: set[signal.Signals]) -> int:
     while True:
-        arrived = signal.sigwaitinfo(watched)
-        if arrived.si_signo != signal.SIGCHLD:
+        # With a time limit, since another thread may take the child's signal.
+        arrived = signal.sigtimedwait(watched, 0.2)
+        if arrived and arrived.si_signo != signal.SIGCHLD:
             if arrived.si_signo not in _FROM_THE_TERMINAL or arrived.si_code != _SI_KERNEL:
                 os.kill(child, arrived.si_signo)
         elif (ended := os.waitpid(child, os.WNOHANG))[0]:
@@ -57,6 +58,8 @@ def _be_the_child(work: Callable[[], int], report: Callable[[Error], int]) -> No
     except SystemExit as request:
         status = request.code if isinstance(request.code, int) else 1
     except BaseException as fault:
+        if os.environ.get("IRLINK_TRACEBACK"):
+            sys.excepthook(type(fault), fault, fault.__traceback__)
         status = report(Error(f"internal error: {type(fault).__name__}: {fault}"))
     finally:
         try:

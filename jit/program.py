@@ -31,16 +31,17 @@ _pinned: list[tuple[Image, list[Any]]] = []
 
 def _finish(image: Image, kept: list[Any]) -> None:
     """Run the `atexit` handlers and the destructors."""
-    try:
-        # Once Python is exiting nothing is unloaded: the program's own threads may be running.
-        if image.is_pinned or not threading.main_thread().is_alive():
-            _pinned.append((image, kept))
-        finalize = system.lookup(system.libc, "__cxa_finalize")
-        assert finalize
-        runtime.guarded(finalize, image.handle, image.handle)
-    finally:
-        runtime.contained.discard(image.handle)
-        system.flush_streams()
+    finalize = system.lookup(system.libc, "__cxa_finalize")
+    assert finalize
+    # If one stops early the rest must still run, or the C library would call them at exit.
+    while runtime.stops(finalize, image.handle):
+        pass
+    system.flush_streams()
+    runtime.contained.discard(image.handle)
+    # Once Python is exiting nothing is unloaded: the program's own threads may be running.
+    if image.is_pinned or not threading.main_thread().is_alive():
+        _pinned.append((image, kept))
+    runtime.raise_pending(image.handle)
 
 
 class Loaded:
@@ -72,8 +73,9 @@ class Loaded:
             for constructor in image.constructors():
                 if self.prints and sys.stdout:
                     sys.stdout.flush()
-                runtime.guarded(constructor, None, image.handle)
+                runtime.stops(constructor, None)
                 system.flush_streams()
+                runtime.raise_pending(image.handle)
         except BaseException:
             self.close()
             raise
@@ -119,7 +121,7 @@ class Loaded:
 
     def address_from(self, unit: Unit, name: str) -> int | None:
         """What a name in one of `resolved.link.units` is bound to: for a thread-local, its control
-        block. None for a local function, a local `unnamed_addr` constant, or what no code uses."""
+        block. None for a local whose address does not matter, and for what no code uses."""
         image = self.open_image()
         if name in unit.symbols and not is_shared(unit.symbols[name]):
             name = local_alias(self.resolved.tags()[unit], name)
@@ -133,6 +135,8 @@ class Loaded:
         return image
 
     def close(self) -> None:
+        if self.image and self.prints and sys.stdout:
+            sys.stdout.flush()
         self.image = None
         self._finisher()
 

@@ -21,6 +21,6 @@ class Recipe(NamedTuple):
     init_arrays: bool = True  # constructors go in `.init_array`, as ELF has them
     new_stubs: tuple[str, ...] = ()  # declarations that get a body which traps
     dropped_stubs: tuple[str, ...] = ()  # stubs that become declarations
-    shares_locals: bool = False  # the JIT can find the address of each local variable
+    shares_locals: bool = False  # the JIT can find the address of local symbols
     # Makes the symbols that the JIT adds to the object differ from those of every other.
     tag: str = ""

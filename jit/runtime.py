@@ -180,10 +180,10 @@ def raise_pending(handle: int) -> None:
             del fault  # or it would hold this frame, which holds it
 
 
-def guarded(function: int, argument: int | None, handle: int) -> None:
-    """Call `void function(ptr argument)` of the program with this handle."""
+def stops(function: int, argument: int | None) -> bool:
+    """Call `void function(ptr argument)`. If it does not return, an exception is left pending."""
     stop, pointer = Stop(), ctypes.c_void_p
     guard = ctypes.CFUNCTYPE(ctypes.c_int, pointer, pointer, pointer)(guard_address())
-    if guard(function, argument, ctypes.addressof(stop)):
+    if stopped := guard(function, argument, ctypes.addressof(stop)):
         pending.setdefault(threading.get_ident(), stop.exception())
-    raise_pending(handle)
+    return bool(stopped)

@@ -1,8 +1,8 @@
 """Calls a native function of any type from Python.
 
 ctypes is slow to convert arguments, and knows only C's types and convention. So Python packs the
-function's address and its arguments into one frame of 8-byte slots, a slot for each scalar, and a
-thunk that LLVM has compiled for the signature unpacks it and makes the call under the guard.
+arguments into one frame of 8-byte slots, a slot for each scalar. A thunk, which LLVM compiles once
+for each signature and Python takes for a built-in function, unpacks it and calls under the guard.
 """
 
 from __future__ import annotations
@@ -11,7 +11,6 @@ import ctypes
 import operator
 import struct
 from collections.abc import Callable, Iterator
-from functools import cached_property
 from itertools import count
 from typing import Any
 
@@ -20,7 +19,17 @@ from irlink.ir.attributes import Attributes
 from irlink.ir.cursor import parse_type
 from irlink.ir.headers import FunctionHeader, Parameter, words
 from irlink.ir.layout import DataLayout
-from irlink.ir.types import FLOAT_BITS, VOID, Array, Integer, Pointer, Struct, Type, Vector
+from irlink.ir.types import (
+    FLOAT_BITS,
+    VOID,
+    Array,
+    Integer,
+    Pointer,
+    Primitive,
+    Struct,
+    Type,
+    Vector,
+)
 
 from . import runtime
 
@@ -35,14 +44,14 @@ class BadArgument(Error, TypeError, ValueError):
 
 
 def is_float(type_: Type) -> bool:
-    return str(type_) in FLOAT_BITS
+    return isinstance(type_, Primitive) and type_.name in FLOAT_BITS
 
 
 def members(type_: Type) -> tuple[Type, ...] | None:
     """The parts of a struct, an array or a vector; None for a scalar."""
     if isinstance(type_, Struct):
         return type_.fields
-    return (type_.element,) * type_.count if isinstance(type_, Array | Vector) else None
+    return (type_.element,) * type_.count if isinstance(type_, (Array, Vector)) else None
 
 
 def _scalars(type_: Type) -> Iterator[Type]:
@@ -66,11 +75,11 @@ def pack_number(type_: Type, value: Any) -> bytes:
     """An integer may be given in the signed range or the unsigned: IR does not say which it is."""
     try:
         if not isinstance(type_, Integer):
-            if isinstance(value, complex) or getattr(value, "ndim", 0):
+            if isinstance(value, complex) or getattr(value, "shape", ()) != ():
                 raise TypeError
             return struct.pack("d", value)
         is_numpy_bool = getattr(getattr(value, "dtype", None), "kind", "") == "b" and not value.ndim
-        number = operator.index(bool(value) if is_numpy_bool else value)
+        number: int = operator.index(bool(value) if is_numpy_bool else value)
     except (TypeError, struct.error):
         wanted = "an integer" if isinstance(type_, Integer) else "a real number"
         raise BadArgument(f"must be {wanted} ({type_}), not {type(value).__name__}") from None
@@ -128,37 +137,61 @@ class _Body:
             self.store(part, self.add(f"{opcode} {type_} {value}, {index}{i}"), base, is_unsigned)
 
 
+# `irlink.method` is a `PyMethodDef` with the flag `METH_O`. Its `self` is the function's address.
 _THUNK = """
-@irlink.system.stdout = external global ptr
-declare i32 @irlink.system.fflush(ptr)
+@irlink.method = constant {{ ptr, ptr, i32, ptr }} {{ ptr @name, ptr @call, i32 8, ptr null }}
+@name = private constant [6 x i8] c"thunk\\00"
+@no_values = private constant i8 0
+@stdout = external global ptr
+
 declare i32 @irlink.guard(ptr, ptr, ptr)
 declare void @irlink.report_stop(ptr)
+declare i32 @fflush(ptr)
+declare ptr @PyBytes_AsString(ptr)
+declare ptr @PyLong_AsVoidPtr(ptr)
+declare ptr @PyEval_SaveThread()
+declare void @PyEval_RestoreThread(ptr)
+declare ptr @Py_BuildValue(ptr, ...)
+declare ptr @PyBool_FromLong(i64)
+declare ptr @PyLong_FromLongLong(i64)
+declare ptr @PyFloat_FromDouble(double)
 
 define private void @body(ptr %locals) uwtable {{
-  %frame = load ptr, ptr %locals
+  %both = load {{ ptr, ptr }}, ptr %locals
+  %target = extractvalue {{ ptr, ptr }} %both, 0
+  %frame = extractvalue {{ ptr, ptr }} %both, 1
   {body}
   ret void
 }}
 
-define {result} @irlink.call(ptr %frame) uwtable {{
-  %locals = alloca {{ ptr, i64 }}
+define private ptr @call(ptr %address, ptr %bytes) uwtable {{
+  %locals = alloca {{ ptr, ptr }}
   %stop = alloca [3 x i64]
-  %result.at = getelementptr i64, ptr %locals, i64 1
-  store ptr %frame, ptr %locals
-  store i64 0, ptr %result.at
+  %target = call ptr @PyLong_AsVoidPtr(ptr %address)
+  %frame = call ptr @PyBytes_AsString(ptr %bytes)
+  %first = insertvalue {{ ptr, ptr }} poison, ptr %target, 0
+  %both = insertvalue {{ ptr, ptr }} %first, ptr %frame, 1
+  store {{ ptr, ptr }} %both, ptr %locals
+  %thread = call ptr @PyEval_SaveThread()
   %stopped = call i32 @irlink.guard(ptr @body, ptr %locals, ptr %stop)
-  %stdout = load ptr, ptr @irlink.system.stdout
-  call i32 @irlink.system.fflush(ptr %stdout)
+  %stdout = load ptr, ptr @stdout
+  call i32 @fflush(ptr %stdout)
+  call void @PyEval_RestoreThread(ptr %thread)
   %returned = icmp eq i32 %stopped, 0
   br i1 %returned, label %done, label %report
 report:
   call void @irlink.report_stop(ptr %stop)
   br label %done
 done:
-  %result = load {result}, ptr %result.at
-  ret {result} %result
+  %integer = load i64, ptr %locals
+  %real = load double, ptr %locals
+  %result = call ptr {boxed}
+  ret ptr %result
 }}
 """
+_new_builtin = ctypes.PYFUNCTYPE(
+    ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
+)(("PyCFunction_NewEx", ctypes.pythonapi))
 
 
 class Signature:
@@ -172,7 +205,7 @@ class Signature:
         self._passed = [*self._fixed, *map(Parameter, extra)]
         self.parameters = [each.type for each in self._passed]
         is_small = members(self.result) is None and _slot_bytes(self.result) == 8
-        # A result that ctypes can't return is written where the frame's last slot points.
+        # A larger result is written where the frame's last slot points.
         self.result_bytes = 0 if is_small else max(1, sum(map(_slot_bytes, _scalars(self.result))))
 
     def _plain(self, spelled: Type) -> Type:
@@ -206,45 +239,41 @@ class Signature:
         return f"{self.result} ({', '.join(parameters)})"
 
     def quick_packer(self) -> Callable[..., bytes] | None:
-        """If all parameters are plain numbers: what packs the address and them, or else raises."""
+        """If all parameters are plain numbers: what packs them, or else raises."""
         slots = [_QUICK_SLOTS.get(str(each), "") for each in self.parameters]
         is_quick = all(slots) and not self.result_bytes
-        return struct.Struct("<Q" + "".join(slots)).pack if is_quick else None
+        return struct.Struct("<" + "".join(slots)).pack if is_quick else None
 
     def _thunk_text(self) -> str:
         body, header = _Body(), self._header
-        target = body.load(Pointer(), "%frame")
         passed = [str(p._replace(value=body.load(p.type, "%frame"))) for p in self._passed]
         fixed = [*(str(each.type) for each in self._fixed), *["..."] * header.variadic]
         call = words(
             *("call", header.convention, header.result_attributes.only(_ABI_FLAGS), self.result),
-            f"({', '.join(fixed)}) {target}({', '.join(passed)})",
+            f"({', '.join(fixed)}) %target({', '.join(passed)})",
         )
         if self.result == VOID:
             body.lines.append(call)
         else:
             value = body.add(call)
             place = body.load(Pointer(), "%frame") if self.result_bytes else "%locals"
-            body.offset = 0 if self.result_bytes else 8
+            body.offset = 0
             body.store(self.result, value, place, header.result_attributes.has("zeroext"))
-        result = "double" if is_float(self.result) else "i64"
-        return _THUNK.format(body="\n  ".join(body.lines), result=result)
+        return _THUNK.format(body="\n  ".join(body.lines), boxed=self._boxed())
 
-    @cached_property
-    def _result_type(self) -> Any:
+    def _boxed(self) -> str:
+        """The call that makes a Python object of the result."""
         if self.result == VOID or self.result_bytes:
-            return None
-        if isinstance(self.result, Pointer):
-            return ctypes.c_void_p
+            return "(ptr, ...) @Py_BuildValue(ptr @no_values)"
         if is_float(self.result):
-            return ctypes.c_double
-        return ctypes.c_bool if self.result == Integer(1) else ctypes.c_int64
+            return "@PyFloat_FromDouble(double %real)"
+        maker = "PyBool_FromLong" if self.result == Integer(1) else "PyLong_FromLongLong"
+        return f"@{maker}(i64 %integer)"
 
-    def thunk(self, use_cache: bool) -> Callable[[bytes], Any]:
+    def thunk(self, address: int, use_cache: bool) -> Callable[[bytes], Any]:
         """What makes the call, given the frame. It leaves an exception in `runtime.pending`."""
-        address = runtime.load_support(self._thunk_text(), use_cache)["irlink.call"]
-        thunk = ctypes.CFUNCTYPE(self._result_type)(address)
-        thunk.argtypes = None  # type: ignore[assignment]
+        method = runtime.load_support(self._thunk_text(), use_cache)["irlink.method"]
+        thunk: Callable[[bytes], Any] = _new_builtin(method, address, None)
         return thunk
 
     def unpack_result(self, data: bytes) -> Any:
@@ -258,8 +287,6 @@ class Signature:
             if is_float(type_):
                 return struct.unpack("d", slot)[0]
             number = int.from_bytes(slot, "little", signed=isinstance(type_, Integer))
-            if isinstance(type_, Pointer):
-                return number or None
             return bool(number) if type_ == Integer(1) else number
 
         return take(self.result)
