@@ -1,0 +1,73 @@
+"""Properties of the JIT and of native builds."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from typing import Any
+
+from hypothesis import strategies as st
+
+import irlink.jit
+from irlink.diagnostics import Error, TrapError
+from irlink.jit import children
+from irlink.jit.build import build
+from irlink.jit.build_driver import Driver
+from irlink.linker.options import Options
+
+from .cases import Case, Failure, command_line, expect_outcome, succeeding
+from .reference import capturing_output
+from .strategies import DEFAULT_FEATURES, TRAP_STATUS, Outcome, programs
+
+_SECONDS = 10
+
+
+def native_cases() -> st.SearchStrategy[Case]:
+    return st.builds(
+        Case.of,
+        programs(DEFAULT_FEATURES | {"trap"}),
+        level=st.sampled_from((0, 0, 0, 2)),
+        pipeline=st.sampled_from(("", "", "", "specialize", "default<O2>")),
+    )
+
+
+def _options(case: Case) -> dict[str, Any]:
+    return {"pipeline": case.facts["pipeline"], **case.facts["options"]}
+
+
+def _command(verb: str, case: Case) -> str:
+    return f"{command_line(verb, case.modules(), _options(case))} -O{case.facts['level']}"
+
+
+def check_jit(case: Case) -> None:
+    output: list[str] = []
+    settings = {"opt_level": case.facts["level"], "cache": False, "jobs": 1, **_options(case)}
+    with succeeding(command := _command("run", case)), capturing_output(output):
+        try:
+            with irlink.jit.load(case.modules(), **settings) as program:
+                status = program["main"]()
+        except TrapError:
+            status = TRAP_STATUS
+    expect_outcome(case.expected, Outcome(output[0], status), command)
+
+
+def reason_not_to_build() -> str | None:
+    try:
+        Driver()
+    except Error:
+        return "there is no C compiler to link with"
+    return None
+
+
+def check_aot(case: Case) -> None:
+    """Each side is held to the known output, which also says which of them is wrong."""
+    with succeeding(command := _command("build", case)), tempfile.TemporaryDirectory() as folder:
+        path = os.path.join(folder, "program")
+        options = Options(cache=False, jobs=1, **_options(case))
+        build([*case.modules()], path, options, level=case.facts["level"])
+        done = children.run([path], seconds=_SECONDS)
+    if done.status is None:
+        raise Failure("the built program hangs", f"after: {command}")
+    built = Outcome(done.stdout.decode(errors="replace"), done.status)
+    expect_outcome(case.expected, built, command)
+    check_jit(case)

@@ -1,0 +1,264 @@
+"""Scenes that give a linker something to decide."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from hypothesis import strategies as st
+
+from .body import Body
+from .formulas import MASK, Formula, formulas
+from .source import BYTES, LOOKALIKES, TYPE_NAMES, WORDS, Source, Symbol, pointer, spell
+from .stage import (
+    ARGUMENTS,
+    HOMES,
+    SMALL_FORMULAS,
+    SYMBOL_NAMES,
+    Stage,
+    local_function,
+    returning,
+    scene,
+    some,
+)
+
+_RANKED = ("available_externally", "linkonce", "weak", "external")
+_STRUCTOR = f"{{ i32, {pointer('void ()')}, {BYTES} }}"
+_QUALIFIERS = st.sampled_from(("", " dso_local", " hidden", " protected"))
+
+
+@scene(links=some(st.tuples(HOMES, SYMBOL_NAMES, formulas(3))), user=HOMES, argument=ARGUMENTS)
+def computation(
+    stage: Stage, links: list[tuple[int, str, Formula]], user: int, argument: int
+) -> None:
+    """A chain of functions, each of which works on the result of the last."""
+    callee, expected = None, argument
+    for home, name, formula in links:
+        body = Body(stage.source(home), stage.function(name))
+        word = body.call(callee, body.parameters[0]) if callee else body.parameters[0]
+        body.do(f"ret i64 {formula.write(body, word)}")
+        callee, expected = body.symbol, formula.compute(expected)
+    assert callee
+    act = stage.act(user)
+    stage.show(act, "computed", act.call(callee, argument), expected)
+
+
+@scene(
+    homes=some(HOMES),
+    name=SYMBOL_NAMES | st.just(""),
+    linkage=st.sampled_from(("internal", "private")),
+    text=st.sampled_from(LOOKALIKES),
+)
+def local_names(stage: Stage, homes: list[int], name: str, linkage: str, text: str) -> None:
+    """Modules each have their own function of one name, and print a string that looks like IR."""
+    for home in homes:
+        act, salt = stage.act(home), stage.salt()
+        function = returning(local_function(act.source, name, linkage), Formula(), salt)
+        stage.show(act, "local", act.call(function, 1), salt + 1)
+        act.printf("%s\n", act.source.string(f"@{name} {text}"))
+        stage.lines.append(f"@{name} {text}\n")
+
+
+@scene(users=some(st.tuples(HOMES, st.sampled_from((8, 32, 64)))), name=st.sampled_from(TYPE_NAMES))
+def type_names(stage: Stage, users: list[tuple[int, int]], name: str) -> None:
+    """Types of one name differ between modules, at the top or only in a type that they hold."""
+    for home, bits in users:
+        act, salt = stage.act(home), stage.salt()
+        inner = act.source.struct(name, f"{{ i{bits}, i64 }}")
+        handle = pointer(act.source.struct("Handle", "opaque" if bits == 8 else "{ i64 }"))
+        outer = act.source.struct("Outer", f"{{ {inner}, {handle} }}")
+        value = f"{{ {inner} {{ i{bits} 1, i64 {salt} }}, {handle} null }}"
+        record = act.source.variable("value", outer, value)
+        address = act.field(outer, record.reference, 0, 1)
+        stage.show(act, "field", act.value(f"load volatile i64, {WORDS} {address}"), salt)
+
+
+@scene(
+    rivals=some(st.tuples(HOMES, st.tuples(st.sampled_from(_RANKED[::-1]), _QUALIFIERS))),
+    users=some(HOMES),
+    name=SYMBOL_NAMES,
+    is_odr=st.booleans(),
+    is_variable=st.booleans(),
+)
+def linkages(
+    stage: Stage,
+    rivals: list[tuple[int, tuple[str, str]]],
+    users: list[int],
+    name: str,
+    is_odr: bool,
+    is_variable: bool,
+) -> None:
+    """Several definitions of one name. They differ wherever LLVM lets them, to show which won."""
+    symbol, salt = stage.function(name), stage.salt()
+    symbol = replace(symbol, parameters=None) if is_variable else symbol
+    if all(linkage == "available_externally" for _, (linkage, _) in rivals):
+        rivals = [*rivals, (users[0], ("external", ""))]
+    held = stage.one_in_each_module(rivals, lambda rival: _RANKED.index(rival[0]))
+    winner = max(held, key=lambda source: _RANKED.index(held[source][0]))
+
+    def value_in(source: Source) -> int:
+        linkage = held[source][0]
+        is_a_copy = is_odr or linkage == "available_externally"
+        if is_a_copy and source is not winner:
+            return value_in(winner)
+        return salt + 10 * _RANKED.index(linkage) + stage.tie_breaker(source)
+
+    for source, (linkage, qualifier) in held.items():
+        linkage = "weak" if linkage == "external" and source is not winner else linkage
+        linkage += "_odr" * (is_odr and linkage in ("linkonce", "weak"))
+        stage.keep(source, symbol, linkage)
+        binding = (linkage.removeprefix("external") + qualifier).strip()
+        if is_variable:
+            unnamed = " local_unnamed_addr" * bool(qualifier)
+            source.define(symbol, f"{binding}{unnamed} global i64 {value_in(source)}".strip())
+        else:
+            returning(Body(source, symbol, binding), Formula(), value_in(source))
+    for home in users:
+        act = stage.act(home)
+        seen = act.load(act.source.use(symbol).reference) if is_variable else act.call(symbol, 0)
+        stage.show(act, "winner", seen, value_in(winner))
+
+
+@scene(user=HOMES, home=st.none() | HOMES, name=SYMBOL_NAMES)
+def weak_reference(stage: Stage, user: int, home: int | None, name: str) -> None:
+    symbol, salt, act = stage.function(name), stage.salt(), stage.act(user)
+    if home is not None:
+        returning(Body(stage.source(home), symbol), Formula(), salt)
+    exists = act.value(f"icmp ne {symbol.address}, null")
+    seen = act.choose(exists, lambda: act.call(replace(symbol, is_weak=True), 0), lambda: "0")
+    stage.show(act, "weak", seen, 0 if home is None else salt)
+
+
+@scene(rivals=some(st.tuples(HOMES, st.sampled_from((1, 3, 40)))), name=SYMBOL_NAMES)
+def commons(stage: Stage, rivals: list[tuple[int, int]], name: str) -> None:
+    """Each module fills as much as it asked for. Too little room shows in the next variable."""
+    reference, salt, earlier = spell("@", stage.name(name)), stage.salt(), 0
+    sizes = stage.one_in_each_module(rivals, int)
+    for source, size in sizes.items():
+        value = f"common global [{size} x i64] zeroinitializer, align {8 if size > 1 else 32}"
+        source.define(Symbol(reference, f"[{size} x i64]"), value)
+    neighbour = Symbol(spell("@", stage.name("neighbour")), "i64")
+    stage.source(rivals[0][0]).define(neighbour, "common global i64 0, align 8")
+    for home, size in rivals:
+        act = stage.act(home)
+        words = act.field(f"[{sizes[act.source]} x i64]", reference, 0)
+        stage.show(act, "common", act.load(words), earlier)
+        earlier += salt
+        with act.loop(size) as index:
+            act.store(earlier, act.element(words, index))
+        stage.show(act, "neighbour", act.load(act.source.use(neighbour).reference), 0)
+
+
+def _add_structor(source: Source, array: str, priority: int, key: str = f"{BYTES} null") -> Body:
+    body = Body(source, Symbol(source.local("init"), "void", ()), "internal")
+    source.append(array, _STRUCTOR, f"{{ i32 {priority}, {body.symbol.address}, {key} }}")
+    return body
+
+
+@scene(
+    copies=some(st.tuples(HOMES, st.integers(1, 3)), least=2),
+    selection=st.sampled_from(("any", "largest", "any", "samesize", "exactmatch")),
+    linkage=st.sampled_from(("weak", "linkonce")),
+    user=HOMES,
+    name=SYMBOL_NAMES,
+)
+def comdats(
+    stage: Stage, copies: list[tuple[int, int]], selection: str, linkage: str, user: int, name: str
+) -> None:
+    """A variable and a function that stand or fall together, and a constructor that runs once."""
+    name, reader, salt = stage.name(name), stage.function("member"), stage.salt()
+    group, selection = spell("$", name), selection if "comdat-kinds" in stage.features else "any"
+    sizes = stage.one_in_each_module(
+        [(h, n if selection == "largest" else 1) for h, n in copies], int
+    )
+    values = {
+        source: salt + 10 * size + stage.tie_breaker(source) * (selection != "exactmatch")
+        for source, size in sizes.items()
+    }
+    for source, size in sizes.items():
+        source.comdats[group] = selection
+        key = Symbol(spell("@", name), f"[{size} x i64]")
+        words = ", ".join([f"i64 {values[source]}"] * size)
+        source.define(key, f"{linkage} global {key.type} [{words}], comdat")
+        body = Body(source, reader, linkage, f"comdat({group})")
+        first = body.load(body.field(key.type, key.reference, 0))
+        body.do(f"ret i64 {body.value(f'add i64 {first}, {values[source]}')}")
+        stage.keep(source, reader, linkage)
+        if selection == "any":
+            setup = _add_structor(source, "llvm.global_ctors", 65535, key.cast())
+            address = setup.field(key.type, key.reference, 0)
+            setup.store(setup.value(f"add i64 {setup.load(address)}, 500"), address)
+            setup.do("ret void")
+    act, winner = stage.act(user), max(sizes, key=sizes.__getitem__)
+    stage.show(act, "comdat", act.call(reader, 0), 2 * values[winner] + 500 * (selection == "any"))
+
+
+@scene(
+    home=HOMES,
+    user=HOMES,
+    rival=st.none() | HOMES,
+    names=st.tuples(SYMBOL_NAMES, SYMBOL_NAMES),
+    formula=SMALL_FORMULAS,
+)
+def aliases(
+    stage: Stage, home: int, user: int, rival: int | None, names: tuple[str, str], formula: Formula
+) -> None:
+    """An alias of a local function, which may be weak and lose, and one into an array."""
+    source, alias, salt = stage.source(home), stage.function(names[0]), stage.salt()
+    target = returning(local_function(source, names[1]), formula, salt)
+    linkage = "" if rival is None else "weak "
+    source.define(alias, f"{linkage}alias {alias.value_type}, {target.address}")
+    if rival is not None:
+        salt += 1
+        returning(Body(stage.source(rival), alias), formula, salt)
+    table = source.variable(names[1], "[2 x i64]", f"[i64 0, i64 {salt}]")
+    second = Symbol(spell("@", stage.name("second")), "i64")
+    source.define(second, f"alias i64, getelementptr ([2 x i64], {table.address}, i64 0, i64 1)")
+    act = stage.act(user)
+    stage.show(act, "alias", act.call(alias, 5), formula.compute(5) + salt)
+    stage.show(act, "element", act.load(act.source.use(second).reference), salt)
+
+
+@scene(entries=some(st.tuples(HOMES, st.integers(101, 110), st.booleans())))
+def constructors(stage: Stage, entries: list[tuple[int, int, bool]]) -> None:
+    """No two share a priority, since LLVM leaves their order open."""
+    for home, priority, is_destructor in entries:
+        array, lines = ("dtors", stage.after) if is_destructor else ("ctors", stage.before)
+        while priority in lines:
+            priority += 1
+        lines[priority] = f"{array} {priority}\n"
+        body = _add_structor(stage.source(home), f"llvm.global_{array}", priority)
+        body.printf(lines[priority])
+        body.do("ret void")
+
+
+@scene(users=some(HOMES), home=HOMES, name=SYMBOL_NAMES)
+def thread_local(stage: Stage, users: list[int], home: int, name: str) -> None:
+    symbol, count = Symbol(spell("@", stage.name(name)), "i64", is_thread_local=True), stage.salt()
+    stage.source(home).define(symbol, f"thread_local global i64 {count}")
+    for user in users:
+        act = stage.act(user)
+        seen = act.load(act.source.use(symbol).reference)
+        stage.show(act, "thread-local", seen, count)
+        act.store(act.value(f"mul i64 {seen}, 3"), symbol.reference)
+        count = count * 3 & MASK
+
+
+@scene(
+    behaviour=st.sampled_from((7, 8, 5, 6, 4, 1)),
+    values=some(st.tuples(HOMES, st.integers(1, 3)), 2),
+)
+def module_flags(stage: Stage, behaviour: int, values: list[tuple[int, int]]) -> None:
+    """Flags that merge without conflict, and named metadata that refers to a local symbol."""
+    name = f"flag{stage.salt()}"
+    for index, (home, number) in enumerate(values):
+        source, kind, value = stage.source(home), behaviour, f"i32 {number}"
+        if behaviour in (5, 6):
+            value = source.node(f'!{{!"item {number}", !{source.remark()}}}')
+        elif behaviour in (1, 4):  # one overrides all the others, which must agree
+            kind, value = (4, "i32 9") if behaviour == 4 and not index else (1, "i32 1")
+        if not (behaviour == 8 and source.style.typed_pointers):  # `min` came with LLVM 15
+            source.flags.setdefault(name, f'i32 {kind}, !"{name}", {value}')
+        subject = source.variable("value", "i64", str(number))
+        source.pin(subject)
+        node = source.node(f"!{{{subject.address}, !{source.remark()}}}")
+        source.named_metadata.setdefault("notes", []).append(node)

@@ -1,0 +1,168 @@
+"""Hypothesis strategies for programs of several modules whose output is known."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import NamedTuple
+
+from hypothesis import strategies as st
+
+from irlink.diagnostics import Error
+
+from . import call_scenes, enzyme_scenes, link_scenes
+from .body import Body
+from .layout import LAYOUTS, Layout
+from .source import Style, Symbol
+from .stage import HOMES, MOST_MODULES, Scene, Stage
+
+TRAP_STATUS = 70
+
+_SCENES: dict[str, list[st.SearchStrategy[Scene]]] = {
+    "computation": [link_scenes.computation],
+    "names": [link_scenes.local_names, link_scenes.type_names],
+    "linkages": [link_scenes.linkages, link_scenes.weak_reference, link_scenes.commons],
+    "comdats": [link_scenes.comdats],
+    "aliases": [link_scenes.aliases],
+    "constructors": [link_scenes.constructors],
+    "metadata": [link_scenes.module_flags],
+    "thread-locals": [link_scenes.thread_local],
+    "device-calls": [call_scenes.device_call, call_scenes.missing_device],
+    "device-pointers": [call_scenes.device_pointer],
+    "callables": [call_scenes.callable_pair],
+    "bridged-callables": [call_scenes.bridged_callable],
+    "kernels": [call_scenes.kernel, call_scenes.recursion],
+    "enzyme-calls": [enzyme_scenes.enzyme_call],
+}
+# These end in a trap, or need more than a native ELF build has.
+_ON_REQUEST = frozenset({"enzyme-calls", "comdat-kinds", "trap", "unreachable"})
+FEATURES = frozenset({*_SCENES, *_ON_REQUEST, "layout", "link-order", "link-hazards"})
+DEFAULT_FEATURES = FEATURES - _ON_REQUEST
+
+
+class Outcome(NamedTuple):
+    """What a program prints, and its exit status: 70 after a trap, and below 0 for a signal."""
+
+    output: str
+    status: int
+
+
+@dataclass(frozen=True)
+class Program:
+    """Linked in this order and with these `options`, the `modules` run to `expected`.
+
+    `whole` is the same program as one module.
+    """
+
+    modules: tuple[str, ...]
+    expected: Outcome
+    options: Mapping[str, bool]
+    whole: str = field(repr=False)
+    # For each module, the device functions that it calls, with any id that they start with.
+    _device_calls: Sequence[Mapping[str, int | None]] = field(repr=False, default=())
+
+
+def _trap(stage: Stage, home: int) -> None:
+    name = stage.name("absent")
+    stage.options["insert_trap"] = True
+    callee = Symbol(f"@{name}", "i64", ("i64",))
+    call_scenes.call_device(stage, stage.act(home), name, callee, "attribute")
+
+
+def _reach_unreachable(stage: Stage, home: int) -> None:
+    act = stage.act(home)
+    with act.loop(act.hidden(1)):
+        act.printf("falling\n")
+        act.do("unreachable")
+        act.begin(act.fresh())
+    stage.lines.append("falling\n")
+
+
+_ENDINGS = {"trap": _trap, "unreachable": _reach_unreachable}
+
+
+def _play(stage: Stage, scenes: list[Scene], ending: Scene | int) -> Outcome:
+    for scene in scenes:
+        scene(stage)
+    if not isinstance(ending, int) and stage.after:
+        ending = 0  # nothing says whether destructors run after a trap
+    if not isinstance(ending, int):
+        ending(stage)
+    main = Body(stage.source(0), Symbol("@main", "i32", ()))
+    for act in stage.acts:
+        act.do("ret void")
+        main.call(act.symbol)
+    main.do(f"ret i32 {ending if isinstance(ending, int) else 0}")
+    before, after = ([lines[p] for p in sorted(lines)] for lines in (stage.before, stage.after))
+    output = "".join([*before, *stage.lines, *reversed(after)])
+    return Outcome(output, ending if isinstance(ending, int) else TRAP_STATUS)
+
+
+def _program(
+    features: frozenset[str],
+    scenes: list[Scene],
+    ending: Scene | int,
+    dialect: str,
+    looks: list[tuple[Style, Layout]],
+) -> Program:
+    styles = [
+        style if dialect == "mixed" else replace(style, typed_pointers=dialect == "typed")
+        for style, _ in looks
+    ]
+    stage, whole = Stage(styles, features), Stage(styles[:1], features)
+    expected = _play(stage, scenes, ending)
+    _play(whole, scenes, ending)
+    texts = (look[1](source.render()) for look, source in zip(looks, stage.sources, strict=True))
+    calls = list(stage.device_calls.values())
+    return Program(tuple(texts), expected, stage.options, whole.sources[0].render(), calls)
+
+
+_STYLES = st.builds(
+    Style,
+    typed_pointers=st.booleans(),
+    values=st.sampled_from(("named", "numbered", "mixed")),
+    decorated=st.booleans(),
+    debug_info=st.sampled_from((False, False, True)),
+    invokes=st.sampled_from((False, False, False, True)),
+    shuffled=st.booleans(),
+    seed=st.integers(0, 255),
+)
+
+
+def programs(
+    features: Iterable[str] = DEFAULT_FEATURES,
+    *,
+    favour: Iterable[str] = (),
+    min_modules: int = 1,
+    max_modules: int = MOST_MODULES,
+) -> st.SearchStrategy[Program]:
+    """Valid programs with a `main`, which use only these features.
+
+    Every program has at least one of the features in `favour`.
+    """
+    favoured = frozenset(favour)
+    chosen = frozenset(features) | favoured
+    if unknown := chosen - FEATURES:
+        raise Error(f"unknown feature '{min(unknown)}'; there are {', '.join(sorted(FEATURES))}")
+    if not 1 <= min_modules <= max_modules <= MOST_MODULES:
+        raise Error(f"a program has from 1 to {MOST_MODULES} modules")
+
+    def scenes(names: frozenset[str], most: int) -> st.SearchStrategy[list[Scene]]:
+        kinds = [scene for name, group in _SCENES.items() if name in names for scene in group]
+        return st.lists(st.one_of(kinds), min_size=1, max_size=most) if kinds else st.just([])
+
+    if favoured.isdisjoint(_SCENES):
+        played = scenes(chosen, 8)
+    else:
+        played = st.builds(list.__add__, scenes(favoured, 3), st.just([]) | scenes(chosen, 2))
+    endings: list[st.SearchStrategy[Scene | int]] = [st.integers(0, 3)]
+    endings += [
+        st.builds(partial, st.just(play), home=HOMES)
+        for name, play in _ENDINGS.items()
+        if name in chosen
+    ]
+    layouts = st.just(Layout()) | LAYOUTS if "layout" in chosen else st.just(Layout())
+    looks = st.lists(st.tuples(_STYLES, layouts), min_size=min_modules, max_size=max_modules)
+    dialects = st.sampled_from(("opaque", "typed", "mixed"))
+    return st.builds(partial(_program, chosen), played, st.one_of(endings), dialects, looks)
