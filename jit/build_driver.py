@@ -31,7 +31,8 @@ class LinkFailed(Exception):
 
     def misses(self, name: str) -> bool:
         """Whether GNU ld, gold or lld calls this symbol undefined."""
-        forms = (f"reference to `{name}'", f"reference to '{name}'", f"symbol: {name}\n")
+        endings = (f" to `{name}'", f" to '{name}'", f" to symbol '{name}'")
+        forms = (*(f"undefined reference{each}" for each in endings), f"undefined symbol: {name}\n")
         return any(form in self.said for form in forms)
 
 

@@ -67,7 +67,7 @@ def _unlinked(fault: Error, providers: dict[str, Provider]) -> Iterator[Finding]
 
 def _warn_of_an_early_end(outcome: children.Outcome) -> None:
     made = outcome.stdout.count(compat_harness.MARK.encode())
-    message = f"generated call {made + 1} ended with {outcome.ending} on both sides"
+    message = f"generated call {made + 1} did not return on either side ({outcome.ending})"
     emit(warning(message, None, "no later call was compared; a main of your own can do better"))
 
 
@@ -115,8 +115,9 @@ def compare(
         findings, outcome = compare_runs(
             lambda: children.run(argv, executable=program, seconds=seconds),
             lambda: jit.run(seconds + _SECONDS_TO_LOAD),
+            is_generated=start != "main" and not arguments,
         )
-    if start != "main" and outcome.status and not (findings or arguments):
+    if start != "main" and outcome.status != 0 and not (findings or arguments):
         _warn_of_an_early_end(outcome)
     return Report(
         symbols.findings + findings, symbols.count, tuple(symbols.imports), outcome.ending

@@ -38,9 +38,9 @@ T = TypeVar("T")
 
 # The system linker's `--wrap=main` starts the program here, even if it has a `main` of its own.
 START = "__wrap_main"
-CALLS = 20
 MARK = "irlink call "
-_CALLS_WITH_NEGATIVES = 5
+# The range of the numbers in each call. A crash ends the run, so the risky ones come last.
+_RANGES = (*[(1, 20)] * 20, (1, 1), *[(-20, 20)] * 6, (-20, -1), (-1, -1), (0, 20), (0, 1), (0, 0))
 _BUFFER_WORDS = 2**15
 _PATTERN_WORDS = 251
 _LARGEST_AGGREGATE = 256
@@ -115,7 +115,7 @@ class _Harness:
         self._globals: list[str] = []
         self._body: list[str] = []
         self._buffers = 0
-        self._lowest = 1
+        self._range = _RANGES[0]
 
     def _unsupported(self, what: str) -> Error:
         message = f"cannot generate calls of {describe(self._header.name)}: {what}"
@@ -157,12 +157,12 @@ class _Harness:
     def _argument(self, type_: Type) -> tuple[str, str]:
         """A value, and how to show it."""
         if isinstance(type_, Integer):
-            number = self._number(lambda text: int(text, 0), self._random.randint(self._lowest, 20))
+            number = self._number(lambda text: int(text, 0), self._random.randint(*self._range))
             if type_.bits < 8:
                 number %= 2**type_.bits
             return str(number), str(number)
         if str(type_) in FLOAT_BITS:
-            real = self._number(float, self._random.randint(self._lowest * 8, 160) / 16)
+            real = self._number(float, round(self._random.uniform(*self._range) * 16) / 16)
             bits = f"0x{struct.pack('>d', real).hex()}"
             if str(type_) == "double":
                 return bits, repr(real)
@@ -225,9 +225,9 @@ class _Harness:
 
     def _call(self, number: int, pattern: str) -> None:
         header = self._header
-        # With pointers about, an integer may be an unsigned length.
-        is_late = number > CALLS - _CALLS_WITH_NEGATIVES
-        self._lowest = (-20 if not self._buffers else 0) if is_late else 1
+        self._range = _RANGES[number - 1]
+        if self._buffers and self._range[0] < 0:  # beside a pointer, an integer may be a length
+            self._range = _RANGES[0]
         self._buffers = 0
         arguments, shown = [], []
         for parameter in header.parameters:
@@ -258,7 +258,7 @@ class _Harness:
 
     def text(self) -> str:
         patterns = [self._constant(pattern) for pattern in _patterns(self._random)]
-        for index in range(1 if self._given else CALLS):
+        for index in range(1 if self._given else len(_RANGES)):
             self._call(index + 1, patterns[index % len(patterns)])
         if self._given:
             raise self._unsupported("it takes fewer numbers than follow '--'")
@@ -296,7 +296,7 @@ def _forwarder(header: FunctionHeader) -> str:
 
 
 def harness(header: FunctionHeader, unit: Unit, given: Sequence[str]) -> str:
-    """A module whose `START` calls the function `CALLS` times, or once with what is `given`."""
+    """A module whose `START` calls the function many times, or once with what is `given`."""
     like_main = [FunctionType(Integer(32), (Integer(32), *[Pointer()] * n)) for n in (1, 2)]
     if given and opaque(header.value_type) in like_main:
         return _forwarder(header)

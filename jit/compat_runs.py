@@ -58,10 +58,12 @@ def _not_deterministic(first: Outcome, again: Outcome) -> Finding:
 
 
 def compare_runs(
-    native: Callable[[], Outcome], jit: Callable[[], Outcome]
+    native: Callable[[], Outcome], jit: Callable[[], Outcome], is_generated: bool
 ) -> tuple[list[Finding], Outcome]:
     """The JIT runs between two native runs, so that a clock which ticks shows in those too."""
     first, other = native(), jit()
+    if is_generated and first.status is None and first == other and first.stdout:
+        return [], first  # earlier calls agreed, and then an argument was too much for both
     if first.status is None or other.status is None:
         message = "the time limit ran out; --timeout raises it"
         return [Finding("timeout", message, first.ending, other.ending)], first

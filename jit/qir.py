@@ -59,7 +59,7 @@ def _gates(compiled: image.Compiled, libraries: Sequence[str]) -> set[str]:
     needed -= {marks.TRAP_FUNCTION, *(name for each in compiled.objects for name in each.defines)}
     for library in open_all(libraries):
         has = library.own_address if isinstance(library, Shared) else library.member_defining
-        needed -= set(filter(has, needed))
+        needed = {name for name in needed if not has(name)}
     return needed
 
 
