@@ -13,7 +13,7 @@ from ..diagnostics import printable
 from ..linker import archive
 from ..linker.inputs import read_file, read_units
 from ..linker.inventory import inventory
-from ..linker.options import Options
+from ..linker.options import Options, Source
 from ..linker.verification import while_verifying
 
 
@@ -24,10 +24,32 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--no-cache", dest="cache", action="store_false", help="neither read nor write the cache")
 
 
+def _modules(source: Source, options: Options) -> list[dict[str, Any]]:
+    units = read_units([source], options)
+    return while_verifying(units, lambda valid: list(map(inventory, valid)), options.jobs)
+
+
+def _executable(source: str | bytes, options: Options) -> dict[str, Any]:
+    from ..jit.executable_contents import read_contents
+
+    contents = read_contents(source, options)
+    return {
+        **_modules(contents.module, options)[0],
+        "format": "kernel executable",
+        "entry_points": list(contents.entry_points),
+        "module_format": "bitcode" if contents.is_bitcode else "text",
+        "module_bytes": contents.module_bytes,
+    }
+
+
 def _describe(path: str, options: Options) -> dict[str, Any]:
+    from ..jit.executable_format import is_executable
+
     name, data = read_file(path)
-    units = read_units([path if os.path.isfile(path) and path != "-" else data], options)
-    modules = while_verifying(units, lambda valid: list(map(inventory, valid)), options.jobs)
+    source = path if path != "-" and os.path.isfile(path) else data  # a pipe can be read only once
+    if is_executable(data) or name.endswith(".irx"):
+        return {**_executable(source, options), "file": name}
+    modules = _modules(source, options)
     if data.startswith((archive.MAGIC, archive.THIN_MAGIC)):
         return {"file": name, "format": "archive", "members": modules}
     return {**modules[0], "file": name}
@@ -50,7 +72,8 @@ def _lines(description: dict[str, Any]) -> Iterator[str]:
             yield from (line for member in value for line in ("", *_lines(member)))
         elif isinstance(value, list) and value:
             yield f"  {title} ({len(value)}):"
-            yield from (f"    {_row(row) if isinstance(row, dict) else row}" for row in value)
+            for ordinal, row in enumerate(value):
+                yield f"    {ordinal}  {row}" if key == "entry_points" else f"    {_row(row)}"
         elif key != "file":
             yield f"  {title}: {'none' if value in (None, []) else value}"
 

@@ -30,7 +30,7 @@ from .source_lines import source_note, symbol_source_note
 from .storage import storage_fault
 from .summary import Symbol
 from .unit import Unit
-from .uses import Body, has_body, users
+from .uses import Body, has_body, locate_mention, users
 
 # Marks that a pass or a runtime gives meaning to, and that are called with any type by design.
 _POLYMORPHIC = ("__enzyme_", "objc_msgSend", marks.RESOLVE_POINTER_PREFIX)
@@ -48,8 +48,12 @@ class Site(NamedTuple):
 class _Uses(NamedTuple):
     """Of one symbol, in the code that the link keeps of one input."""
 
-    is_used: bool
+    users: list[Symbol]
     calls: dict[Signature, list[Site]]
+
+    @property
+    def is_used(self) -> bool:
+        return bool(self.users)
 
 
 def _rank(found: list[Diagnostic]) -> int:
@@ -118,7 +122,7 @@ class Examiner:
             name: [user for user in each if self._is_kept(unit, user)]
             for name, each in users(unit, names).items()
         }
-        found = {name: _Uses(bool(kept.get(name)), {}) for name in names}
+        found = {name: _Uses(kept.get(name, []), {}) for name in names}
         declared = {name: unit.header(behind(unit, unit.symbols[name])) for name in names}
         holders = {user for each in kept.values() for user in each}
         # A function that calls itself is not among its own users.
@@ -187,10 +191,10 @@ class Examiner:
             return [self._of_calls(claim, truth, target, sites, not_code) for sites in called]
 
         def compare(caller: Signature) -> list[Difference]:
-            is_only_a_type = target.symbol.shape.kind == "ifunc"
-            return differences(
-                caller.types_only() if is_only_a_type else caller, defined, self.machine
-            )
+            if target.symbol.shape.kind == "ifunc":
+                caller = caller.types_only()
+            callee = defined if target.symbol.is_definition else defined.extending_like(caller)
+            return differences(caller, callee, self.machine)
 
         # Only a calling function has the target features that say how wide vectors travel.
         stated = compare(declared._replace(vector_bits=None))
@@ -233,7 +237,8 @@ class Examiner:
         if claim != truth and claim.symbol.is_definition and is_defined:
             place = claim.unit.locate(claim.symbol.name)
             yield Note("this module's own definition loses to that one", place)
-        if advice := callables.advice(self.resolution, self.readers, claim, target):
+        advice = is_defined and callables.advice(self.resolution, self.readers, claim, target)
+        if advice:
             yield Note(advice)
 
     def _headline(self, what: str, claim: Copy, truth: Copy) -> str:
@@ -250,8 +255,9 @@ class Examiner:
     ) -> Diagnostic:
         unit, symbol = claim
         notes = [*map(Note, reasons), *symbol_source_note(unit, "here in the source", symbol)]
-        if self._uses_of(claim).is_used:
-            notes.append(Note("used here", unit.locate_use(symbol.name)))
+        for user in self._uses_of(claim).users[:1]:
+            place = locate_mention(unit, user, symbol.name)
+            notes.append(Note(f"used here, by {describe(user.name)}", place))
         notes += self._other_side(claim, truth, target)
         headline = self._headline(_noun(symbol), claim, truth)
         return Diagnostic(severity, headline, unit.locate(symbol.name), tuple(notes))
@@ -268,6 +274,8 @@ class Examiner:
         first = (harmful or sites)[0]
         place = first.instruction.attachment("!dbg")
         notes += source_note(claim.unit, "called here in the source", place)
+        if not first.location.line:  # as for bitcode
+            notes.append(Note(f"the call is in {describe(first.body.symbol.name)}"))
         if len(sites) > 1:
             notes.append(Note(f"this input has {len(sites)} such calls"))
         notes += self._other_side(claim, truth, target)

@@ -11,7 +11,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from ..ir.layout import align_up
-from ..ir.types import VOID, Integer, Struct
+from ..ir.types import VOID, Struct
 from .placement import RESULT, STACK, X86, Machine, Placement, Slot, Unmodelled, by_type
 from .signatures import Signature, Value
 
@@ -43,26 +43,24 @@ class _Side(NamedTuple):
 def _may_be_padding(narrow: _Side, short: Slot, wide: _Side, long: Slot, machine: Machine) -> bool:
     """Whether the bits that only one side has may be the padding of a C struct.
 
-    For `struct { char a; long b; }` clang passes `i8, i64` where rustc passes `{ i64, i64 }`.
+    rustc's pieces of a struct include its padding, and clang's leave it out: for
+    `struct { char a; long b; }` they pass `{ i64, i64 }` and `i8, i64`.
     """
     ours, theirs = narrow.value(short.owner), wide.value(long.owner)
-    if long.bits != 64 or long.address_space is not None:
+    if "rustc" not in wide.signature.producers or long.address_space is not None:
         return False
     if ours.is_noundef or theirs.is_noundef or ours.extension:
         return False
-    from_rustc = (narrow.signature.producer, wide.signature.producer) == ("clang", "rustc")
+    is_from_clang = "clang" in narrow.signature.producers
     if isinstance(theirs.type, Struct) and len(theirs.type.fields) == 2:
-        if isinstance(ours.type, Struct) and short.owner != RESULT:
-            return False
         # Something must make the struct this large: its other half, or an alignment.
-        places = {(slot.place, slot.offset) for slot in wide.of(long.owner)}
+        places = _places(wide.of(long.owner))
         is_half_full = any(s.bits == 64 and (s.place, s.offset) in places for s in narrow.slots)
-        return from_rustc or is_half_full
+        return is_from_clang or is_half_full
     if short.owner != RESULT:
-        return from_rustc
+        return is_from_clang  # which marks each scalar parameter `noundef`
     # On AArch64 clang returns a small struct in an integer of its size, and rustc in an i64.
-    is_integer = isinstance(ours.type, Integer) and not isinstance(machine, X86)
-    return is_integer and (from_rustc or short.bits in (24, 40, 48, 56))
+    return is_from_clang and long.is_integer and long.bits == 64 and not isinstance(machine, X86)
 
 
 def _width_fault(sent: Slot, read: Slot) -> str | None:
@@ -277,18 +275,19 @@ class _Comparison:
             yield Difference(harm, f"{message}: the count of vector registers is not set")
 
     def differences(self) -> list[Difference]:
-        found = [*self.arguments(), *self.varargs(), *self.result()]
+        found = [*self.arguments(), *self.varargs()]
         ours, theirs = (
-            [s for s in side.slots if s.kind == "sret"] for side in (self.passed, self.received)
+            any(slot.kind == "sret" for slot in side.slots) for side in (self.passed, self.received)
         )
-        if bool(ours) != bool(theirs):
-            # On x86-64 the pointer is the first argument either way, so that alone does no harm.
-            one, other = ("caller", "callee") if ours else ("callee", "caller")
-            message = (
-                f"the {one} has the result go through memory ('sret'), and the {other} does not"
-            )
-            found.insert(0, Difference(Harm.CERTAIN if found else Harm.NONE, message))
-        return list(dict.fromkeys(found))
+        if ours == theirs:
+            return list(dict.fromkeys([*found, *self.result()]))
+        # On x86-64 that pointer is the first argument, and comes back as the result. A function
+        # that spells this out without `sret` works there, and on no other target.
+        if (self.callee if ours else self.caller).result.form != "ptr":
+            found += self.result()
+        one, other = ("caller", "callee") if ours else ("callee", "caller")
+        message = f"the {one} has the result go through memory ('sret'), and the {other} does not"
+        return [Difference(Harm.CERTAIN if found else Harm.NONE, message), *dict.fromkeys(found)]
 
 
 def differences(caller: Signature, callee: Signature, machine: Machine | None) -> list[Difference]:

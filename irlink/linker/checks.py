@@ -9,8 +9,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ..diagnostics import Diagnostic
-from . import qir, targets
-from .disputes import disputed
+from . import qir
+from .disputes import disputed, target_of
 from .resolve import Resolution
 from .unit import Unit
 
@@ -35,7 +35,11 @@ def bridged(resolution: Resolution) -> list[Unit]:
 
 def examine(resolution: Resolution, thorough: bool) -> list[Mismatch]:
     """`thorough` compares every call with its callee, even where the declarations agree."""
-    found = [Mismatch(*conflict) for conflict in targets.conflicts(resolution.units)]
+    found = []
+    if len(set(map(target_of, resolution.units)) - {("", "")}) > 1:
+        from .targets import conflicts
+
+        found += [Mismatch(*conflict) for conflict in conflicts(resolution.units)]
     disputes = disputed(resolution)
     if disputes or thorough:
         from .abi import Examiner

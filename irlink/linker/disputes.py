@@ -30,6 +30,12 @@ class Copy(NamedTuple):
     symbol: Symbol
 
 
+def target_of(unit: Unit) -> tuple[str, str]:
+    """The triple and the data layout, each "" if the input has none."""
+    directives = unit.summary.directives
+    return directives.get("triple", ""), directives.get("datalayout", "")
+
+
 def behind(unit: Unit, symbol: Symbol) -> Symbol:
     """What an alias points into, in its own input. Any other symbol stands for itself."""
     indirect = unit.summary.indirect
@@ -95,6 +101,16 @@ def _called(unit: Unit, names: set[str]) -> set[str]:
     return remembered(unit, ["called", *sorted(names)], work)
 
 
+def _is_uniform(entries: list[Entry]) -> bool:
+    """The common case, kept short as it runs for every name."""
+    kind, _, _, space, signature = entries[0].symbol.shape[:5]
+    for entry in entries[1:]:
+        shape = entry.symbol.shape
+        if shape.signature != signature or shape.kind != kind or shape.address_space != space:
+            return False
+    return kind != "alias" and ("<" not in signature or len(entries) == 1)
+
+
 def _is_placeholder(entry: Entry) -> bool:
     return entry.symbol.shape.signature == _PLACEHOLDER and not entry.symbol.shape.is_definition
 
@@ -126,9 +142,9 @@ def disputed(resolution: Resolution) -> Disputes:
     disputes: Disputes = {}
     placeholders: Disputes = {}
     for name, entries in resolution.entries.items():
-        winner = entries[0] if len(entries) == 1 else resolution.winners[name]
-        if (len(entries) == 1 and winner.symbol.shape.kind != "alias") or name[:5] == "llvm.":
+        if _is_uniform(entries) or name.startswith("llvm."):
             continue
+        winner = resolution.winners[name]
         if _is_placeholder(winner):
             winner = next((entry for entry in entries if not _is_placeholder(entry)), winner)
         for entry in _disagreeing(resolution, winner, entries):

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 from ..demangle import demangle, describe
 from ..diagnostics import Error, Location, error, printable
-from ..ir.lexer import references
 from .disputes import standing
 from .link import Link
 from .liveness import Place, live_symbols
 from .resolve import Entry, Rank, is_shared
 from .unit import Unit
+from .uses import locate_mention
 
 _RANK_NAMES = {
     Rank.DISCARDED: "a definition in a comdat that lost",
@@ -191,16 +191,12 @@ class Explainer:
             return True, f"it is kept because it {reason}", []
         chain, step = [], start
         while used_next := uses_next[step]:
-            chain.append((step[1], _locate_use(step, used_next[1])))
+            holder, user_name = step
+            where = locate_mention(holder, holder.symbols[user_name], used_next[1])
+            chain.append((user_name, where))
             step = used_next
         chain.append((name, unit.locate(name)))
         return True, f"it is needed by {describe(start[1])}, which {reason}", chain
-
-
-def _locate_use(user: Place, used: str) -> Location:
-    unit, name = user
-    text = unit.text_of(unit.symbols[name])
-    return unit.locate(name, next(at for each, at in references(text) if each == used))
 
 
 def _readable_forms(name: str) -> tuple[str, ...]:

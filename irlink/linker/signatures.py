@@ -61,7 +61,7 @@ class Signature(NamedTuple):
     fixed: int | None  # how many parameters come before `...`; None if there is none
     convention: str = ""
     vector_bits: int | None = 128  # of x86-64's widest vector register, if that is known
-    producer: str = ""  # "clang", "rustc" or ""
+    producers: tuple[str, ...] = ()  # of "clang" and "rustc", those that made the module
 
     @property
     def is_unprototyped(self) -> bool:
@@ -72,6 +72,20 @@ class Signature(NamedTuple):
     def is_placeholder(self) -> bool:
         """How clang declares a function whose type it has not worked out."""
         return self.result.type == VOID and not self.parameters and self.fixed is None
+
+    def extending_like(self, other: Signature) -> Signature:
+        """With the other's extensions, except where both name one.
+
+        A declaration that names no extension says nothing against the definition having one.
+        """
+
+        def agreed(ours: Value, theirs: Value) -> Value:
+            is_open = ours.form == theirs.form and not (ours.extension and theirs.extension)
+            return ours._replace(extension=theirs.extension) if is_open else ours
+
+        shared = tuple(map(agreed, self.parameters, other.parameters))
+        parameters = shared + self.parameters[len(shared) :]
+        return self._replace(result=agreed(self.result, other.result), parameters=parameters)
 
     def types_only(self) -> Signature:
         """Without the convention and the attributes, which a function type can't show."""
@@ -102,10 +116,10 @@ class Reader:
         return {entry.name: entry.body for entry in self.unit.summary.types}
 
     @cached_property
-    def _producer(self) -> str:
+    def _producers(self) -> tuple[str, ...]:
         idents = self.unit.summary.named_metadata.get("llvm.ident", [])
         said = " ".join(operand.meaning for operand in idents)
-        return next((name for name in ("rustc", "clang") if f"{name} version" in said), "")
+        return tuple(name for name in ("clang", "rustc") if f"{name} version" in said)
 
     def resolve(self, type_: Type) -> Type:
         if not isinstance(type_, Named):
@@ -175,7 +189,7 @@ class Reader:
         if any(feature.startswith("+avx512") for feature in features):
             return 512
         processor = attributes.value('"target-cpu"') or "generic"
-        if processor not in _WITHOUT_AVX and self._producer != "clang":
+        if processor not in _WITHOUT_AVX and self._producers != ("clang",):
             return None  # only clang lists the features that a processor implies
         return 256 if any(feature.startswith(("+avx", "+fma")) for feature in features) else 128
 
@@ -191,7 +205,7 @@ class Reader:
         fixed = len(type_.parameters) if type_.variadic else None
         convention = _CONVENTION_NAMES.get(convention, convention)
         vector_bits = self._vector_bits(values, holder)
-        return Signature(values[0], values[1:], fixed, convention, vector_bits, self._producer)
+        return Signature(values[0], values[1:], fixed, convention, vector_bits, self._producers)
 
     def of_function(self, header: FunctionHeader) -> Signature:
         result = Parameter(header.result, header.result_attributes)
@@ -208,8 +222,6 @@ class Reader:
             result = _inheriting(result, callee.result_attributes)
             declared = [each.attributes for each in callee.parameters]
             arguments = (*map(_inheriting, arguments, declared), *arguments[len(declared) :])
-        if call.forwards_varargs and callee is not None:
-            arguments += callee.parameters[len(arguments) :]
         return self._signature(result, arguments, type_, call.convention, caller)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..diagnostics import Diagnostic, Location, Note, error, warning
+from .disputes import target_of
 from .unit import Unit
 
 # The start of an architecture's name, and its family. The first that fits counts.
@@ -131,13 +132,7 @@ def _difference(what: str, unit: Unit, ours: _Setting, other: Unit, theirs: _Set
 
 def conflicts(units: list[Unit]) -> list[tuple[Diagnostic, Unit, Unit]]:
     """Each difference, with the unit that brings it and the earlier one that it contradicts."""
-    targets = {
-        unit: (directives.get("triple", ""), directives.get("datalayout", ""))
-        for unit in units
-        if (directives := unit.summary.directives)
-    }
-    if len(set(targets.values())) < 2:
-        return []
+    targets = {unit: target_of(unit) for unit in units}
     if any(
         triple.startswith("nvptx") and not _is_libdevice(u) for u, (triple, _) in targets.items()
     ):

@@ -7,6 +7,7 @@ from bisect import bisect_right
 from collections.abc import Collection, Iterator
 from functools import cached_property
 
+from ..diagnostics import Location
 from ..ir import lexer
 from ..ir.body import Instruction
 from ..ir.calls import CALL_OPCODES, Call
@@ -42,6 +43,11 @@ def users(unit: Unit, names: Collection[str]) -> dict[str, list[Symbol]]:
     return found
 
 
+def locate_mention(unit: Unit, user: Symbol, name: str) -> Location:
+    mentions = lexer.references(unit.text_of(user))
+    return unit.locate(user.name, next(at for each, at in mentions if each == name))
+
+
 class Body:
     """One function of a unit, parsed apart from the rest."""
 
@@ -53,11 +59,15 @@ class Body:
         return Module(self.unit.text_of(self.symbol), self.unit.name).functions[0]
 
     def calls(self, names: Collection[str]) -> Iterator[tuple[str, Instruction, Call]]:
-        """Each direct call or invoke of one of these globals."""
+        """Each direct call or invoke of one of these globals.
+
+        A thunk's call that forwards its own `...` is left out, as it passes whatever it was given.
+        """
         for instruction in self.function.instructions(*CALL_OPCODES):
             if any(name in names for name in lexer.referenced_names(instruction.text)):
                 call = instruction.call
-                if (name := call.callee_name) is not None and name in names:
+                name = call.callee_name
+                if name is not None and name in names and not call.forwards_varargs:
                     yield name, instruction, call
 
     @cached_property

@@ -104,6 +104,7 @@ def test_each_listed_case_gets_its_verdict_in_either_order(name, thorough):
         (X86, "void (i32)", "[4 x i64] (i32)", "error"),
         (X86, "[4 x i64] ()", "void ()", "error"),
         (X86, "void (ptr sret([2 x i64]))", "void (ptr)", "warning"),
+        (X86, "ptr (ptr)", "void (ptr sret([2 x i64]))", "warning"),
         (X86, "void (ptr sret([2 x i64]), ptr)", "{ i64, i64 } (ptr)", "error"),
         (X86, "{ i64, i64 } (ptr)", "void (ptr sret([2 x i64]), ptr)", "error"),
         (X86, f"void ({SIX}, i32)", f"void ({SIX}, ptr byval([4 x i8]))", "ok"),
@@ -117,10 +118,6 @@ def test_each_listed_case_gets_its_verdict_in_either_order(name, thorough):
             "void (ptr byval([3 x i64]), ptr byval([4 x i64]) align 16)",
             "error",
         ),
-        (X86, "void (i8, i64)", "void ({ i64, i64 })", "ok"),
-        (X86, "void (i8 noundef, i64 noundef)", "void ({ i64, i64 })", "error"),
-        (X86, "void (i32, i32)", "void ({ i64, i64 })", "error"),
-        (X86, "{ double, double } ()", "{ double, float } ()", "ok"),
         (X86, "void (ptr, i32)", "void (ptr, ...)", "warning"),
         (X86, "void (<4 x i1>)", "void (<4 x i32>)", "error"),
         (ARM, "void ([2 x i64])", "void ({ ptr, ptr })", "ok"),
@@ -150,6 +147,22 @@ def test_each_listed_case_gets_its_verdict_in_either_order(name, thorough):
 )
 def test_a_call_is_judged_by_how_its_values_travel(triple, called, defined, expected):
     assert verdict(caller(called), callee(defined), triple=triple) == expected
+
+
+@pytest.mark.parametrize(
+    ("called", "defined", "expected"),
+    [
+        ("void (i8, i64)", "void ({ i64, i64 })", "ok"),
+        ("void (i64, i8)", "void ({ i64, i16 })", "ok"),
+        ("{ double, float } ()", "{ double, double } ()", "ok"),
+        ("void (i8 noundef, i64 noundef)", "void ({ i64, i64 })", "error"),
+        ("void (i32, i32)", "void ({ i64, i64 })", "error"),
+    ],
+)
+def test_only_rustcs_pieces_of_a_struct_may_hold_padding(called, defined, expected):
+    from_rustc = '!llvm.ident = !{!0} !0 = !{!"rustc version 1.95.0"}'
+    assert verdict(caller(called), callee(defined) + from_rustc) == expected
+    assert verdict(caller(called), callee(defined)) == "error"
 
 
 def test_a_module_with_no_triple_takes_the_links():
@@ -279,6 +292,8 @@ def test_an_ifunc_is_judged_by_its_type():
         ("void (i32)", "void (double)", "error"),
         ("void ()", "void (double)", "error"),
         ("void (i64, i64)", "void ({ i64, i64 })", "ok"),
+        ("zeroext i1 (i1 zeroext)", "i1 (i1)", "ok"),
+        ("void (i8 zeroext)", "void (i8 signext)", "error"),
     ],
 )
 def test_declarations_with_no_definition_are_compared_in_any_order(first, second, expected):

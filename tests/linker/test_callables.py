@@ -1,0 +1,157 @@
+"""`--bridge-callables`: adapters are built natively and run, or refused with a reason."""
+
+import pytest
+
+from support.tools import CASES, compile_to_ir, execute, irlink, run_tool
+
+FOLDER = CASES / "callable"
+PAIR = "{ ptr, ptr }"
+
+
+def bridged_output(folder, *inputs):
+    linked = folder / "linked.ll"
+    irlink("link", "--bridge-callables", "--verify-output", *inputs, "-o", linked, check=True)
+    run_tool("clang++-22", "-w", "-O1", linked, "-o", folder / "program")
+    return execute(folder / "program", check=True).stdout
+
+
+def kernel(name, parameters, result, arguments):
+    """A kernel that returns what its pair, `%f`, returns."""
+    call = f"call {result} %code({PAIR} %f{', ' * bool(arguments)}{arguments})"
+    end = f"{call}\n  ret void" if result == "void" else f"%r = {call}\n  ret {result} %r"
+    first = f"%code = extractvalue {PAIR} %f, 0"
+    return f"define {result} @{name}({parameters}) {{\n  {first}\n  {end}\n}}\n"
+
+
+@pytest.mark.parametrize(("user", "flag"), [("user", "-O2"), ("user-inline", "-g")])
+def test_callables_from_libraries_reach_a_kernel(user, flag, tmp_path):
+    inputs = [compile_to_ir(FOLDER / f"{stem}.cpp", tmp_path, flag) for stem in (user, "lib")]
+    inputs.append(FOLDER / "device.ll")
+    refused = irlink("run", *inputs)
+    assert (refused.returncode, refused.stdout) == (1, "")
+    assert "note: this looks like a callable; --bridge-callables converts it" in refused.stderr
+    expected = (FOLDER / "expected.txt").read_text()
+    assert bridged_output(tmp_path, *inputs) == expected
+    done = irlink("run", "--bridge-callables", *reversed(inputs))
+    assert (done.stdout, done.stderr) == (expected, "")
+
+
+HOST = """
+#include <cstdio>
+#include <functional>
+struct Small { long a, b; };
+using Mixed = std::function<double(bool, signed char, float, long&, const char*)>;
+double mixed(int, const Mixed&, double);
+bool plain(bool (*)(unsigned char, short, long double));
+int& refers(std::function<int&(int&)>, int&);
+long both(Small, std::function<long(long)>&&, long (&)(long));
+void empty(const std::function<void()>&);
+struct Device { int id; template <class T> T apply(T (*)(T, void (*)(int))) const; };
+static long twice(long x) { return 2 * x; }
+int main() {
+  double scale = 0.5;
+  std::printf("%g\\n", mixed(7, [=](bool b, signed char c, float f, long& l, const char* s) {
+    return b + c + f * scale + l + (s == nullptr); }, 1.0));
+  auto* indirect = &plain;
+  std::printf("%d\\n", indirect([](unsigned char c, short s, long double d) {
+    return c == 200 && s == -3 && d == 2; }));
+  int n = 1;
+  refers([](int& x) -> int& { return x; }, n) = 9;
+  std::printf("%d %ld\\n", n, both({1, 2}, [](long x) { return x + 1; }, twice));
+  std::printf("%g\\n", Device{}.apply<float>([](float x, void (*)(int)) { return x * 3; }));
+  try { empty({}); } catch (const std::bad_function_call&) { std::puts("empty"); }
+}
+"""
+DEVICE = [
+    "@forty = global i64 40\n",
+    kernel(
+        "_Z5mixediRKSt8functionIFdbafRlPKcEEd",
+        f"i32, {PAIR} %f, double",
+        *("double", "i1 true, i8 -2, float 5.0, ptr @forty, ptr null"),
+    ),
+    kernel(
+        "_Z5plainPFbhseE", f"{PAIR} %f", "i1", "i8 200, i16 -3, x86_fp80 0xK40008000000000000000"
+    ).replace("define i1", "define zeroext i1"),
+    kernel("_Z6refersSt8functionIFRiS0_EES0_", f"{PAIR} %f, ptr %n", "ptr", "ptr %n"),
+    kernel("apply", f"{PAIR} %f, i64 %x", "i64", "i64 %x"),
+    f"""define i64 @_Z4both5SmallOSt8functionIFllEERS1_(i64 %a, i64 %b, {PAIR} %f, {PAIR} %g) {{
+      %x = call i64 @apply({PAIR} %f, i64 %b)
+      %y = call i64 @apply({PAIR} %g, i64 %x)
+      ret i64 %y
+    }}\n""",
+    kernel("_Z5emptyRKSt8functionIFvvEE", f"{PAIR} %f", "void", ""),
+    kernel(
+        "_ZNK6Device5applyIfEET_PFS1_S1_PFviEE", f"ptr, {PAIR} %f", "float", "float 1.5, ptr null"
+    ),
+]
+
+
+def test_scalars_pointers_and_references_arrive(write, tmp_path):
+    host = compile_to_ir(write("host.cpp", HOST), tmp_path)
+    device = write("device.ll", "".join(DEVICE))
+    assert bridged_output(tmp_path, host, device) == "42.5\n1\n9 6\n4.5\nempty\n"
+
+
+def test_inputs_that_share_a_kernel_agree_on_its_address(write, tmp_path):
+    head = "int k(int (*)(int)); void* theirs();\n"
+    main = 'int main() { __builtin_printf("%d", theirs() == (void*)k); }'
+    other = "void* theirs() { return (void*)k; }"
+    hosts = [
+        compile_to_ir(write(n, head + s), tmp_path) for n, s in (("a.cc", main), ("b.cc", other))
+    ]
+    device = write("device.ll", kernel("_Z1kPFiiE", f"{PAIR} %f", "i32", "i32 1"))
+    assert bridged_output(tmp_path, *hosts, device) == "1"
+
+
+INT_FUNCTION = "_Z1kRKSt8functionIFviEE"
+
+
+def calling(arguments, pair="%f"):
+    return f"%code = extractvalue {PAIR} {pair}, 0\n call void %code({PAIR} {pair}{arguments})"
+
+
+@pytest.mark.parametrize(
+    ("name", "extra", "body", "reason"),
+    [
+        ("k", "", "", "not a mangled C++ name"),
+        ("_Z1kR7qvector", "", "", "'qvector&' is neither a std::function nor a function pointer"),
+        ("_Z1kPSt8functionIFviEE", "", "", "is neither a std::function nor a function pointer"),
+        ("_Z1kRKSt8functionIFv7qvectorEE", "", "", "takes 'qvector' by value"),
+        ("_Z1kPF7qvectorvE", "", "", "returns 'qvector' by value"),
+        ("_Z1kPFvM1SiE", "", "", "takes 'int S::*' by value"),
+        ("_Z1kPFvizE", "", "", "is variadic"),
+        ("_Z1kRKNSt3__18functionIFviEEE", "", "", "libc++"),
+        ("_Z1kiPFviE", "", "", "not those that its name lists"),
+        (INT_FUNCTION, ", i32", "", "more than the callable differs"),
+        (INT_FUNCTION, "", calling(", double 1.0"), "does not fit"),
+        (INT_FUNCTION, "", calling(", i32 1, i32 2"), "the number of arguments differs"),
+        (INT_FUNCTION, "", f"call void @helper({PAIR} %f)", "does not fit"),
+        (
+            INT_FUNCTION,
+            "",
+            f"%m = alloca {PAIR} store {PAIR} %f, ptr %m %g = load {PAIR}, ptr %m "
+            + calling(", i64 1", "%g"),
+            "does not fit",
+        ),
+        (INT_FUNCTION, "", f"store {PAIR} %f, ptr @kept", "may not outlive the call"),
+    ],
+)
+def test_what_cannot_be_proved_is_refused_with_the_reason(name, extra, body, reason, write):
+    host = (
+        f"declare void @{name}(ptr) define void @user() {{ call void @{name}(ptr null) ret void }}"
+    )
+    device = f"""
+        @kept = global {PAIR} zeroinitializer
+        define void @helper({PAIR} %f) {{ {calling("")} ret void }}
+        define void @{name}({PAIR} %f{extra}) {{ {body} ret void }}"""
+    done = irlink("link", "--bridge-callables", write("host.ll", host), write("device.ll", device))
+    assert (done.returncode, done.stdout) == (1, "")
+    (note,) = (line for line in done.stderr.splitlines() if "can't convert it" in line)
+    assert reason in note
+
+
+def test_the_flag_changes_nothing_where_nothing_needs_it(write):
+    inputs = write("user.ll", f"declare i64 @apply({PAIR}, i64)"), FOLDER / "cudaq-callable.ll"
+    assert (
+        irlink("link", "--bridge-callables", *inputs).stdout == irlink("link", *inputs).stdout != ""
+    )
