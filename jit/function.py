@@ -170,4 +170,4 @@ class Function:
             return self._loaded.callbacks.address(value, type_, given)
         if not types and index is not None and self._usage(index).elements:
             raise BadArgument("is a function, but is used as data")
-        return self._loaded.callbacks.address(value, None, None)
+        return self._loaded.callbacks.address(value, None)

@@ -41,7 +41,7 @@ class NearNames:
         scope, colon, last = _stem(name).rpartition(":")
         known = self._scopes.get(scope, ())
         alike = [each for each in known if abs(len(each) - len(last)) <= _MOST_LETTERS_APART]
-        for match in get_close_matches(last, alike, 1, 0.7):
+        for match in get_close_matches(last, alike, 1, 0.65):
             if (near := self._by_stem[scope + colon + match]) != name:
                 winner = self._link.resolution.definition(near)
                 yield Note(f"did you mean {describe(near)}?", winner.location if winner else None)

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import ctypes
 import operator
-import threading
-from collections.abc import Callable, Hashable
+import weakref
+from collections.abc import Callable
+from itertools import repeat
+from types import BuiltinMethodType, MethodType
 from typing import TYPE_CHECKING, Any
 
 from irlink.ir.attributes import Attributes
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 _LOWEST_ADDRESS = 4096
 _C_FUNCTION: Any = ctypes._CFuncPtr  # type: ignore[attr-defined]
 _C_POINTERS = (_C_FUNCTION, ctypes._Pointer, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_wchar_p)
+_METHODS = (MethodType, BuiltinMethodType)
 _NO_BYTES = ctypes.c_char * 0
 _BY_REFERENCE = type(ctypes.byref(ctypes.c_int()))
 _C_TYPES: dict[str, tuple[Any, Any]] = {  # signed, and unsigned
@@ -147,56 +150,54 @@ def _returned(type_: Type, value: Any) -> Any:
         raise BadArgument(f"a callback's result {fault.diagnostics[0].message}") from None
 
 
-def _callback(
-    function: Callable[..., Any], type_: FunctionType, attributes: list[Attributes]
-) -> Any:
-    """A native function that calls a Python one.
-
-    Native code can't be unwound for a Python exception. It gets 0 from this and later callbacks,
-    and the exception is raised when the call from Python returns.
-    """
-    if type_.variadic:
-        raise BadArgument("is called with variadic arguments, which a Python callback can't take")
-
-    def enter(*arguments: Any) -> Any:
-        if threading.get_ident() not in runtime.pending:
-            try:
-                return _returned(type_.result, function(*arguments))
-            except BaseException as fault:
-                if not runtime.is_guarded():
-                    raise
-                runtime.pending[threading.get_ident()] = fault
-        return None if type_.result == VOID else 0
-
-    result = None if type_.result == VOID else _c_type(type_.result, Attributes())
-    parameters = map(_c_type, type_.parameters, attributes)
-    return ctypes.CFUNCTYPE(result, *parameters)(enter)
-
-
 class Callbacks:
     """Those of one program. Native code may keep a callback, so each lives as long as this."""
 
     def __init__(self) -> None:
-        self._kept: dict[tuple[Any, FunctionType | None], Any] = {}
+        self.handle = 0  # of the program, once it is loaded
+        self._kept: dict[tuple[object, FunctionType | None], tuple[int, object]] = {}
 
     def address(
         self,
         function: Callable[..., Any],
         type_: FunctionType | None,
-        attributes: list[Attributes] | None,
+        attributes: list[Attributes] | None = None,
     ) -> int:
         """`type_` is how native code calls it, if that is known."""
-        key = (function if isinstance(function, Hashable) else id(function), type_)
-        native = self._kept.get(key, function)
-        if type_ and key not in self._kept:
-            _check_c_function(function, type_)
-        if plain_address(native) is None:
-            if type_ is None:
-                raise BadArgument(
-                    "is a Python function, but the IR does not show how it will be called; "
-                    "wrap it in a ctypes.CFUNCTYPE"
-                )
-            native = _callback(
-                function, type_, attributes or [Attributes()] * len(type_.parameters)
+        # Each `x.method` is a new object, but equal to the last.
+        key = (function if isinstance(function, _METHODS) else id(function), type_)
+        if key not in self._kept:
+            native = function
+            if plain_address(function) is None:
+                native = self._wrapped(function, type_, attributes)
+            elif type_:
+                _check_c_function(function, type_)
+            self._kept.setdefault(key, (plain_address(native) or 0, native))
+        return self._kept[key][0]
+
+    def _wrapped(
+        self,
+        function: Callable[..., Any],
+        type_: FunctionType | None,
+        attributes: list[Attributes] | None,
+    ) -> Any:
+        """Native code can't be unwound for a Python exception. It gets 0 from this callback and
+        from later ones, and the exception is raised when the call from Python returns."""
+        if type_ is None or type_.variadic:
+            raise BadArgument(
+                "is a Python function, but the IR does not show with which types it is called; "
+                "wrap it in a ctypes.CFUNCTYPE"
             )
-        return plain_address(self._kept.setdefault(key, native)) or 0
+        owner, result = weakref.proxy(self), type_.result
+
+        def enter(*arguments: Any) -> Any:
+            if not runtime.has_pending(owner.handle):
+                try:
+                    return _returned(result, function(*arguments))
+                except BaseException as fault:
+                    runtime.leave_pending(fault, owner.handle)
+            return None if result == VOID else 0
+
+        parameters = map(_c_type, type_.parameters, attributes or repeat(Attributes()))
+        returned = None if result == VOID else _c_type(result, Attributes())
+        return ctypes.CFUNCTYPE(returned, *parameters)(enter)

@@ -62,6 +62,7 @@ class Loaded:
         addresses = {name: self._symbol_address(name, value) for name, value in symbols.items()}
         image = Image(compiled, libraries, {n: a for n, a in addresses.items() if a is not None})
         self.image: Image | None = image
+        self.callbacks.handle = image.handle
         self.imports = image.imports.found
         # Python's buffer must be emptied first, or the two outputs would be out of order.
         needed = " ".join(name for each in compiled.objects for name in each.needs)

@@ -30,7 +30,7 @@ _TRAP_MEANINGS = {
 }
 
 # What a call must raise once it returns. Under a thread's identity: what stopped that thread's
-# call, or what its callback raised. Under a program's handle: a trap in a thread that it started.
+# call, or what its callback raised. Under a program's handle: the same of a thread that it started.
 pending: dict[int, BaseException] = {}
 
 
@@ -67,10 +67,15 @@ def die_of(trap: TrapError) -> NoReturn:
 contained: set[int] = set()
 
 
+def _is_pythons_thread() -> bool:
+    # `threading` makes a stand-in, of a private class, for a native thread that asks about itself.
+    known = (each for each in threading.enumerate() if type(each).__name__ != "_DummyThread")
+    return any(thread.ident == threading.get_ident() for thread in known)
+
+
 def _on_unguarded_trap(handle: int, code: int, site: bytes | None) -> None:
     """If this returns, the thread ends. One of Python's own must not end that way."""
-    is_pythons = any(thread.ident == threading.get_ident() for thread in threading.enumerate())
-    if is_pythons or handle not in contained or os.getpid() != _shared().host:
+    if _is_pythons_thread() or handle not in contained or os.getpid() != _shared().host:
         die_of(trap_error(code, site))
     pending.setdefault(handle, trap_error(code, site))
 
@@ -111,13 +116,6 @@ def _shared() -> _Shared:
             _state.host = os.getpid()
             os.register_at_fork(after_in_child=_note_fork)
     return _state
-
-
-def is_guarded() -> bool:
-    """Whether this thread is inside a guarded call."""
-    value_of = system.libc.pthread_getspecific
-    value_of.restype = ctypes.c_void_p
-    return bool(value_of(_shared().guard_key))
 
 
 def own_import(name: str) -> int | None:
@@ -168,6 +166,15 @@ def load_support(text: str, use_cache: bool = True) -> Mapping[str, int]:
 def guard_address(use_cache: bool = True) -> int:
     """`i32 (ptr function, ptr argument, ptr stop)`, which any number of threads may be in."""
     return load_support(source_of("guard.ll"), use_cache)["irlink.guard"]
+
+
+def has_pending(handle: int) -> bool:
+    return threading.get_ident() in pending or handle in pending
+
+
+def leave_pending(fault: BaseException, handle: int) -> None:
+    """From a callback. No call from Python waits in a thread that native code started."""
+    pending.setdefault(threading.get_ident() if _is_pythons_thread() else handle, fault)
 
 
 def raise_pending(handle: int) -> None:

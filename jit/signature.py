@@ -73,6 +73,8 @@ def _slot_type(scalar: Type) -> str:
 
 def pack_number(type_: Type, value: Any) -> bytes:
     """An integer may be given in the signed range or the unsigned: IR does not say which it is."""
+    if isinstance(value, ctypes._SimpleCData):
+        value = value.value
     try:
         if not isinstance(type_, Integer):
             if isinstance(value, complex) or getattr(value, "shape", ()) != ():
@@ -80,7 +82,7 @@ def pack_number(type_: Type, value: Any) -> bytes:
             return struct.pack("d", value)
         is_numpy_bool = getattr(getattr(value, "dtype", None), "kind", "") == "b" and not value.ndim
         number: int = operator.index(bool(value) if is_numpy_bool else value)
-    except (TypeError, struct.error):
+    except (TypeError, OverflowError, struct.error):
         wanted = "an integer" if isinstance(type_, Integer) else "a real number"
         raise BadArgument(f"must be {wanted} ({type_}), not {type(value).__name__}") from None
     if not -(2 ** (type_.bits - 1)) <= number < 2**type_.bits:

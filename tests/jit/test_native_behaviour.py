@@ -1,0 +1,167 @@
+"""A program in the JIT prints what its native build prints, and ends with the same status."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+from support import workloads
+from support.tools import CASES, compile_to_ir, execute, irlink, missing, package, run_tool
+
+PROGRAMS = sorted(path.name for path in (CASES / "programs").iterdir())
+
+
+def as_ir(name, folder):
+    home = CASES / "programs" / name
+    if name == "stb" and not Path("/usr/include/stb").is_dir():
+        missing("the stb headers")
+    flags = (home / "flags").read_text().split() if (home / "flags").exists() else []
+    sources = sorted([*home.glob("*.c"), *home.glob("*.cpp")])
+    return [compile_to_ir(source, folder, *flags) for source in sources] or [*home.glob("*.ll")]
+
+
+def assert_runs_as_native(modules, folder, *flags, link_flags=()):
+    run_tool("clang++-22", "-w", *modules, "-lm", "-latomic", *link_flags, "-o", folder / "native")
+    native, jit = execute(folder / "native"), irlink("run", *modules, *flags)
+    assert (jit.stdout, jit.stderr, jit.returncode) == (native.stdout, "", native.returncode)
+    return jit.stdout
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_a_program_behaves_as_its_native_build(name, tmp_path):
+    link_flags = ["-no-pie"] * (name == "nonpic")
+    assert_runs_as_native(as_ir(name, tmp_path), tmp_path, link_flags=link_flags)
+
+
+@pytest.mark.parametrize("flags", [["-O2"], ["-p", "default<O2>"]])
+@pytest.mark.parametrize("name", ["comdat", "ctors", "tls_c_fpic", "ifunc_cross"])
+def test_it_still_does_when_optimised(name, flags, tmp_path):
+    assert_runs_as_native(as_ir(name, tmp_path), tmp_path, *flags)
+
+
+@pytest.mark.parametrize("flags", [["-O0", "-g"], ["-O2", "-ftls-model=initial-exec"]])
+def test_thread_locals_work_in_every_form_of_use(flags, write, tmp_path):
+    source = write(
+        "a.c",
+        r"""
+        #include <pthread.h>
+        #include <stdint.h>
+        #include <stdio.h>
+        static int target = 7;
+        static _Thread_local struct { char c; int *p; long a[3]; } record = {1, &target, {2, 3}};
+        _Thread_local _Alignas(256) int aligned, other = 5;
+        extern _Thread_local int second_name __attribute__((alias("other")));
+        static void *work(void *n) {
+          int *chosen = n ? &aligned : &second_name;
+          *chosen += *record.p + record.a[1]++;
+          printf("%d %d %ld %d\n", aligned, other, record.a[1], (int)((uintptr_t)&aligned % 256));
+          return 0;
+        }
+        int main(void) {
+          pthread_t thread;
+          work(0);
+          pthread_create(&thread, 0, work, &thread);
+          pthread_join(thread, 0);
+          work(0);
+        }""",
+    )
+    printed = assert_runs_as_native([compile_to_ir(source, tmp_path, *flags)], tmp_path)
+    assert printed == "0 15 4 0\n10 5 4 0\n0 26 5 0\n"
+
+
+def test_an_unnamed_thread_local_works_inside_a_constant_expression(write):
+    module = write(
+        "a.ll",
+        """
+        @0 = private thread_local global [2 x i32] [i32 1, i32 41]
+        @1 = private global i32 1
+        define i32 @main() {
+          %a = load i32, ptr getelementptr ([2 x i32], ptr @0, i32 0, i32 1)
+          %b = load i32, ptr @1
+          %sum = add i32 %a, %b
+          ret i32 %sum
+        }""",
+    )
+    assert irlink("run", module).returncode == 42
+
+
+def test_an_ifunc_passes_on_every_kind_of_argument(write, tmp_path):
+    source = write(
+        "a.c",
+        r"""
+        #include <stdio.h>
+        struct Big { long a[5]; };
+        __attribute__((target_clones("avx2", "default")))
+        struct Big mix(struct Big b, double x, int a, int c, int d, int e, int f, int g, int h) {
+          b.a[4] += x * h + a + c + d + e + f + g;
+          return b;
+        }
+        int main(void) {
+          printf("%ld\n", mix((struct Big){{1, 2, 3, 4, 5}}, 2.5, 1, 2, 3, 4, 5, 6, 8).a[4]);
+        }""",
+    )
+    assert assert_runs_as_native([compile_to_ir(source, tmp_path)], tmp_path) == "46\n"
+
+
+def test_the_same_module_twice_runs_its_constructor_twice(write, tmp_path):
+    source = write(
+        "a.c", '__attribute__((constructor)) static void hello(void) { __builtin_printf("hi\\n"); }'
+    )
+    module, main = (
+        compile_to_ir(source, tmp_path),
+        write("m.ll", "define i32 @main() { ret i32 0 }"),
+    )
+    assert irlink("run", main, module, module).stdout == "hi\nhi\n"
+
+
+def test_code_reaches_libraries_and_other_modules_across_gigabytes(tmp_path):
+    programs = {}
+    for name in ("exceptions", "hidden", "nonpic", "tls_call_once", "comdat"):
+        (tmp_path / name).mkdir()
+        programs[name] = [str(module) for module in as_ir(name, tmp_path / name)]
+    script = f"""
+import ctypes, mmap, irlink.jit
+irlink.jit.load(b"")
+# Fill every gap among the libraries, so that new code can only land far from them.
+mappings = [mmap.mmap(-1, 3 << 30, prot=0)]
+mappings += [mmap.mmap(-1, 4096, prot=0) for _ in range(8000)] + [mmap.mmap(-1, 3 << 30, prot=0)]
+puts = ctypes.cast(ctypes.CDLL(None).puts, ctypes.c_void_p).value
+for modules in {list(programs.values())}:
+    mappings += [mmap.mmap(-1, 4096, prot=0) for _ in range(2000)]
+    with irlink.jit.load(modules) as program:
+        assert abs(program["main"].address - puts) > 2**31
+        program["main"]()
+"""
+    expected = "".join(irlink("run", *modules).stdout for modules in programs.values())
+    assert execute(sys.executable, "-c", script, check=True).stdout == expected
+
+
+@pytest.mark.parametrize("variant", ["O0", "O2"])
+def test_googletests_samples_pass(variant):
+    done = irlink("run", *workloads.googletest(variant))
+    assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "[  PASSED  ] 48 tests.")
+
+
+def test_rust_runs_with_its_standard_library(write, tmp_path):
+    source = write(
+        "a.rs",
+        """
+        fn main() {
+            let counts = std::collections::HashMap::from([(1, "one".to_string())]);
+            std::panic::set_hook(Box::new(|_| ()));
+            let panicked = std::thread::spawn(|| panic!()).join().is_err();
+            println!("{counts:?} {panicked}");
+        }""",
+    )
+    run_tool("rustc", "--emit=llvm-ir", source, "-o", tmp_path / "a.ll")
+    folder = Path(run_tool("rustc", "--print", "target-libdir").stdout.strip())
+    assert "libstd-*.so" in irlink("run", tmp_path / "a.ll").stderr
+    done = irlink("run", tmp_path / "a.ll", "--load", *folder.glob("libstd-*.so"))
+    assert (done.stdout, done.returncode) == ('{1: "one"} true\n', 0)
+
+
+def test_a_numba_cfunc_runs_in_a_process_that_did_not_compile_it(write):
+    numba, numpy = package("numba"), package("numpy")
+    function = numba.cfunc("float64(int64, float64)")(lambda n, d: numpy.arange(n).sum() / d)
+    module = write("a.ll", function.inspect_llvm())
+    assert irlink("run", module, "--entry", function.native_name, "--", 5, 4).stdout == "2.5\n"
