@@ -11,7 +11,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from . import runtime
-from .dispatch_arguments import Triple, triple, whole_number
+from .dispatch_arguments import Bound, Triple, triple, whole_number
 
 if TYPE_CHECKING:
     from .program import Loaded
@@ -38,13 +38,13 @@ class Dispatch:
         address: int,
         count: Triple,
         size: Triple,
-        buffers: Sequence[tuple[memoryview, int]],
+        buffers: Sequence[Bound],
         push_constants: Sequence[int],
     ) -> None:
         self._loaded, self._count, self._buffers = loaded, count, buffers
         self._tiles = math.prod(count)
         self._arguments: tuple[Any, ...] = (
-            (ctypes.c_size_t * len(buffers))(*(address for _, address in buffers)),
+            (ctypes.c_size_t * len(buffers))(*(each.start for each in buffers)),
             *((ctypes.c_uint32 * len(words))(*words) for words in (push_constants, count, size)),
         )
         self._plan = (ctypes.c_size_t * 7)(

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numbers
 import operator
 import struct
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 from .pointers import buffer_address
 from .signature import BadArgument
@@ -15,6 +15,14 @@ PUSH_CONSTANTS = 32
 _WORD = 2**32
 
 Triple = tuple[int, int, int]
+
+
+class Bound(NamedTuple):
+    """A binding. The view keeps its buffer alive, and where it is."""
+
+    view: memoryview
+    start: int
+    end: int
 
 
 def whole_number(what: str, value: Any, least: int, most: int) -> int:
@@ -70,7 +78,7 @@ def push_constant_words(values: Any) -> tuple[int, ...]:
     return (*words, *[0] * (PUSH_CONSTANTS - len(words)))
 
 
-def _bound(what: str, binding: Any) -> tuple[memoryview, int]:
+def _bound(what: str, binding: Any) -> Bound:
     buffer, *bounds = binding if isinstance(binding, tuple) and binding else (binding,)
     if len(bounds) > 2:
         raise BadArgument(f"{what} must be a buffer, (buffer, offset) or (buffer, offset, length)")
@@ -86,13 +94,15 @@ def _bound(what: str, binding: Any) -> tuple[memoryview, int]:
     if view.format == "O" or view.format[0] in ">!":
         raise BadArgument(f"{what} holds Python objects, or numbers in another byte order")
     offset = whole_number(f"the offset of {what}", bounds[0], 0, view.nbytes) if bounds else 0
+    length = view.nbytes - offset
     if bounds[1:] and bounds[1] is not None:
-        whole_number(f"the length of {what}", bounds[1], 0, view.nbytes - offset)
-    return view, buffer_address(view) + offset
+        length = whole_number(f"the length of {what}", bounds[1], 0, length)
+    start = buffer_address(view) + offset
+    return Bound(view, start, start + length)
 
 
-def bound_buffers(sets: Any) -> list[tuple[memoryview, int]]:
-    """Each binding's view and address, by set and then by binding. A view pins its buffer."""
+def bound_buffers(sets: Any) -> list[Bound]:
+    """Flattened by set and then by binding."""
     if not isinstance(sets, (list, tuple)) or not all(isinstance(s, (list, tuple)) for s in sets):
         raise BadArgument("bindings must be a list of sets, each a list, as in [[x, y, out]]")
     return [
@@ -100,3 +110,11 @@ def bound_buffers(sets: Any) -> list[tuple[memoryview, int]]:
         for number, bindings in enumerate(sets)
         for index, binding in enumerate(bindings)
     ]
+
+
+def disjoint(buffers: Sequence[Bound]) -> tuple[bool, ...]:
+    """Whether each shares no byte with any other."""
+    return tuple(
+        all(one is other or one.end <= other.start or other.end <= one.start for other in buffers)
+        for one in buffers
+    )

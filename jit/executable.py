@@ -16,7 +16,7 @@ from irlink.transforms.device_call import UNREACHABLE_CODE, trap_call
 from irlink.transforms.trap_unreachable import TrapUnreachable, debug_location
 
 from .dispatch import MOST_TILES, Dispatch
-from .dispatch_arguments import bound_buffers, push_constant_words, triple, whole_number
+from .dispatch_arguments import bound_buffers, disjoint, push_constant_words, triple, whole_number
 from .executable_contents import ExecutableSource, read_contents
 from .lookup import NoSuchSymbol
 from .program import Program, load
@@ -30,6 +30,17 @@ def _make_traps_catchable(module: Module) -> None:
             if function.name != marks.TRAP_FUNCTION:
                 trap.insert_before(trap_call(module, UNREACHABLE_CODE) + debug_location(trap))
     TrapUnreachable().apply(module)
+
+
+def _free_for_optimiser(module: Module, entry_points: Sequence[str]) -> None:
+    for function in module.definitions:
+        if function.attributes.has("optnone"):  # as clang marks all that it compiles at -O0
+            function.remove_attributes("optnone", "noinline")
+        # A dispatch passes five blocks of its own, which no store to a binding can change.
+        if function.name in entry_points and not module.users(function.name):
+            parameters = function.header.parameters
+            marked = (p._replace(attributes=p.attributes.adding("noalias")) for p in parameters)
+            function.update(parameters=tuple(marked))
 
 
 class Executable:
@@ -56,6 +67,8 @@ class Executable:
         """
         contents = read_contents(source, Options(cache=cache))
         _make_traps_catchable(contents.module)
+        if opt_level:
+            _free_for_optimiser(contents.module, contents.entry_points)
         program = load([contents.module], libraries=libraries, opt_level=opt_level, cache=cache)
         return cls(program, contents.entry_points)
 
@@ -94,7 +107,7 @@ class Executable:
 
         `bindings` is a list of sets. A binding is an array or a buffer, or a tuple of one with an
         offset and perhaps a length, in bytes. `specialize` compiles the entry point anew, for these
-        push constants and this workgroup count and size.
+        push constants, this workgroup count and size, and which bindings overlap.
         """
         loaded = self._program._loaded
         loaded.open_image()
@@ -107,7 +120,7 @@ class Executable:
         if specialize:
             from .specialization import specialized_entry_point
 
-            key = (name, words, count, size)
+            key = (name, (words, count, size), disjoint(buffers))
             if key not in self._specialized:
                 self._specialized[key] = specialized_entry_point(loaded, *key)
             address = self._specialized[key]

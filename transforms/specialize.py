@@ -197,7 +197,9 @@ class _Specializer:
         doubtful = {
             each.name: each
             for each in (*cloned, *self.clones.values())
-            if each.binding.is_local and each.header.comdat is None
+            if each.binding.is_local
+            and each.header.comdat is None
+            and not each.name.startswith(lexer.UNNAMED)  # before LLVM 18 numbers may have no gaps
         }
         pending = [item for item in self.module.items if doubtful.get(item.name) is not item]
         while pending:

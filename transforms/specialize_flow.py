@@ -151,7 +151,7 @@ class Flow:
         operation = self.operations.get(instruction)
         if operation is None:
             return instruction.opcode in ("icmp", "br")
-        opcode, type_, operands, indices, _, is_ordered = operation
+        opcode, type_, operands, indices, _, is_ordered, _ = operation
         result = standard(instruction.result or "%_")
         if opcode in ("load", "store"):
             if (slot := operands[-1].value) in self.slots and not is_ordered:
@@ -189,7 +189,7 @@ class Flow:
 
     def _accesses_of(self, instruction: Instruction) -> Iterator[Access]:
         operation, call = self.operations.get(instruction), self.calls.get(instruction)
-        if operation and operation.opcode in ("load", "store") and not operation.is_ordered:
+        if operation and operation.opcode in ("load", "store") and not operation.is_atomic:
             *stored, address = operation.operands
             yield Access(instruction, constant_node(address, ()), Use.WRITE if stored else Use.READ)
             if stored and address.value not in self.slots:

@@ -50,6 +50,7 @@ class Operation(NamedTuple):
     indices: Path = ()
     align: int = 0
     is_ordered: bool = False  # volatile or atomic
+    is_atomic: bool = False
 
     @classmethod
     def parse(cls, text: str) -> Operation | None:
@@ -98,7 +99,9 @@ class Operation(NamedTuple):
         if opcode == "select":
             type_ = operands[1].type
         is_ordered = not flags.isdisjoint(("volatile", "atomic"))
-        return cls(opcode, type_, tuple(operands), tuple(indices), align, is_ordered)
+        return cls(
+            opcode, type_, tuple(operands), tuple(indices), align, is_ordered, "atomic" in flags
+        )
 
 
 class Shapes:

@@ -166,7 +166,7 @@ class Values:
         return _literal(type_, value)
 
     def _result(self, operation: Operation, value: str, path: Path, type_: Type) -> Known:
-        opcode, _, operands, indices, _, is_ordered = operation
+        opcode, _, operands, indices, _, is_ordered, _ = operation
         if opcode == "extractvalue":
             return self.of(operands[0], indices + path)
         if opcode == "insertvalue":

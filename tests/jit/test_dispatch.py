@@ -29,6 +29,8 @@ KERNEL(echo) {
   for (int i = 0; i < 3; i++) b[1][i] = n[i], b[2][i] = size[i];
 }
 KERNEL(count) { b[0][0] = ++calls; }
+KERNEL(clash) { *b[0] = 1, *b[1] = 2, *b[2] = *b[0]; }
+KERNEL(chase) { *b[0] = 1, **(int32_t **)b[1] = 2, *b[2] = *b[0]; }
 KERNEL(who) { ((uint64_t *)b[0])[id[0]] = pthread_self(); }
 KERNEL(await) {  // until another thread answers
   volatile int32_t *flags = b[0];
@@ -56,7 +58,7 @@ def path(tmp_path_factory):
     inputs = [
         compile_to_ir(each, folder) for each in (folder / "k.c", CASES / "kernels" / "tile.c")
     ]
-    names = ("tile", "record", "echo", "count", "who", "await", "stop")
+    names = ("tile", "record", "echo", "count", "who", "await", "stop", "clash", "chase")
     command("pack", *inputs, "--entry", *names, "-o", folder / "k.irx", check=True)
     return folder / "k.irx"
 
@@ -122,6 +124,14 @@ def test_constants_sizes_and_offsets_arrive(executable, specialize):
     assert list(np.frombuffer(both, np.int32)) == [0, 1, 2, 1, 0, 4, 5, -1]
 
 
+def test_a_specialised_entry_point_is_right_when_its_bindings_meet(executable):
+    one, other, out = integers(3, 1)
+    pointer = np.array([one.ctypes.data])
+    for name, second, expected in [("clash", other, 1), ("clash", one, 2), ("chase", pointer, 2)]:
+        executable.prepare(name, bindings=[[one, second, out]], specialize=True).run()
+        assert out[0] == expected
+
+
 def test_a_specialised_entry_point_shares_the_executables_variables(path):
     executable, out = Executable.load(path), integers(1)
     for specialize in (False, True, False):
@@ -132,7 +142,7 @@ def test_a_specialised_entry_point_shares_the_executables_variables(path):
 @pytest.mark.parametrize(
     ("message", "arguments"),
     [
-        ("ordinal is 7, which is out of range", {"entry_point": 7}),
+        ("ordinal is 9, which is out of range", {"entry_point": 9}),
         ("ordinal is -1", {"entry_point": -1}),
         ("no entry point 'absent'", {"entry_point": "absent"}),
         ("33 push constants", {"push_constants": [0] * 33}),

@@ -166,11 +166,23 @@ def test_noalias_holds_against_memory_that_is_no_argument(load_c):
         int through_table(int *p) { *p = 1; table[0] = 2; return *p; }""")
     cell = np.zeros(1, np.int32)
     program["keep"](cell)
-    assert program["through_kept"].specialize(noalias=[0])(cell) == 2
+    with pytest.warns(irlink.LinkWarning, match="without noalias"):
+        assert program["through_kept"].specialize(noalias=[0])(cell) == 2
     fast = program["through_table"].specialize(noalias=[0])
     assert fast(cell) == 1
     with pytest.raises(irlink.Error, match="overlaps a variable"):
         fast((ctypes.c_int * 1).from_address(program.address("table")))
+
+
+def test_volatile_accesses_and_optimiser_barriers_do_not_cost_noalias(load_c, recwarn):
+    function = load_c("""
+        volatile int sink;
+        void f(int *p, int n) {
+          while (n--) { sink = ++*p; __asm__ volatile("" ::: "memory"); }
+        }""")["f"]
+    cell = np.zeros(1, np.int32)
+    function.specialize(noalias=[0])(cell, 3)
+    assert (cell[0], recwarn.list) == (3, [])
 
 
 def test_typed_pointers_and_unnamed_globals():

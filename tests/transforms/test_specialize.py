@@ -251,10 +251,11 @@ def test_typed_pointers_stay_typed():
 
 def test_values_and_blocks_need_no_names():
     module = specialize("""
-        define i32 @0(i32, i32) { add i32 %0, %1  br label %4  ret i32 %3 }
+        define private i32 @0(i32, i32) { add i32 %0, %1  br label %4  ret i32 %3 }
         define i32 @main() { add i32 20, 1  br label %2
           call i32 @0(i32 %1, i32 %1)  ret i32 %3 }""")
     assert "ret i32 42" in clones(module)[0].text
+    assert "@0(" in str(module), "older LLVMs allow no gap in the numbers"
     assert status(module) == 42
 
 
