@@ -25,6 +25,8 @@ from .usage import Usage, usage_of
 if TYPE_CHECKING:
     from .program import Loaded
 
+_MOST_KNOWN_ARRAYS = 64
+
 
 def layout_of(unit: Unit) -> DataLayout:
     """The host's layout. The module is indexed only if a named type is met."""
@@ -52,7 +54,11 @@ class Function:
         self._signature = Signature(self._header, self._layout)
         self._address = address or loaded.address(name)
         self._thunk = self._signature.thunk(self._address, loaded.use_cache)
+        types = self._signature.parameters
+        self._pointers = [i for i, each in enumerate(types) if isinstance(each, Pointer)]
         self._pack = self._signature.quick_packer()
+        self._pack_numbers = self._pack if not self._pointers else None
+        self._known_arrays: set[tuple[object, ...]] = set()
         self._usages: dict[int, Usage] = {}
         self._accepted: set[tuple[int, str, bool]] = set()
         self._promises: dict[int, tuple[int, int]] = {}
@@ -73,10 +79,10 @@ class Function:
         if loaded.prints and sys.stdout:
             sys.stdout.flush()
         try:
-            frame = self._pack(*arguments) if self._pack else None
+            frame = self._pack_numbers(*arguments) if self._pack_numbers else None
         except (struct.error, TypeError, OverflowError):
             frame = None
-        result = self._convert_and_call(arguments) if frame is None else self._thunk(frame)
+        result = self._call_with_arrays(arguments) if frame is None else self._thunk(frame)
         if pending:
             raise_pending(image.handle)
         return result
@@ -92,6 +98,29 @@ class Function:
     def _refusal(self, message: str) -> BadArgument:
         note = Note(f"its type is '{self._signature}'", self._winner.location)
         return BadArgument(error(message, None, note))
+
+    def _check_pointers(self, arguments: tuple[Any, ...]) -> None:
+        """For a subclass that assumes more. It is skipped for arrays that have passed before."""
+
+    def _call_with_arrays(self, arguments: tuple[Any, ...]) -> Any:
+        """Checks cost more than a small kernel, so they are not repeated for the same arrays."""
+        values, views, key = list(arguments), [], []
+        try:
+            for index in self._pointers:
+                views.append(view := memoryview(array := values[index]))
+                values[index] = ctypes.addressof(pointers.NO_BYTES.from_buffer(view))
+                key += (values[index], len(array), view.nbytes, view.format)
+            frame = self._pack(*values) if self._pack else None
+        except (struct.error, TypeError, ValueError, IndexError, OverflowError):
+            frame = None
+        if frame and tuple(key) in self._known_arrays:
+            return self._thunk(frame)
+        result = self._convert_and_call(arguments)
+        if frame:
+            if len(self._known_arrays) >= _MOST_KNOWN_ARRAYS:
+                self._known_arrays.clear()
+            self._known_arrays.add(tuple(key))
+        return result
 
     def _convert_and_call(self, arguments: tuple[Any, ...]) -> Any:
         signature, thunk, wanted = self._signature, self._thunk, len(self._header.parameters)
@@ -110,6 +139,7 @@ class Function:
             except BadArgument as fault:
                 which = f"argument {index + 1} of {describe(self.name)}"
                 raise self._refusal(f"{which} {fault.diagnostics[0].message}") from None
+        self._check_pointers(arguments)
         if not signature.result_bytes:
             return thunk(b"".join(slots))
         result = ctypes.create_string_buffer(signature.result_bytes)

@@ -24,7 +24,7 @@ _LOWEST_ADDRESS = 4096
 _C_FUNCTION: Any = ctypes._CFuncPtr  # type: ignore[attr-defined]
 _C_POINTERS = (_C_FUNCTION, ctypes._Pointer, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_wchar_p)
 _METHODS = (MethodType, BuiltinMethodType)
-_NO_BYTES = ctypes.c_char * 0
+NO_BYTES = ctypes.c_char * 0
 _BY_REFERENCE = type(ctypes.byref(ctypes.c_int()))
 _C_TYPES: dict[str, tuple[Any, Any]] = {  # signed, and unsigned
     "i1": (ctypes.c_bool, ctypes.c_bool),
@@ -78,7 +78,7 @@ def view_of(value: Any) -> memoryview:
 
 def buffer_address(view: memoryview) -> int:
     if not view.readonly:
-        return ctypes.addressof(_NO_BYTES.from_buffer(view))
+        return ctypes.addressof(NO_BYTES.from_buffer(view))
     if isinstance(view.obj, bytes) and len(view.obj) == view.nbytes:
         return ctypes.cast(view.obj, ctypes.c_void_p).value or 0  # type: ignore[arg-type]
     import numpy

@@ -34,7 +34,15 @@ from irlink.ir.types import (
 from . import runtime
 
 _ABI_FLAGS = ("zeroext", "signext", "inreg", "nest", "swiftself", "swiftasync")
-_QUICK_SLOTS = {"i8": "b7x", "i16": "h6x", "i32": "i4x", "i64": "q", "float": "d", "double": "d"}
+_QUICK_SLOTS = {
+    "i8": "b7x",
+    "i16": "h6x",
+    "i32": "i4x",
+    "i64": "q",
+    "ptr": "Q",
+    "float": "d",
+    "double": "d",
+}
 _WIDEST_INTEGER = _WIDEST_VECTOR = 128  # how a wider vector travels depends on the callee's CPU
 _MOST_SCALARS = 256
 
@@ -241,7 +249,7 @@ class Signature:
         return f"{self.result} ({', '.join(parameters)})"
 
     def quick_packer(self) -> Callable[..., bytes] | None:
-        """If all parameters are plain numbers: what packs them, or else raises."""
+        """If all parameters are plain numbers or addresses: what packs them, or else raises."""
         slots = [_QUICK_SLOTS.get(str(each), "") for each in self.parameters]
         is_quick = all(slots) and not self.result_bytes
         return struct.Struct("<" + "".join(slots)).pack if is_quick else None

@@ -128,6 +128,16 @@ def test_wrong_arguments_are_refused(program, name, arguments, message):
     assert isinstance(refusal.value, TypeError)
 
 
+def test_arrays_that_passed_once_do_not_vouch_for_other_views_of_them(program):
+    x, y = np.ones(4), np.zeros(4)
+    for _ in range(3):
+        program["axpy"](1, x, y, 4)
+    assert y.tolist() == [3] * 4
+    for wrong in ((1, x.view("i8"), y, 4), (1, x, y[::-1], 4), (1, x, y, 4.0), (1, x, y)):
+        with pytest.raises(irlink.Error):
+            program["axpy"](*wrong)
+
+
 def test_a_callback_outlives_the_call_that_stored_it(program):
     program["store"](ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int)(lambda x: x + 1))
     assert program["call_stored"](1) == 2

@@ -79,6 +79,11 @@ def test_a_crash_is_named_and_ends_as_in_a_shell(body, name, from_c):
     assert done.returncode == 128 + signal.Signals[name] and name in done.stderr
 
 
+def test_a_failed_assertion_names_the_program_and_not_python(from_c):
+    done = irlink("run", from_c("#include <assert.h>\nint main(void) { assert(0); }"))
+    assert done.stderr.startswith("a.ll: ")
+
+
 def test_a_signal_for_the_command_reaches_the_program(from_c):
     module = from_c("""
         #include <signal.h>
