@@ -10,7 +10,7 @@ parameter agrees, and nothing that the kernel does with the pair contradicts eit
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from typing import NamedTuple
 
 from ..demangle import describe
@@ -40,21 +40,21 @@ _THROW_IF_EMPTY = "_ZSt25__throw_bad_function_callv"
 
 class _Bridge(NamedTuple):
     host: FunctionHeader  # the function as its callers see it
+    kernel: FunctionHeader  # the declaration by which the adapter calls it
     callables: dict[int, Callable]  # by the number of the parameter
 
-    @property
-    def kernel(self) -> FunctionHeader:
-        """The declaration that fits the kernel. The host's hints were about other code."""
-        parameters = tuple(
-            Parameter(PAIR) if i in self.callables else Parameter(p.type, _travel(p.attributes))
-            for i, p in enumerate(self.host.parameters)
-        )
-        host, result_attributes = self.host, _travel(self.host.result_attributes)
-        return FunctionHeader(
-            *(host.name, host.result, parameters),
-            convention=host.convention,
-            result_attributes=result_attributes,
-        )
+
+def _declaration(host: FunctionHeader, pairs: Container[int], extends: bool) -> FunctionHeader:
+    """The host's hints were about other code. If the kernel extends no result, the adapter will."""
+    parameters = tuple(
+        Parameter(PAIR) if i in pairs else Parameter(each.type, _travel(each.attributes))
+        for i, each in enumerate(host.parameters)
+    )
+    return FunctionHeader(
+        *(host.name, host.result, parameters),
+        convention=host.convention,
+        result_attributes=_travel(host.result_attributes) if extends else Attributes(),
+    )
 
 
 def _travel(attributes: Attributes) -> Attributes:
@@ -105,7 +105,11 @@ def _plan(resolution: Resolution, readers: Readers, claim: Copy, target: Copy) -
     pairs = list(enumerate(zip(ours.parameters, theirs.parameters, strict=False)))
     numbers = [i for i, (given, wanted) in pairs if _is_pointer(given) and _is_pair(wanted)]
     machine = machine_for(resolution.triple)
-    if not numbers or not differences(ours, theirs, machine):
+    if not differences(ours, theirs, machine):
+        return None
+    if not numbers:
+        if resolution.options.bridge_callables and prototypes.mentions_callable(host.name):
+            raise Unprovable(f"no pointer that is passed here is received as '{PAIR}'")
         return None
     if machine is None:
         raise Unprovable("adapters are made only for x86-64 and AArch64, and not on Windows")
@@ -113,9 +117,8 @@ def _plan(resolution: Resolution, readers: Readers, claim: Copy, target: Copy) -
         raise Unprovable("the function is variadic")
     long_double = _long_double(machine)
     spelled = {number: _spelled_as(host, number, long_double) for number in numbers}
-    bridge = _Bridge(
-        host, {i: prototypes.read_callable(s, long_double) for i, s in spelled.items()}
-    )
+    callables = {i: prototypes.read_callable(text, long_double) for i, text in spelled.items()}
+    bridge = _Bridge(host, _declaration(host, numbers, bool(theirs.result.extension)), callables)
     if rest := differences(readers[claim.unit].of_function(bridge.kernel), theirs, machine):
         raise Unprovable(f"more than the callable differs: {rest[0].message}")
     for number, callable_ in bridge.callables.items():
@@ -225,7 +228,9 @@ def _add_adapter(module: Module, bridge: _Bridge) -> None:
     call = call._replace(convention=kernel.convention, result_attributes=kernel.result_attributes)
     # One adapter serves all inputs, so that the kernel has one address as the host sees it.
     header = kernel._replace(name=name, parameters=tuple(parameters), is_definition=True)
-    header = header._replace(binding=Binding("linkonce_odr"))
+    header = header._replace(
+        binding=Binding("linkonce_odr"), result_attributes=_travel(bridge.host.result_attributes)
+    )
     marks = Attributes(module.expand(bridge.host.attributes).only((DEVICE_CALL, FUNCTION_ID)))
     adapter.text = _definition(header, [*lines, *_call_and_return(call)])
     module.add(str(kernel._replace(attributes=marks)), after=adapter)

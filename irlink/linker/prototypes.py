@@ -106,6 +106,10 @@ def parameters(name: str) -> tuple[list[str], bool]:
     return listed, name.startswith(("_ZN", "_ZZ", "_ZT"))
 
 
+def mentions_callable(name: str) -> bool:
+    return any(sign in (demangle(name) or "") for sign in ("::function<", "(*)(", "(&)("))
+
+
 def read_callable(text: str, long_double: str) -> Callable:
     """The signature of a `std::function`, of a reference to one, or of a function pointer."""
     wrapped = _STD_FUNCTION.fullmatch(text)

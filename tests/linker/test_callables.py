@@ -71,7 +71,7 @@ DEVICE = [
     ),
     kernel(
         "_Z5plainPFbhseE", f"{PAIR} %f", "i1", "i8 200, i16 -3, x86_fp80 0xK40008000000000000000"
-    ).replace("define i1", "define zeroext i1"),
+    ),
     kernel("_Z6refersSt8functionIFRiS0_EES0_", f"{PAIR} %f, ptr %n", "ptr", "ptr %n"),
     kernel("apply", f"{PAIR} %f, i64 %x", "i64", "i64 %x"),
     f"""define i64 @_Z4both5SmallOSt8functionIFllEERS1_(i64 %a, i64 %b, {PAIR} %f, {PAIR} %g) {{
@@ -106,6 +106,10 @@ def test_inputs_that_share_a_kernel_agree_on_its_address(write, tmp_path):
 INT_FUNCTION = "_Z1kRKSt8functionIFviEE"
 
 
+def host_of(name):
+    return f"declare void @{name}(ptr) define void @u() {{ call void @{name}(ptr null) ret void }}"
+
+
 def calling(arguments, pair="%f"):
     return f"%code = extractvalue {PAIR} {pair}, 0\n call void %code({PAIR} {pair}{arguments})"
 
@@ -137,9 +141,7 @@ def calling(arguments, pair="%f"):
     ],
 )
 def test_what_cannot_be_proved_is_refused_with_the_reason(name, extra, body, reason, write):
-    host = (
-        f"declare void @{name}(ptr) define void @user() {{ call void @{name}(ptr null) ret void }}"
-    )
+    host = host_of(name)
     device = f"""
         @kept = global {PAIR} zeroinitializer
         define void @helper({PAIR} %f) {{ {calling("")} ret void }}
@@ -148,6 +150,15 @@ def test_what_cannot_be_proved_is_refused_with_the_reason(name, extra, body, rea
     assert (done.returncode, done.stdout) == (1, "")
     (note,) = (line for line in done.stderr.splitlines() if "can't convert it" in line)
     assert reason in note
+
+
+@pytest.mark.parametrize("received", ["{ i64, i64 }", "{ ptr, ptr, ptr }", "ptr, ptr"])
+def test_only_a_pair_is_taken_for_a_pair(received, write):
+    host = host_of(INT_FUNCTION)
+    device = f"define void @{INT_FUNCTION}({received}) {{ ret void }}"
+    done = irlink("link", "--bridge-callables", write("host.ll", host), write("device.ll", device))
+    assert done.returncode == 1
+    assert "no pointer that is passed here is received as '{ ptr, ptr }'" in done.stderr
 
 
 def test_the_flag_changes_nothing_where_nothing_needs_it(write):
