@@ -18,12 +18,12 @@ def parse(text: str | bytes, name: str = "<string>", *, verify: bool = True) -> 
     LLVM checks the text first, in a worker process, unless `verify` is false.
     """
     module = Module(text if isinstance(text, str) else lexer.decode(bytes(text)), name)
-    return driver.read_one(module, Options(verify=verify, cache=False))
+    return driver.read_one(module, Options(verify=verify, cache=False), verbatim=True)
 
 
 def read(path: str | os.PathLike[str], *, verify: bool = True) -> Module:
     """Read a file of text or bitcode."""
-    return driver.read_one(path, Options(verify=verify))
+    return driver.read_one(path, Options(verify=verify), verbatim=True)
 
 
 def link(inputs: Source | Iterable[Source], **options: Any) -> Module:

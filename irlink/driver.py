@@ -18,8 +18,12 @@ if TYPE_CHECKING:
     from .transforms.base import Pass
 
 
-def read_one(source: Source, options: Options) -> Module:
-    """One module, with its bytes as they are. Bitcode is read as LLVM prints it."""
+def read_one(source: Source, options: Options, verbatim: bool = False) -> Module:
+    """One module. Bitcode is read as LLVM prints it.
+
+    Unless it is to be verbatim, text loses what LLVM would refuse or ignore: a byte-order mark,
+    carriage returns, stray bytes and invalid debug info.
+    """
     from .ir.module import Module
 
     units = read_units([source], options._replace(override=()))
@@ -29,7 +33,11 @@ def read_one(source: Source, options: Options) -> Module:
 
     def index(units: list[Unit]) -> Module:
         origins = source.origins if isinstance(source, Module) else None
-        module = Module(lexer.decode(units[0].data), units[0].name, origins)
+        (unit,) = units
+        text = lexer.decode((unit.original or unit).data) if verbatim else unit.text
+        if isinstance(source, Module) and unit.data[-1:] != b"\n" and not unit.original:
+            text = text.removesuffix("\n")  # so that a pass with nothing to do is the identity
+        module = Module(text, unit.name, origins)
         module.items  # noqa: B018  (a text that can't be indexed is refused now, not on first use)
         return module
 

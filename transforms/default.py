@@ -17,7 +17,8 @@ _LEVELS = ("O0", "O1", "O2", "O3")
 
 @dataclass(frozen=True)
 class Default(Pass):
-    """LLVM's optimiser at that level. The result is as LLVM 22 prints it, with opaque pointers."""
+    """LLVM's optimiser at that level. The result is as LLVM 22 prints it, with opaque pointers.
+    A module with no data layout gets that of its target, or else of this machine."""
 
     name: ClassVar[str] = "default"
     reprints: ClassVar[bool] = True

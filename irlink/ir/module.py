@@ -335,16 +335,15 @@ class Module:
         return name
 
     def users(self, *names: str) -> list[Item]:
-        """The other entities whose text mentions any of these globals."""
-        return [
-            item
-            for item in self.items
-            if "@" in (text := item.text)
-            and any(
-                used in names and (used != item.name or offset > text.find("@"))
-                for used, offset in lexer.references(text)
-            )
-        ]
+        """The entities whose text uses any of these globals."""
+
+        def uses(item: Item) -> bool:
+            mentions = (name for name, _ in lexer.references(item.text))
+            if isinstance(item, _SYMBOLS):
+                next(mentions)  # its own name comes first
+            return any(name in names for name in mentions)
+
+        return [item for item in self.items if "@" in item.text and uses(item)]
 
     def rename(self, names: Mapping[str, str]) -> None:
         """Rename globals, with all their uses. A bare `comdat` stays with the comdat it meant."""

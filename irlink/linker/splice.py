@@ -7,6 +7,7 @@ assembly before their text, and appending arrays, named metadata and module flag
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cached_property
 
 from ..ir import lexer
 from ..ir.cursor import typed_value
@@ -110,8 +111,18 @@ class Splicer:
         return {
             name: choice.selection
             for name in unit.summary.comdats
-            if (choice := chosen.get(name)) and choice.unit is unit
+            if (choice := chosen.get(name)) and choice.unit is unit and name not in self._emptied
         }
+
+    @cached_property
+    def _emptied(self) -> set[str | None]:
+        """The comdats whose members are all left out."""
+        plans = self._planner.plans.values()
+        emptied = {plan.unit.symbols[name].comdat for plan in plans for name in plan.unneeded}
+        for plan in plans if emptied else ():
+            symbols = plan.unit.summary.symbols
+            emptied -= {symbol.comdat for symbol in symbols if symbol.name not in plan.unneeded}
+        return emptied
 
     def _target(self) -> Iterator[str]:
         resolution = self._resolution

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
-from ..ir import lexer
 from . import workers
-from .verifier import KEEP_DEBUG_INFO, verdict
+from .verifier import KEEP_DEBUG_INFO, digestible, verdict
 from .verifier import Rejected as Rejected
 
+_NO_LAYOUT = re.compile(rb'target\s+datalayout\s*=\s*""')
 BITCODE_MAGICS = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
 
 
@@ -37,7 +38,7 @@ def _parse(data: bytes, context: Any) -> Any:
     try:
         if data.startswith(BITCODE_MAGICS):
             return llvm.parse_bitcode(data, context)
-        return llvm.parse_assembly(lexer.clean(lexer.decode(data)), context)
+        return llvm.parse_assembly(digestible(data).decode(), context)
     except (RuntimeError, UnicodeError) as fault:
         if data.startswith(BITCODE_MAGICS):
             raise Rejected(f"damaged bitcode: {str(fault).strip().splitlines()[-1]}") from None
@@ -131,8 +132,12 @@ def optimize(data: bytes, level: int) -> str:
         has_target = module.triple and not module.triple.startswith("unknown")
         triple = module.triple if has_target else binding().get_process_triple()
         with target_machine(triple, opt=level) as machine:
-            run_pipeline(module, machine, level)
-        return printed(module)
+            if module.data_layout:
+                run_pipeline(module, machine, level)
+                return printed(module)
+            layout = f'target datalayout = "{machine.target_data}" '.encode()
+    # Offsets folded under LLVM's default layout would be wrong in the target's machine code.
+    return optimize(layout + _NO_LAYOUT.sub(b"", digestible(data)), level)
 
 
 def link(inputs: Sequence[bytes]) -> str:

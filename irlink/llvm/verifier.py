@@ -17,6 +17,7 @@ from ..ir import lexer
 
 # Without it the parser itself verifies a module that has debug info, and aborts if it is invalid.
 KEEP_DEBUG_INFO = "-disable-auto-upgrade-debug-info"
+_SUMMARY_ENTRY = re.compile(rb"\^\d+\s*=")
 _PARSE_ERROR = re.compile(r"<string>:(\d+):(\d+): error: (.*)")
 
 
@@ -48,11 +49,34 @@ def _library() -> Any:
     return library
 
 
+def digestible(data: bytes) -> bytes:
+    """Text as llvmlite can take it, on the same lines.
+
+    Its parser skips the entries of a ThinLTO summary, but trips over some, so they are blanked.
+    """
+    if not data.isascii() or b"\0" in data or b"\r" in data:
+        data = lexer.encode(lexer.clean(lexer.decode(data)))
+    if b"^" not in data or not _SUMMARY_ENTRY.search(data):
+        return data
+    from ..ir.cursor import Malformed
+    from ..ir.scanner import scan
+
+    text = lexer.decode(data)
+    try:
+        entries = [entity for entity in scan(lexer.mask(text)) if entity.kind == "summary"]
+    except Malformed:
+        return data
+    pieces, position = [], 0
+    for _, start, end, _, _ in entries:
+        pieces += [text[position:start], "\n" * text.count("\n", start, end)]
+        position = end
+    return lexer.encode("".join(pieces) + text[position:])
+
+
 def verdict(data: bytes) -> Rejected | None:
     from ctypes import byref, c_char_p, c_void_p
 
-    if not data.isascii() or b"\0" in data or b"\r" in data:
-        data = lexer.encode(lexer.clean(lexer.decode(data)))
+    data = digestible(data)
     library, said = _library(), c_char_p()
     context = c_void_p(library.LLVMPY_ContextCreate())
     try:

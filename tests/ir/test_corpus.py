@@ -1,21 +1,30 @@
 """The model against LLVM, on every file of the corpus that LLVM 22 accepts."""
 
 import llvmlite.binding as llvm
+import pytest
 
 import irlink
 from irlink.ir import lexer
 from irlink.ir.lexer import UNNAMED, decode
 from irlink.linker.summarize import summarize
-from irlink.llvm import judge
+from irlink.llvm import judge, native
+
+
+pytestmark = pytest.mark.filterwarnings("ignore::irlink.LinkWarning")
 
 
 def accepted(corpus):
+    """As LLVM's tools read: invalid debug info is dropped, and does not count against a file."""
     for path in sorted(corpus.rglob("*.ll")):
         text = decode(path.read_bytes())
         try:
-            yield path, text, judge.reprint(irlink.Module(text))
+            yield path, text, as_read(irlink.Module(text))
         except irlink.Error:
             continue
+
+
+def as_read(module):
+    return judge.ask(native.without_bad_debug_info, module)
 
 
 def llvm_symbols(printed):
@@ -64,4 +73,4 @@ def test_headers_and_calls_mean_the_same_once_rebuilt_from_their_parts(corpus):
                 instruction.call = instruction.call
         for symbol in module.symbols.values():
             symbol._rewrite(symbol.header)
-        assert judge.reprint(module) == printed, path
+        assert as_read(module) == printed, path

@@ -68,6 +68,7 @@ def test_a_file_saved_another_way_links_as_the_clean_one(write, damage):
     clean = PRINTED.encode() + b'@s = constant [5 x i8] c"caf\\E9\\00" ; caf\\E9\n'
     path = write("saved.ll", damage(clean))
     assert bytes(irlink.read(path)) == damage(clean)
+    assert bytes(irlink.optimize(path, "device-call")) == clean
     other = irlink.parse("@other = global i8 0")
     assert str(irlink.link([path, other])) == str(irlink.link([clean, other]))
 
@@ -149,3 +150,15 @@ def test_invalid_text_is_refused_with_its_line(text, line, words):
 def test_text_that_cannot_be_indexed_is_refused_even_unverified(text):
     with pytest.raises(irlink.Error, match=r"<string>:1:"):
         irlink.parse(text, verify=False)
+
+
+def test_a_thinlto_summary_is_kept_by_the_model_and_left_out_of_a_link():
+    text = '^0 = module: (path: "a", hash: (0, 0, 0, 0, 0))\n!0 = !DIFile(filename: "a", directory: "")\n'  # noqa: E501
+    module = irlink.parse(text)
+    assert str(module) == text
+    assert "^0" not in str(irlink.link([module], verify_output=True))
+
+
+def test_a_symbol_is_not_its_own_user_whatever_stands_before_its_name():
+    module = irlink.parse("declare void ; @x\n @f()\n@g = global ptr @g")
+    assert module.users("f") == [] and module.users("g") == [module.symbols["g"]]

@@ -185,7 +185,8 @@ def test_gc_drops_just_the_unused_discardable_symbols(link):
     linked = link(
         "@0 = private global i8 0\n@1 = private global i8 1\n@root = global ptr @1\n"
         "declare void @unused()\n!named = !{!0}\n!0 = !{ptr @0, ptr @root}\n",
-        "define linkonce_odr void @spare() { ret void }\ndefine weak void @kept() { ret void }",
+        "$spare = comdat any\ndefine linkonce_odr void @spare() comdat { ret void }\n"
+        "define weak void @kept() { ret void }",
         gc=True,
     )
     assert sorted(symbol.reference for symbol in linked.symbols.values()) == [
@@ -193,6 +194,7 @@ def test_gc_drops_just_the_unused_discardable_symbols(link):
         "@kept",
         "@root",
     ]
+    assert "spare" not in str(linked)
     assert "global i8 1" in str(linked) and "!{null, ptr @root}" in printed(str(linked))
 
 

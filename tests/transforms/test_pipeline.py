@@ -2,7 +2,7 @@ import pytest
 
 import irlink
 from irlink.transforms.pipeline import parse_pipeline
-from support.tools import CASES
+from support.tools import CASES, run_tool
 from support.tools import irlink as command
 
 
@@ -52,3 +52,15 @@ def test_a_pass_with_nothing_to_do_keeps_every_byte():
     source = CASES / "qir/qdk-decode.ll"
     done = command("opt", source, "-p", "device-call,resolve-device-ptr", check=True, text=False)
     assert done.stdout == source.read_bytes()
+
+
+def test_a_module_with_no_layout_is_optimised_with_the_one_it_will_run_under():
+    text = """
+        @pair = global { i32, i64 } { i32 1, i64 7 }
+        define i32 @main() {
+          %field = getelementptr { i32, i64 }, ptr @pair, i32 0, i32 1
+          %value = load i32, ptr %field
+          ret i32 %value
+        }"""
+    optimised = irlink.optimize(irlink.parse(text), "default<O2>")
+    assert run_tool("lli-22", input=str(optimised), check=False).returncode == 7
