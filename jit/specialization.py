@@ -107,8 +107,11 @@ class Specialized(Function):
 
     def __call__(self, *arguments: Any) -> Any:
         if len(arguments) == len(self._header.parameters):
-            self._assumed.check(arguments, self._variables)
+            self._assumed.check_constants(arguments)
         return super().__call__(*arguments)
+
+    def _check_pointers(self, arguments: tuple[Any, ...]) -> None:
+        self._assumed.check_arrays(arguments, self._variables)
 
 
 _made: weakref.WeakKeyDictionary[Function, dict[object, Specialized]] = weakref.WeakKeyDictionary()

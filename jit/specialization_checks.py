@@ -82,13 +82,15 @@ class Assumptions:
         except BadArgument as fault:
             raise self._fault(index, fault.diagnostics[0].message) from None
 
-    def check(self, arguments: Sequence[Any], variables: Sequence[tuple[int, int]]) -> None:
-        """`variables` are the addresses and sizes of the globals that the code touches."""
+    def check_constants(self, arguments: Sequence[Any]) -> None:
         for index, same in self._quick:
             value = arguments[index]
             if value is not same and self._constant(index, value) != self.constants[index]:
                 made_for = f"this function was specialised for {self._given[index]}"
                 raise self._fault(index, f"is {value}, but {made_for}")
+
+    def check_arrays(self, arguments: Sequence[Any], variables: Sequence[tuple[int, int]]) -> None:
+        """`variables` are the addresses and sizes of the globals that the code touches."""
         spans = [(start, start + size, _VARIABLE) for start, size in variables]
         for index, type_ in self._with_pointers:
             for value in _pointers_in(type_, arguments[index]):

@@ -8,10 +8,10 @@ folded in, but its address is the loaded one. Anything else is only declared.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from irlink.ir import lexer, marks
-from irlink.ir.cursor import Cursor
+from irlink.ir.bulk import named_as_values
 from irlink.ir.entities import Comdat, Function, MetadataBlock, NamedMetadata, Symbol, Variable
 from irlink.ir.headers import Binding
 from irlink.ir.metadata import node_references
@@ -25,16 +25,6 @@ _HINDRANCES = ("optnone", "noinline", "optsize", "minsize", '"frame-pointer"')
 _TARGET = ('"target-cpu"', '"tune-cpu"', '"target-features"')
 # The optimiser leaves these on the loops that it has finished with.
 _FINISHED_LOOP = ("llvm.loop.isvectorized", "llvm.loop.unroll.disable")
-
-
-def _taken_addresses(texts: Iterable[str]) -> set[str]:
-    """The globals that are named other than to call or to define a function."""
-    found = set()
-    for text in texts:
-        for name, offset in lexer.references(text):
-            if Cursor(text, offset).peek() != "(":
-                found.add(name)
-    return found
 
 
 def _has_useful_contents(program: Program, symbol: Symbol) -> bool:
@@ -69,7 +59,9 @@ def _reached(module: Module, root: str, is_loaded: Callable[[str], bool]) -> dic
 def extract(module: Module, root: str, is_loaded: Callable[[str], bool]) -> dict[str, str]:
     """Reduce a merged program to `root`. Gives the old name of each symbol to be imported."""
     reached = _reached(module, root, is_loaded)
-    taken = _taken_addresses(module.symbols[name].text for name in reached if reached[name])
+    taken = named_as_values(
+        "\n".join(module.symbols[name].text for name in reached if reached[name])
+    )
     for item in module.items:
         if isinstance(item, (MetadataBlock, NamedMetadata)):
             reached = dict.fromkeys(sorted(lexer.referenced_names(item.text)), False) | reached

@@ -24,7 +24,8 @@ from .device_call import matches
 from .specialize_clone import SCOPED, make_clone, redirect
 from .specialize_effects import ODR_LINKAGES, Program
 from .specialize_facts import NO_FACTS, Facts, Site
-from .specialize_values import Contents, Values
+from .specialize_known import Contents
+from .specialize_values import Values
 
 # However small a module is, its clones may have this many instructions in all.
 _FREE_INSTRUCTIONS = 10_000

@@ -22,9 +22,10 @@ from irlink.ir.types import FunctionType, Integer, Pointer, Type
 from .specialize_effects import Program
 from .specialize_facts import Facts
 from .specialize_flow import Flow
+from .specialize_known import Cell, Contents, Known
 from .specialize_objects import promised
 from .specialize_operands import Operand, Path, standard
-from .specialize_values import Cell, Contents, Known, Values
+from .specialize_values import Values
 
 SCOPED = '"scoped"'
 # Address 0 may be valid in a scope, and the result no longer has the parameter's type.

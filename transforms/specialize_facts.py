@@ -16,9 +16,10 @@ from irlink.ir.headers import Parameter
 from irlink.ir.types import Pointer, Type
 
 from .specialize_flow import Node, Use, constant_node
+from .specialize_known import UNKNOWN, Cell, Known
 from .specialize_objects import Kind, promised
 from .specialize_operands import Operand, Path, standard
-from .specialize_values import UNKNOWN, Cell, Known, Values
+from .specialize_values import Values
 
 # With these a parameter is more than its value, so nothing may be put in its place.
 _SPECIAL = ("inalloca", "preallocated", "swifterror", "byref", "nest")
@@ -122,6 +123,7 @@ class Site:
         return any(
             (or_during and escape is self.instruction)
             or self.flow.may_precede(escape, self.instruction)
+            or self.values.returns_twice
             for escape in self.flow.instructions_that(Use.ESCAPE, origin)
         )
 

@@ -7,104 +7,21 @@ or circular is unknown, which is always safe.
 
 from __future__ import annotations
 
-import operator
-import struct
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple
 
 from irlink.ir.body import Block, Instruction
 from irlink.ir.layout import Unsized
-from irlink.ir.types import FLOAT_BITS, Array, Integer, Pointer, Primitive, Struct, Type, opaque
+from irlink.ir.types import Array, Integer, Pointer, Struct, Type, opaque
 
 from .specialize_effects import Program
 from .specialize_flow import POINTER_CASTS, Flow, Node, Use
+from .specialize_known import UNKNOWN, Cell, Contents, Known, calculated, common, literal
 from .specialize_objects import Kind, Object, object_at
 from .specialize_operands import Operand, Operation, Path, standard
 
 _DEEPEST_VALUE = 64
 _FARTHEST_WRITE = 256  # in blocks
-_ARITHMETIC: dict[str, Callable[[int, int], int]] = {
-    "add": operator.add,
-    "sub": operator.sub,
-    "mul": operator.mul,
-    "and": operator.and_,
-    "or": operator.or_,
-    "xor": operator.xor,
-}
-_ON_NATURALS: dict[str, Callable[[int, int], int]] = {
-    "shl": operator.lshift,
-    "lshr": operator.rshift,
-    "ashr": operator.rshift,
-    "sdiv": operator.floordiv,
-    "udiv": operator.floordiv,
-    "srem": operator.mod,
-    "urem": operator.mod,
-}
-
-
-class Known(NamedTuple):
-    text: str = ""  # a spelling of the value that holds anywhere in the function
-    base: str = ""  # the start of the object that it points into
-    offset: int | None = None
-    scope: int = 0  # the address space that a generic pointer really points into
-
-
-UNKNOWN = Known()
-
-
-class Cell(NamedTuple):
-    """A scalar in memory, counted from the start of an object or from a pointer."""
-
-    offset: int
-    type: Type
-
-
-# For a pointer parameter, by name, what the memory behind it holds on entry.
-Contents = Mapping[str, Mapping[Cell, Known]]
-
-
-def integer_constant(bits: int, value: int) -> Known:
-    value %= 1 << bits
-    if bits == 1:
-        return Known("true" if value else "false")
-    return Known(str(value - (value >> (bits - 1) << bits)))
-
-
-def float_constant(value: float) -> Known:
-    return Known(f"0x{struct.pack('>d', value).hex().upper()}")
-
-
-def _literal(type_: Type, text: str) -> Known:
-    """A scalar constant in one spelling, so that equal values share a clone."""
-    is_zero = text == "zeroinitializer"
-    match type_:
-        case Integer(bits) if is_zero or text in ("true", "false"):
-            return integer_constant(bits, text == "true")
-        case Integer(bits) if text.removeprefix("-").isdecimal() and len(text) < 100:
-            return integer_constant(bits, int(text))
-        case Pointer() if is_zero or text == "null":
-            return Known("null")
-        case Primitive("float" | "double") if is_zero or "." in text[:32]:
-            try:
-                value = 0.0 if is_zero else float(text)
-            except ValueError:
-                return UNKNOWN
-            readable = f"{value:e}"
-            is_exact = float(readable) == value and readable[-1].isdigit()
-            return Known(readable) if is_exact else float_constant(value)
-        case Primitive(name) if name in FLOAT_BITS and text[0] in "+-0123456789":
-            return Known(text)
-    return UNKNOWN
-
-
-def _common(alternatives: Iterable[Known]) -> Known:
-    first, *others = list(alternatives) or [UNKNOWN]
-    text, base, offset, scope = (
-        field if all(other[index] == field for other in others) else UNKNOWN[index]
-        for index, field in enumerate(first)
-    )
-    return Known(text, base, offset if base else None, scope)  # type: ignore[arg-type]
 
 
 class Values:
@@ -163,7 +80,7 @@ class Values:
             return self._result(operation, value, path, type_)
         if value[0] in "%@":
             return Known("", value, 0) if isinstance(type_, Pointer) and not path else UNKNOWN
-        return _literal(type_, value)
+        return literal(type_, value)
 
     def _result(self, operation: Operation, value: str, path: Path, type_: Type) -> Known:
         opcode, _, operands, indices, _, is_ordered, _ = operation
@@ -176,11 +93,11 @@ class Values:
             return self.of(operands[1 if choice else 2], path)
         if opcode in ("phi", "select"):
             incoming = (each for each in operands[opcode == "select" :] if each.value != value)
-            return self._carried(_common(self.of(each, path) for each in incoming))
+            return self._carried(common(self.of(each, path) for each in incoming))
         if opcode == "load":
             return UNKNOWN if is_ordered else self._loaded(operation, value, path, type_)
         if isinstance(type_, Integer):
-            return self._calculated(operation, type_.bits)
+            return calculated(operation, [self.integer(each) for each in operands], type_.bits)
         source_type = operands[0].type
         if not (isinstance(type_, Pointer) and isinstance(source_type, Pointer)):
             return UNKNOWN
@@ -188,21 +105,6 @@ class Values:
         if opcode in POINTER_CASTS:
             return source._replace(scope=source_type.address_space or source.scope)
         return source._replace(offset=self._advanced(source.offset, operation, source_type))
-
-    def _calculated(self, operation: Operation, bits: int) -> Known:
-        """Where a flag such as `nsw` makes the result poison, any value will do."""
-        opcode, numbers = operation.opcode, [self.integer(each) for each in operation.operands]
-        match numbers, operation.operands[0].type:
-            case [int(number)], Integer(source_bits) if opcode in ("sext", "zext", "trunc"):
-                return integer_constant(
-                    bits, number % 2**source_bits if opcode == "zext" else number
-                )
-            case [int(left), int(right)], _ if opcode in _ARITHMETIC:
-                return integer_constant(bits, _ARITHMETIC[opcode](left, right))
-            case [int(left), int(right)], _ if opcode in _ON_NATURALS and left >= 0 < right:
-                if "sh" not in opcode or right < bits:
-                    return integer_constant(bits, _ON_NATURALS[opcode](left, right))
-        return UNKNOWN
 
     def _advanced(self, offset: int | None, step: Operation, pointer: Pointer) -> int | None:
         indices = [self.integer(each) for each in step.operands[1:]]
@@ -243,7 +145,7 @@ class Values:
         target = self.object(base)
         if target.initializer and target.type:
             return self._part(Operand(target.type, standard(target.initializer)), cell)
-        if self._returns_twice:
+        if self.returns_twice:
             return UNKNOWN
         writers, positions = self._writers_of(base), self.flow.positions
         found, seen, pending = [], set[Block](), [(before.block, positions[before])]
@@ -262,10 +164,10 @@ class Values:
             fresh = [each for each in self.flow.predecessors[block] if each not in seen]
             seen.update(fresh)
             pending += [(each, len(positions)) for each in fresh]
-        return UNKNOWN if pending else _common(found)
+        return UNKNOWN if pending else common(found)
 
     @cached_property
-    def _returns_twice(self) -> bool:
+    def returns_twice(self) -> bool:
         """After `setjmp`, control takes paths that the blocks do not show."""
         return any(
             "setjmp" in call.callee or self.program.call_attributes(call).has("returns_twice")
@@ -330,7 +232,7 @@ class Values:
         if "memset" not in call.callee:
             return self.held(self.of(source), Cell(start, cell.type), writer)
         is_zeroed = self.integer(source) == 0 and not isinstance(cell.type, Pointer)
-        return _literal(cell.type, "zeroinitializer") if is_zeroed else UNKNOWN
+        return literal(cell.type, "zeroinitializer") if is_zeroed else UNKNOWN
 
     def _part(self, whole: Operand, cell: Cell) -> Known:
         """The field of a value that lies exactly in a cell."""

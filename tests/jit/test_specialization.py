@@ -76,6 +76,8 @@ def test_a_call_that_breaks_an_assumption_raises_and_computes_nothing(generic):
     assert np.array_equal(c, matrices()[2])
     halves = np.ones(128, np.float32)
     fast(a, halves[:64], halves[64:], np.int64(8), *shape[1:])
+    with pytest.raises(irlink.Error, match="specialised for 8"):  # with arrays that have passed
+        fast(a, halves[:64], halves[64:], 4, *shape[1:])
     assert np.allclose(halves[64:].reshape(8, 8), a @ np.ones((8, 8)))
 
 

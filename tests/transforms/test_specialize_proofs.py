@@ -98,6 +98,11 @@ NOALIAS = {
         COPY + " %r = load ptr, ptr @saved store i32 1, ptr %r",
         False,
     ),
+    "an escape before a second return": (
+        "call i32 @setjmp(ptr %any)" + call("%x") + "call void @keep(ptr %x)",
+        COPY + " call void @unknown()",
+        False,
+    ),
     "an escape on the last turn": (
         loop(call("%x") + "call void @keep(ptr %x)"),
         COPY + " call void @unknown()",
