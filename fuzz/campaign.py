@@ -22,7 +22,8 @@ from .shards import Finding, Result, Shard, Target, run_shard
 
 _SHARD_SECONDS = 3.0
 _TICK_SECONDS = 0.25
-_CONNECT_SECONDS = 10
+_CONNECT_SECONDS = 5
+_WORKER_SECONDS = 30
 
 
 class Cluster(NamedTuple):
@@ -61,7 +62,7 @@ def dask_cluster(address: str) -> Iterator[Cluster]:
         raise Error(f"cannot reach a Dask scheduler at '{address}': {fault}") from None
     with client:
         try:
-            client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
+            client.wait_for_workers(1, timeout=_WORKER_SECONDS)
         except TimeoutError:
             raise Error(f"the Dask scheduler at '{address}' has no workers") from None
         try:

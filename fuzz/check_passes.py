@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import re
 from functools import cache
 from hashlib import md5
@@ -22,6 +23,7 @@ from .strategies import DEFAULT_FEATURES, Program, programs
 
 # The modules are joined by LLVM's linker, so that a failure is the pass's own.
 _FEATURES = DEFAULT_FEATURES - {"link-hazards", "bridged-callables"}
+_RESOLVE_CALL = re.compile(rf"^  .*@{marks.RESOLVE_POINTER_PREFIX}", re.M)
 _INLINE, _OUTLINE, _O2 = "inline-enzyme-regions", "outline-enzyme-regions", "default<O2>"
 
 
@@ -57,6 +59,10 @@ def load_pass(spelling: str) -> Pass:
         raise Error(f"'{spelling}' is not one pass; repeat --pass to fuzz several")
     if type(found[0]).apply is Pass.apply:
         raise Error(f"the pass '{spelling}' has no method apply(self, module)")
+    try:
+        inspect.signature(found[0].apply).bind(Module())
+    except TypeError:
+        raise Error(f"apply() of the pass '{spelling}' must take a module, and no more") from None
     return found[0]
 
 
@@ -96,13 +102,12 @@ def _piped(pipeline: str, data: bytes, name: str) -> bytes:
 
 def _expect_untouched_bytes(given: bytes, result: bytes, after: Printed, command: str) -> None:
     """A function is untouched if LLVM prints it as it did before."""
-    before = Printed(given)
+    before, kept = Printed(given), Module(lexer.decode(result)).symbols
     spellings = {lexer.name_of(name): name for name in before.entities if name[0] == "@"}
     for function in Module(lexer.decode(given)).definitions:
         name = spellings[function.name]
-        if lexer.encode(function.text) not in result and before.function(name) == after.function(
-            name
-        ):
+        is_respelled = function.name in kept and kept[function.name].text != function.text
+        if is_respelled and before.function(name) == after.function(name):
             hint = "set reprints = True if the pass means to print the whole module anew"
             raise Failure("an untouched function has new text", f"{name}, after: {command}\n{hint}")
 
@@ -122,7 +127,7 @@ def _expect_its_work_done(
 ) -> None:
     if pass_.name == "device-call":
         _expect_ids(after, ids, command)
-    if pass_.name == "resolve-device-ptr" and f"@{marks.RESOLVE_POINTER_PREFIX}" in after.text:
+    if pass_.name == "resolve-device-ptr" and _RESOLVE_CALL.search(after.text):
         raise Failure("a device pointer is left unresolved", f"after: {command}")
 
 

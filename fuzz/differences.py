@@ -17,6 +17,7 @@ from irlink.ir.module import Module
 
 from .enzyme_scenes import ARRAY_LENGTH
 
+_FLAGS = ("runtime_activity", "strong_zero")  # no operand, and no effect on these results
 _WEIGHTS = {-2: 1, -1: -8, 1: 8, 2: -1}  # of f(x + step), in twelfths
 
 
@@ -48,6 +49,8 @@ class _Derivative:
         self._width = 1
         waiting = _markers(site)
         for marker, operand in waiting:
+            if marker in _FLAGS:
+                continue
             operand = next(waiting)[1] if marker else operand
             if marker == "width":
                 self._width = int(operand.value)

@@ -5,14 +5,16 @@ Every step is defined for all inputs, so no program has undefined behaviour.
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Sequence
+from fractions import Fraction
 from typing import NamedTuple
 
 from hypothesis import strategies as st
 
 from .body import Body
-from .source import TYPE_NAMES, WORDS, Symbol
+from .source import BYTES, TYPE_NAMES, WORDS, Symbol
 
 MASK = 2**64 - 1
 
@@ -59,10 +61,15 @@ _PARTIAL: dict[str, Callable[[int, int], int]] = {
     "ashr": lambda a, b: signed(a) >> b,
     "udiv exact": lambda a, b: a // b,
     "urem": operator.mod,
+    "sdiv": lambda a, b: math.trunc(Fraction(signed(a), b)),
+    "srem": lambda a, b: signed(a) - b * math.trunc(Fraction(signed(a), b)),
 }
 _PREDICATES: dict[str, Callable[[int, int], bool]] = {
     "ult": operator.lt,
+    "eq": operator.eq,
     "ne": operator.ne,
+    "uge": operator.ge,
+    "slt": lambda a, b: signed(a) < signed(b),
     "sgt": lambda a, b: signed(a) > signed(b),
 }
 
@@ -76,6 +83,31 @@ def _arithmetic(opcode: str, bits: int, constant: int) -> Step:
         return body.value(f"sext i{bits} {result} to i64")
 
     return Step(write, lambda a, _: signed(_BINARY[opcode](a, constant), bits))
+
+
+def _combination(opcode: str) -> Step:
+    def write(body: Body, a: str, b: str) -> str:
+        return body.value(f"{opcode} i64 {body.value(f'mul i64 {a}, 3')}, {b}")
+
+    return Step(write, lambda a, b: _BINARY[opcode](a * 3, b))
+
+
+def _selection(predicate: str) -> Step:
+    def write(body: Body, a: str, b: str) -> str:
+        condition = body.value(f"icmp {predicate} i64 {body.value(f'freeze i64 {a}')}, 9")
+        return body.value(f"select i1 {condition}, i64 {b}, i64 -5")
+
+    return Step(write, lambda a, b: b if _PREDICATES[predicate](a, 9) else -5)
+
+
+def _atomic(opcode: str) -> Step:
+    def write(body: Body, a: str, _: str) -> str:
+        slot = body.alloca("i64")
+        body.store(21, slot)
+        body.value(f"atomicrmw {opcode} {WORDS} {slot}, i64 {a} seq_cst, align 8")
+        return body.value(f"load atomic i64, {WORDS} {slot} acquire, align 8")
+
+    return Step(write, lambda a, _: _BINARY[opcode](21, a))
 
 
 def _shift_or_divide(opcode: str) -> Step:
@@ -102,9 +134,11 @@ def _floating(type_: str) -> Step:
         flag = "" if body.source.style.typed_pointers else " nneg"
         real = body.value(f"uitofp{flag} i64 {small} to {type_}")
         scaled = body.value(f"fmul nnan {type_} {real}, 2.500000e+00")
-        return body.value(f"fptosi {type_} {body.value(f'fneg {type_} {scaled}')} to i64")
+        total = body.value(f"fadd {type_} {body.value(f'fneg {type_} {scaled}')}, 8.0")
+        half = body.value(f"fdiv {type_} {body.value(f'fsub {type_} {total}, {real}')}, 2.0")
+        return body.value(f"fptosi {type_} {half} to i64")
 
-    return Step(write, lambda a, _: -((a & 1023) * 5 // 2))
+    return Step(write, lambda a, _: math.trunc((8 - 3.5 * (a & 1023)) / 2))
 
 
 def _vector(opcode: str) -> Step:
@@ -162,6 +196,20 @@ def _switch() -> Step:
     return Step(write, lambda a, b: b if a & 1 else 7)
 
 
+def _computed_goto() -> Step:
+    def write(body: Body, a: str, b: str) -> str:
+        near, far, before = body.fresh(), body.fresh(), body.block
+        first, second = (f"{BYTES} blockaddress({body.symbol.reference}, {x})" for x in (near, far))
+        target = body.value(f"select i1 {body.value(f'trunc i64 {a} to i1')}, {first}, {second}")
+        body.do(f"indirectbr {BYTES} {target}, [label {near}, label {far}]")
+        body.begin(near)
+        body.do(f"br label {far}")
+        body.begin(far)
+        return body.value(f"phi i64 [ 9, {before} ], [ {b}, {near} ]")
+
+    return Step(write, lambda a, b: b if a & 1 else 9)
+
+
 def _branch(predicate: str, then: Step, otherwise: Step) -> Step:
     def write(body: Body, a: str, b: str) -> str:
         condition = body.value(f"icmp {predicate} i64 {a}, {b}")
@@ -192,12 +240,15 @@ def steps() -> st.SearchStrategy[Step]:
     choice, opcodes = st.sampled_from, st.sampled_from(list(_BINARY))
     plain = st.one_of(
         st.builds(_arithmetic, opcodes, choice((64, 32, 8, 17)), choice((1, 37, 2**63, MASK))),
+        st.builds(_combination, opcodes),
+        st.builds(_selection, choice(list(_PREDICATES))),
         st.builds(_aggregate, choice(TYPE_NAMES), choice((8, 16, 32)), st.booleans()),
         st.builds(_shift_or_divide, choice(list(_PARTIAL))),
         st.builds(_memory, choice(("value", ""))),
         st.builds(_floating, choice(("double", "float"))),
         st.builds(_vector, opcodes),
-        st.builds(_switch),
+        st.builds(_atomic, choice(("add", "sub", "xor", "and"))),
+        choice((_switch(), _switch(), _computed_goto())),
         st.builds(_intrinsic),
     )
     nested = st.builds(_branch, choice(list(_PREDICATES)), plain, plain) | st.builds(_loop, plain)

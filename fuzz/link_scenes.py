@@ -100,7 +100,7 @@ def linkages(
         is_a_copy = is_odr or linkage == "available_externally"
         if is_a_copy and source is not winner:
             return value_in(winner)
-        return salt + 10 * _RANKED.index(linkage) + stage.tie_breaker(source)
+        return salt + 10 * _RANKED.index(linkage) + stage.tie_breaker(source, winner)
 
     for source, (linkage, qualifier) in held.items():
         linkage = "weak" if linkage == "external" and source is not winner else linkage
@@ -170,8 +170,9 @@ def comdats(
     sizes = stage.one_in_each_module(
         [(h, n if selection == "largest" else 1) for h, n in copies], int
     )
+    winner = max(sizes, key=sizes.__getitem__)
     values = {
-        source: salt + 10 * size + stage.tie_breaker(source) * (selection != "exactmatch")
+        source: salt + 10 * size + stage.tie_breaker(source, winner) * (selection != "exactmatch")
         for source, size in sizes.items()
     }
     for source, size in sizes.items():
@@ -188,7 +189,7 @@ def comdats(
             address = setup.field(key.type, key.reference, 0)
             setup.store(setup.value(f"add i64 {setup.load(address)}, 500"), address)
             setup.do("ret void")
-    act, winner = stage.act(user), max(sizes, key=sizes.__getitem__)
+    act = stage.act(user)
     stage.show(act, "comdat", act.call(reader, 0), 2 * values[winner] + 500 * (selection == "any"))
 
 

@@ -93,9 +93,9 @@ class Stage:
         best = {self.source(home): each for home, each in sorted(rivals, key=lambda r: rank(r[1]))}
         return {source: best[source] for source in self.sources if source in best}
 
-    def tie_breaker(self, source: Source) -> int:
-        """What makes equally ranked definitions differ, if the order of modules may matter."""
-        return self.sources.index(source) * ("link-order" in self.features)
+    def tie_breaker(self, source: Source, winner: Source) -> int:
+        """What makes a loser of equal rank differ, if the order of modules may matter."""
+        return int(source is not winner and "link-order" in self.features)
 
 
 def returning(body: Body, formula: Formula, salt: int) -> Symbol:

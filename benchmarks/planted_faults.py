@@ -1,0 +1,248 @@
+"""How many planted faults does a 60-second campaign of `irlink fuzz` find?
+
+Each fault is one edit to a temporary copy of the package. The campaign is the default one, with
+every property, and stops at its first finding. That finding counts only if it does not replay on
+the unedited copy.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from harness import RESULTS
+from workloads import ROOT
+
+AT_LEAST = 11
+
+
+class Fault(NamedTuple):
+    name: str
+    what: str
+    file: str  # within the installed package
+    right: str
+    wrong: str
+
+
+FAULTS = [
+    Fault(
+        "quote-in-comment",
+        "The lexer takes a quote in a comment for the start of a string",
+        "ir/lexer.py",
+        """not is_closed or '"' in comments or """,
+        "",
+    ),
+    Fault(
+        "call-attributes",
+        "An edited call loses its attributes",
+        "ir/calls.py",
+        "                self.attributes,\n",
+        "",
+    ),
+    Fault(
+        "rename-in-string",
+        "A rename reaches into strings",
+        "linker/rewrite.py",
+        "text = lexer.guard(text)",
+        "pass",
+    ),
+    Fault(
+        "comdat-winner",
+        "The smaller copy of a `largest` comdat wins",
+        "linker/comdats.py",
+        "rival_size > held_size",
+        "rival_size < held_size",
+    ),
+    Fault(
+        "last-weak-wins",
+        "Of two weak definitions the later wins",
+        "linker/resolve.py",
+        "elif entry.rank > winner.rank:",
+        "elif entry.rank > winner.rank or entry.rank == Rank.WEAK:",
+    ),
+    Fault(
+        "stub-is-weak",
+        "A stub ranks as any weak definition",
+        "linker/resolve.py",
+        "rank = Rank.STUB\n",
+        "rank = Rank.WEAK\n",
+    ),
+    Fault(
+        "nested-types",
+        "Two types of one name merge although a type that they hold differs",
+        "linker/type_table.py",
+        "clashing += users.get(name, ())",
+        "pass",
+    ),
+    Fault(
+        "flag-maximum",
+        "A `max` module flag takes the minimum",
+        "linker/flags.py",
+        "pick = max if Behaviour.MAX in behaviours else min",
+        "pick = min",
+    ),
+    Fault(
+        "stale-cache",
+        "The cache forgets that an input's numbers depend on its place",
+        "linker/splice.py",
+        "            renaming,\n",
+        "",
+    ),
+    Fault(
+        "narrow-argument",
+        "The ABI check lets a callee read more bits than were set",
+        "linker/agreement.py",
+        "if read.bits > defined:",
+        "if read.bits > max(defined, 64):",
+    ),
+    Fault(
+        "archive-header",
+        "A number in an archive's header is not checked",
+        "linker/archive.py",
+        "if not field.strip().isdigit():",
+        "if not field.strip():",
+    ),
+    Fault(
+        "stub-inlined",
+        "A stub lacks `noinline`",
+        "transforms/device_call.py",
+        'adding("noinline", ',
+        "adding(",
+    ),
+    Fault(
+        "id-byte-order",
+        "A device id is read big-endian",
+        "transforms/device_call.py",
+        '"little")',
+        '"big")',
+    ),
+    Fault(
+        "address-space",
+        "`resolve-device-ptr` changes address space with a `bitcast`",
+        "transforms/resolve_device_ptr.py",
+        'return "addrspacecast"',
+        'return "bitcast"',
+    ),
+    Fault(
+        "any-call-ends",
+        "`trap-unreachable` takes every call for `noreturn`",
+        "transforms/trap_unreachable.py",
+        'return module.expand(call.attributes).has("noreturn")',
+        "return True",
+    ),
+    Fault(
+        "shared-clone",
+        "`specialize` shares one clone between two shapes",
+        "transforms/specialize.py",
+        "key = (callee.name, facts)",
+        "key = (callee.name, tuple(tuple(path for path, _ in f.fields) for f in facts))",
+    ),
+    Fault(
+        "false-noalias",
+        "`specialize` gives `noalias` to a buffer that is passed twice",
+        "transforms/specialize_facts.py",
+        "if not ours.isdisjoint(others):\n            return False",
+        "if not ours.isdisjoint(others):\n            return True",
+    ),
+    Fault(
+        "first-return",
+        "`inline-enzyme-regions` leaves a callee's later returns out of its result",
+        "transforms/inline_enzyme_regions.py",
+        "if len(pairs) > 1:",
+        "if len(pairs) > 2:",
+    ),
+    Fault(
+        "captures-first",
+        "`outline-enzyme-regions` passes captures before the active arguments",
+        "transforms/outline_enzyme_regions.py",
+        '(*region.request.arguments, *(Argument("const", each) for each in captures))',
+        '(*(Argument("const", each) for each in captures), *region.request.arguments)',
+    ),
+    Fault(
+        "constructor-order",
+        "The JIT ignores constructors' priorities across modules",
+        "jit/image.py",
+        "sorted(self._tables, key=lambda table: table.priority)",
+        "self._tables",
+    ),
+]
+
+
+def copy_package(folder: Path) -> Path:
+    """The package in its installed shape, so that `PYTHONPATH=folder` selects it."""
+    package, skipped = folder / "irlink", shutil.ignore_patterns("__pycache__")
+    shutil.copytree(ROOT / "irlink", package, ignore=skipped)
+    for part in ("transforms", "jit", "fuzz"):
+        shutil.copytree(ROOT / part, package / part, ignore=skipped)
+    return package
+
+
+def planted(fault: Fault, package: Path) -> str:
+    """The text of the fault's file, with the fault in it."""
+    text = (package / fault.file).read_text()
+    if (count := text.count(fault.right)) != 1:
+        raise SystemExit(f"'{fault.name}' no longer applies: {fault.file} has it {count} times")
+    return text.replace(fault.right, fault.wrong)
+
+
+def fuzz(package: Path, *arguments: str | Path) -> subprocess.CompletedProcess[str]:
+    command = [sys.executable, "-P", "-m", "irlink", "fuzz", *map(str, arguments)]
+    environment = os.environ | {"PYTHONPATH": str(package.parent)}
+    return subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+
+
+def hunt(fault: Fault, sound: Path, *flags: str) -> tuple[str, float] | None:
+    """The property that finds the fault, and after how many seconds."""
+    with tempfile.TemporaryDirectory() as folder:
+        package, out = Path(folder, "irlink"), Path(folder, "failures")
+        shutil.copytree(sound, package)
+        (package / fault.file).write_text(planted(fault, sound))
+        start = time.perf_counter()
+        done = fuzz(package, "--fail-fast", "--shrink-seconds", "0", "--out", out, *flags)
+        seconds = time.perf_counter() - start
+        if done.returncode == 0:
+            return None
+        saved = next(out.glob("*/case.json"), None)
+        if saved is None:
+            raise SystemExit(f"the campaign for '{fault.name}' broke:\n{done.stderr}")
+        if (control := fuzz(sound, "--replay", saved.parent)).returncode:
+            kept = shutil.copytree(saved.parent, RESULTS / saved.parent.name, dirs_exist_ok=True)
+            raise SystemExit(f"{kept} fails with no fault planted:\n{control.stderr}")
+        return json.loads(saved.read_text())["name"], seconds
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="FAULT", help="plant only these")
+    parser.add_argument("--seconds", default="60")
+    parser.add_argument("--seed", default="1")
+    args = parser.parse_args()
+    if unknown := set(args.names) - {fault.name for fault in FAULTS}:
+        parser.error(f"there is no fault '{min(unknown)}'")
+    chosen = [fault for fault in FAULTS if fault.name in args.names or not args.names]
+    found = 0
+    with tempfile.TemporaryDirectory() as folder:
+        sound = copy_package(Path(folder))
+        for fault in chosen:
+            planted(fault, sound)
+        fuzz(sound, "--list")  # compiles it, which is no part of a campaign
+        print("| Planted fault | Found by | Seconds |\n|---|---|--:|")
+        for fault in chosen:
+            finding = hunt(fault, sound, "--seconds", args.seconds, "--seed", args.seed)
+            found += finding is not None
+            cells = f"`{finding[0]}` | {finding[1]:.0f}" if finding else "not found | "
+            print(f"| {fault.what} | {cells} |", flush=True)
+    print(f"\nFound {found} of {len(chosen)}.")
+    return int(found < min(AT_LEAST, len(chosen)))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,21 @@
+"""The quick profile: one seeded shard of each property."""
+
+import pytest
+
+from irlink.fuzz import findings
+from irlink.fuzz.properties import property_names
+from irlink.fuzz.shards import Shard, Target, run_shard
+from support.tools import missing
+
+
+@pytest.mark.parametrize("name", property_names())
+def test_property_holds(name, tmp_path):
+    # A shard ends after a fixed number of examples, long before this time.
+    result = run_shard(Shard(Target(name), seed=1, seconds=300, shrink_seconds=10, campaign=b""))
+    if result.skipped:
+        missing(f"more than this machine has: {result.skipped}")
+    if finding := result.finding:
+        replay = findings.replay_command(findings.save(finding, tmp_path))
+        pytest.fail(f"{finding.failure.summary}\n{finding.failure.details}\n{replay}")
+    assert result.examples >= 20
+    assert result.exercised >= 3
