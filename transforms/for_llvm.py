@@ -16,6 +16,7 @@ from irlink.ir.cursor import Malformed
 from irlink.ir.dialect import uses_opaque_pointers
 from irlink.ir.entities import Function
 from irlink.ir.module import Module
+from irlink.llvm import judge
 
 from . import for_llvm_syntax as syntax
 from .for_llvm_draft import Draft
@@ -35,8 +36,6 @@ def downgrade(module: Module, version: int) -> Module:
     if version < _OPAQUE_POINTERS and not draft.typed_pointers:
         raise Error(_needs_typed_pointers(module, draft, version))
     if reason := _reason_to_reprint(draft, version):
-        from irlink.llvm import judge
-
         emit(remark(f"LLVM reprints the module, because {reason}", Location(module.name)))
         reprinted = Module(judge.reprint(module), module.name)
         if version < _OPAQUE_POINTERS and uses_opaque_pointers(lexer.mask(reprinted.source)):
@@ -106,8 +105,9 @@ def _lowered(module: Module, draft: Draft, version: int) -> Module:
                     errors.setdefault(offset, error(message, None, note))
         syntax.drop_empty_groups(draft)
         draft.commit()
-    except Malformed as fault:
-        raise fault.at(_locate(module, draft.first_offset(fault.offset))) from None
+    except (Malformed, ValueError, LookupError):
+        judge.verify(module)  # remedies expect valid IR, which `--no-verify` does not ensure
+        raise
     if errors:
         # One error for each construct: it may be used thousands of times.
         first = {errors[offset].message: offset for offset in sorted(errors, reverse=True)}

@@ -45,6 +45,7 @@ class Draft:
         # Where each construct that has no remedy stood in the first text, and its name.
         self.refusals: list[tuple[int, str]] = []
         self._vocabulary = _stems(masked)
+        self._values: dict[str, set[str]] = {}
         self._edits: list[tuple[int, int, str]] = []
         self._log: list[list[tuple[int, int, int]]] = []
 
@@ -71,17 +72,25 @@ class Draft:
 
     def strings(self, contents: str) -> Iterator[Span]:
         """Each string token that holds just `contents`."""
-        masked = f'"{"_" * len(contents)}"'
-        for found in re.finditer(re.escape(f'"{contents}"'), self.text):
-            if self.masked.startswith(masked, found.start()):
-                yield Span(*found.span())
+        token, masked = f'"{contents}"', f'"{"_" * len(contents)}"'
+        start = self.text.find(token)
+        while start >= 0:
+            if self.masked.startswith(masked, start):
+                yield Span(start, start + len(token))
+            start = self.text.find(token, start + 1)
 
-    def string_values(self, key: str) -> Iterator[Span]:
-        """What stands between the last quotes of each `"key"="value"`."""
+    def string_values(self, key: str, wanted: Callable[[str], bool]) -> list[Span]:
+        """What stands between the last quotes of each `"key"="value"` with a wanted value."""
+        if key in self._values and not any(map(wanted, self._values[key])):
+            return []
         value = re.compile(r'\s*=\s*"(_*)"')
-        for span in self.strings(key):
-            if found := value.match(self.masked, span.end):
-                yield Span(*found.span(1))
+        found = (value.match(self.masked, span.end) for span in self.strings(key))
+        spans = [Span(*each.span(1)) for each in found if each]
+        self._values[key] = {self[span] for span in spans}
+        chosen = [span for span in spans if wanted(self[span])]
+        if chosen:  # they are about to change
+            del self._values[key]
+        return chosen
 
     def cursor(self, offset: int) -> Cursor:
         return Cursor(self.text, offset)
@@ -139,6 +148,10 @@ class Draft:
         """The names of all that the text has mentioned so far."""
         return set(re.findall(r"@(llvm\.[-\w$.]++)", self.masked))
 
+    @cached_property
+    def has_bundles(self) -> bool:
+        return any(self.search(r'\[\s*+"'))
+
     def setting(self, name: str) -> Span:
         """What stands between the quotes of `target triple` or `target datalayout`."""
         found = next(self.find("target", rf'\s++{name}\s*+=\s*+"(_*+)"'), None)
@@ -156,6 +169,9 @@ class Draft:
 
     def replace(self, start: int, end: int, text: str) -> None:
         self._edits.append((start, end, text))
+
+    def replace_string(self, contents: Span, text: str) -> None:
+        self.replace(contents.start - 1, contents.end + 1, f'"{text}"')
 
     def drop(self, start: int, end: int) -> None:
         """Remove some text and the blanks before it, or its whole line if nothing else is there."""

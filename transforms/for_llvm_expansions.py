@@ -12,6 +12,7 @@ from .for_llvm_intrinsics import Builder, Inexpressible
 
 _I1, _I32, _FLOAT = Integer(1), Integer(32), PRIMITIVES["float"]
 _MANGLED = {"bfloat": "bf16", "x86_fp80": "f80", "ppc_fp128": "ppcf128"}
+_X86_CONDITIONS = {"4": "eq", "5": "ne", "8": "slt", "9": "sge"}
 # The intrinsics promise to leave `errno` alone. This is how clang says so of a library call.
 _PURE = "nounwind willreturn readnone"
 
@@ -94,7 +95,8 @@ def _libm(b: Builder, name: str, *arguments: Parameter, attributes: str = _PURE)
     if str(type_) in ("half", "bfloat"):
         wide = [_cast(b, "fpext", a, _FLOAT) if a.type == type_ else a for a in arguments]
         return _cast(b, "fptrunc", _libm(b, name, *wide, attributes=attributes), type_)
-    if b.triple.startswith(("nvptx", "amdgcn", "spir")):
+    # A GPU has no such library, and in a funclet a call that does not name its pad is deleted.
+    if b.triple.startswith(("nvptx", "amdgcn", "spir")) or b.may_be_in_funclet:
         raise Inexpressible
     is_long_double = str(type_) != "fp128" or not re.match(r"$|x86|i\d86|powerpc", b.triple)
     suffix = {"float": "f", "double": ""}.get(str(type_), "l" if is_long_double else "f128")
@@ -184,6 +186,17 @@ def with_alignment_operand(b: Builder) -> None:
 def with_packed_operands(b: Builder) -> None:
     """x86's dot products took their bytes and words as vectors of `i32`."""
     b.call(b.name, b.type, *[_cast(b, "bitcast", argument, b.type) for argument in b.arguments])
+
+
+def atomic_then_test(b: Builder) -> None:
+    """x86's code generator makes these, and numba prints its modules after that has run."""
+    pointer, operand, condition = b.arguments
+    if condition.value not in _X86_CONDITIONS:
+        raise Inexpressible
+    opcode = b.name.split(".")[3]
+    old = b.emit(operand.type, f"atomicrmw {opcode} {_typed(pointer)}, {_typed(operand)} seq_cst")
+    new = b.emit(operand.type, f"{opcode} {_typed(old)}, {operand.value}")
+    _cast(b, "zext", _compare(b, f"icmp {_X86_CONDITIONS[condition.value]}", new, "0"), b.type)
 
 
 def block_barrier(b: Builder) -> None:

@@ -104,8 +104,12 @@ def drop_pointer_suffix(draft: Draft, families: Sequence[str]) -> None:
 
 def add_lifetime_size(draft: Draft, families: Sequence[str]) -> None:
     """A size of -1 means the whole object, as a marker with no size does."""
-    if not overloads(draft, families):
+    names = overloads(draft, families)
+    if not names:
         return
+    for name in names:
+        if name.endswith(".i64"):  # LLVM 22 leaves these behind when it upgrades the older form
+            _drop_declaration(draft, name)
     for found in draft.search(
         r"@llvm\.lifetime\.(?:start|end)[-\w$.]*+\s*+\((?!\s*+i64\b(?!\s*+\*))"
     ):
@@ -125,6 +129,7 @@ class Builder:
         self.type = call.function_type.result
         self.arguments = call.arguments
         self.triple = draft.triple
+        self.may_be_in_funclet = draft.may_hold("cleanuppad") or draft.may_hold("catchpad")
         self.allocas: list[str] = []
         self._draft = draft
         self._declarations = declarations

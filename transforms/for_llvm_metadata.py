@@ -61,9 +61,7 @@ def assignments_as_values(draft: Draft, names: Sequence[str]) -> None:
             draft.replace(operands[2].end, operands[-1].end, "")
         draft.commit()
         intrinsics.rename_one(draft, name, "llvm.dbg.value")
-    for span, _ in _attachments(draft, "!DIAssignID"):
-        draft.drop_operand(*span)
-    draft.commit()
+    drop_attachments(draft, ["!DIAssignID"])
     for found in draft.find("!DIAssignID", r"\s*+\(\s*+\)"):
         draft.replace(*found.span(), "!{}")
 
@@ -74,6 +72,13 @@ def _attachments(draft: Draft, kind: str) -> Iterator[tuple[Span, str]]:
         cursor = draft.cursor(found.end())
         node = cursor.value()
         yield Span(found.start(), cursor.consumed), node
+
+
+def drop_attachments(draft: Draft, kinds: Sequence[str]) -> None:
+    for kind in kinds:
+        for span, _ in _attachments(draft, kind):
+            draft.drop_operand(*span)
+        draft.commit()
 
 
 def _fields(draft: Draft, name: str) -> Iterator[tuple[int, Span]]:
@@ -185,6 +190,16 @@ def drop_profiles(draft: Draft, tags: Sequence[str]) -> None:
     for span, node in _attachments(draft, "!prof") if starts else ():
         if node in doomed or span.end - len(node) in starts:
             draft.drop_operand(*span)
+
+
+def drop_from_calls(draft: Draft, kinds: Sequence[str]) -> None:
+    """Intrinsics keep it. Elsewhere it was not expected: the Enzyme plugin aborts on it."""
+    others = r"(?:\s*+,\s*+![-\w$.]++\s*+!\d++)*?"
+    for kind in () if draft.typed_pointers else filter(draft.may_hold, kinds):
+        for found in draft.search(rf"\)[\s#\d]*+{others}\s*+,\s*+({kind}\s++!\d++)"):
+            call = draft.masked.rfind("call ", 0, found.start())
+            if draft.masked.find("@llvm.", call, found.start()) < 0:
+                draft.drop_operand(*found.span(1))
 
 
 def drop_poison_facts(draft: Draft, kinds: Sequence[str]) -> None:

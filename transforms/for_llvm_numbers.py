@@ -29,9 +29,12 @@ def renumber_globals(draft: Draft, _: Sequence[str]) -> None:
             draft.replace(*found.span(1), str(number))
 
 
+def _parameters(draft: Draft, entity: Entity) -> list[Span]:
+    return draft.operands(draft.masked.index("(", entity.name_end) + 1)[0]
+
+
 def _numbered_parameters(draft: Draft, entity: Entity) -> list[Span]:
-    parameters, _ = draft.operands(draft.masked.index("(", entity.name_end) + 1)
-    found = ((each, _PARAMETER.search(draft[each])) for each in parameters)
+    found = ((each, _PARAMETER.search(draft[each])) for each in _parameters(draft, entity))
     return [Span(each.end - len(number[1]), each.end) for each, number in found if number]
 
 
@@ -88,6 +91,10 @@ def renumber_locals(draft: Draft, _: Sequence[str]) -> None:
             continue
         function, name = draft.function(entity), entity_name(draft.text, entity)
         numbers = _new_numbers(function)
+        if _numbered_parameters(draft, entity) and not function.header.parameters[0].value:
+            # Older parsers forget to count a first parameter that has no name.
+            end = _parameters(draft, entity)[0].end
+            draft.replace(end, end, " %0")
         spans = [
             span for span in _mentions(draft, entity, function, types) if span not in addresses
         ]

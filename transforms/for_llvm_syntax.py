@@ -58,7 +58,8 @@ def drop(draft: Draft, words: Sequence[str]) -> None:
 def drop_clause(draft: Draft, words: Sequence[str]) -> None:
     for word in words:
         for found in draft.find(word):
-            draft.drop_operand(*found.span())
+            if draft[draft.previous(found.start())] == ",":
+                draft.drop_operand(*found.span())
 
 
 def drop_flags(*opcodes: str) -> Remedy:
@@ -153,14 +154,15 @@ def respell_memory(draft: Draft, _: Sequence[str]) -> None:
 
 def respell_frame_pointer(older: str) -> Remedy:
     def remedy(draft: Draft, values: Sequence[str]) -> None:
-        for span in draft.string_values("frame-pointer"):
-            if draft[span] in values:
-                draft.replace(*span, older)
+        for span in draft.string_values("frame-pointer", values.__contains__):
+            draft.replace_string(span, older)
 
     return remedy
 
 
 def _bundles(draft: Draft, tag: str) -> list[tuple[int, int]]:
+    if not draft.has_bundles:
+        return []
     return [span for span in draft.strings(tag) if draft.cursor(span.end).token == "("]
 
 
@@ -236,8 +238,9 @@ def expand_splats(draft: Draft, _: Sequence[str]) -> None:
 
 
 def drop_block_comments(draft: Draft, _: Sequence[str]) -> None:
+    in_comments = (draft.masked[found.start()] == " " for found in re.finditer(r"/\*", draft.text))
     position = 0
-    for piece in lexer.split_code(draft.text) if "/*" in draft.text else ():
+    for piece in lexer.split_code(draft.text) if any(in_comments) else ():
         if piece.startswith("/*"):
             draft.replace(position, position + len(piece), " ")
         position += len(piece)

@@ -105,6 +105,7 @@ CHANGES: dict[int, list[Change]] = {
         dropped(DEBUG_FIELD, "atomGroup atomRank keyInstructions enumKind bitStride isArtificial "
                 "coroSuspendIdx", metadata.drop_fields),
         dropped("debug field {} of a label", "column", metadata.drop_label_column),
+        dropped("{} of a call, for errno", "!tbaa", metadata.drop_from_calls),
         dropped("NVPTX layout field {}", "p6:32:32", target.drop_layout_fields("nvptx")),
         respelled(ATTRIBUTE, "captures", syntax.respell_captures),
         respelled("memory location {}", "errnomem", syntax.merge_memory_locations),
@@ -119,6 +120,7 @@ CHANGES: dict[int, list[Change]] = {
         refused("computed debug field {}", "size offset", metadata.refuse_computed_fields),
         refused(INTRINSIC, "llvm.sincospi llvm.objc.claimAutoreleasedReturnValue "
                 "llvm.experimental.vector.histogram.u* llvm.vector.*interleave[3-8] "
+                "llvm.x86.avx10.mask.vcvttp*qs.256 llvm.x86.avx10.mask.vminmaxp*256 "
                 "llvm.nvvm.barrier.cta llvm.nvvm.tcgen05", intrinsics.refuse),
     ],
     20: [
@@ -199,7 +201,8 @@ CHANGES: dict[int, list[Change]] = {
         refused(INTRINSIC, "llvm.coro.await.suspend llvm.experimental.constrained.a*[sn] "
                 "llvm.experimental.constrained.*h llvm.experimental.constrained.tan "
                 "llvm.experimental.vector.compress llvm.experimental.vector.histogram "
-                "llvm.experimental.vector.partial llvm.hwasan.check.memaccess.*fixedshadow "
+                "llvm.experimental.vector.partial llvm.hwasan.check.memaccess.fixedshadow "
+                "llvm.hwasan.check.memaccess.shortgranules.fixedshadow "
                 "llvm.instrprof.callsite llvm.readsteadycounter llvm.vp.cttz.elts llvm.vp.*lrint "
                 "llvm.vp.reduce.fm*imum llvm.vp.*.sat", intrinsics.refuse),
     ],
@@ -233,6 +236,7 @@ CHANGES: dict[int, list[Change]] = {
     17: [
         dropped(ATTRIBUTE, "nofpclass", syntax.drop),
         dropped("{} with no !noundef", "!range !nonnull !align", metadata.drop_poison_facts),
+        dropped("{}, which may now hold lists", "!annotation", metadata.drop_attachments),
         dropped("retained {}", "!DIImportedEntity", metadata.drop_retained),
         dropped("PowerPC layout field {}", "Fn32 Fi64", target.drop_layout_fields("powerpc|ppc")),
         dropped(FEATURE, "amx-complex avxvnniint16 prefer-no-gather prefer-no-scatter sha512 sm3 "
@@ -264,6 +268,7 @@ CHANGES: dict[int, list[Change]] = {
         respelled(INTRINSIC, "llvm.threadlocal.address", expand(expansions.identity)),
         respelled(INTRINSIC, "llvm.get.rounding",
                   intrinsics.rename("llvm.get.rounding", "llvm.flt.rounds")),
+        respelled(INTRINSIC, "llvm.x86.atomic.*.cc", expand(expansions.atomic_then_test)),
         respelled(INTRINSIC, "llvm.dbg.assign", metadata.assignments_as_values),
         respelled(DEBUG_INFO, "DW_LANG_C17 DW_LANG_Crystal DW_LANG_Kotlin DW_LANG_Zig", _C),
         respelled(DEBUG_INFO, "DW_LANG_C_plus_plus_17 DW_LANG_C_plus_plus_20", _CPP),
@@ -283,13 +288,13 @@ CHANGES: dict[int, list[Change]] = {
                 "llvm.vp.copysign llvm.vp.ct* llvm.vp.fabs llvm.vp.floor llvm.vp.fmuladd "
                 "llvm.vp.fsh* llvm.vp.m*num llvm.vp.nearbyint llvm.vp.rint llvm.vp.round* "
                 "llvm.vp.[su]m[ai]* llvm.vp.sqrt llvm.x86.aa[dn]d* llvm.x86.a*or[36]* "
-                "llvm.x86.avx2.vpdpb* llvm.x86.cmpccxadd* llvm.x86.tdpfp16ps llvm.x86.vbcstne* "
-                "llvm.x86.vcvtne*", intrinsics.refuse),
+                "llvm.x86.atomic.*.rm llvm.x86.avx2.vpdpb* llvm.x86.cmpccxadd* llvm.x86.tdpfp16ps "
+                "llvm.x86.vbcstne* llvm.x86.vcvtne*", intrinsics.refuse),
     ],
     15: [
         dropped(ATTRIBUTE, "allocalign allockind allocptr nosanitize_bounds", syntax.drop),
-        dropped("clause {}", "no_sanitize_address no_sanitize_hwaddress sanitize_address_dyninit",
-                syntax.drop_clause),
+        dropped("clause {}", "no_sanitize_address no_sanitize_hwaddress sanitize_address_dyninit "
+                "sanitize_memtag", syntax.drop_clause),
         dropped(DEBUG_FIELD, "targetFuncName", metadata.drop_fields),
         dropped(FEATURE, "harden-sls-ijmp harden-sls-ret rdpru", target.drop_features),
         respelled("attribute {} with a kind", "uwtable",
@@ -300,11 +305,13 @@ CHANGES: dict[int, list[Change]] = {
                   metadata.require_field('name: "<unnamed>"', unless=("name",))),
         refused(ATTRIBUTE, "fn_ret_thunk_extern presplitcoroutine", _REFUSE),
         refused(UPDATE, "fmax fmin", _REFUSE),
+        refused("present form of {}", "callbr", _REFUSE),
         refused("{} of a pointer", "atomicrmw", syntax.refuse_atomic(Pointer)),
         refused(BUNDLE, "ptrauth", syntax.refuse_bundles),
         refused(INTRINSIC, "llvm.experimental.vp.strided llvm.fptrunc.round llvm.is.fpclass "
                 "llvm.memset.inline llvm.public.type.test llvm.vp.[fi]cmp llvm.vp.fma llvm.vp.fneg "
-                "llvm.vp.*ext llvm.vp.*to* llvm.vp.*trunc llvm.x86.rdpru", intrinsics.refuse),
+                "llvm.vp.*ext llvm.vp.*tofp llvm.vp.fpto* llvm.vp.inttoptr llvm.vp.ptrtoint "
+                "llvm.vp.*trunc llvm.x86.atomic.bt* llvm.x86.rdpru", intrinsics.refuse),
     ],
 }
 # fmt: on

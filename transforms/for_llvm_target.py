@@ -20,7 +20,7 @@ from irlink.ir.types import Array, Integer, Named, Struct, Type
 from .for_llvm_draft import Draft, Remedy, Span
 
 X86 = r"x86|i\d86|amd64"
-_WIDE_INTEGER = r"i(?:6[5-9]|[7-9]\d|\d{3,}+)(?![-\w$.:])"
+_WIDE_INTEGER = r"i(?<![-\w$.@%!#]i)(?:6[5-9]|[7-9]\d|\d{3,}+)(?![-\w$.:])"
 _TAKES_A_MEMORY_TYPE = {
     "getelementptr": r"(?:\s++(?:inbounds|nuw|nusw)\b)*+\s*+\(?",
     "alloca": r"(?:\s++(?:inalloca|swifterror)\b)*+",
@@ -35,20 +35,21 @@ def _is_for(draft: Draft, architectures: str) -> bool:
 
 
 def drop_features(draft: Draft, features: Sequence[str]) -> None:
-    for span in draft.string_values("target-features") if _is_for(draft, X86) else ():
-        kept = ",".join(each for each in draft[span].split(",") if each[1:] not in features)
-        if kept != draft[span]:
-            draft.replace(*span, kept)
+    def kept(listed: str) -> str:
+        return ",".join(each for each in listed.split(",") if each[1:] not in features)
+
+    if _is_for(draft, X86):
+        for span in draft.string_values("target-features", lambda listed: kept(listed) != listed):
+            draft.replace_string(span, kept(draft[span]))
 
 
 def respell_processors(older: str) -> Remedy:
-    """`older` must have no instruction that the newer processors lack."""
+    """`older` is the nearest processor whose generated code runs on the newer ones."""
 
     def remedy(draft: Draft, processors: Sequence[str]) -> None:
         for key in ("target-cpu", "tune-cpu"):
-            for span in draft.string_values(key):
-                if draft[span] in processors:
-                    draft.replace(*span, older)
+            for span in draft.string_values(key, processors.__contains__):
+                draft.replace_string(span, older)
 
     return remedy
 
@@ -67,7 +68,7 @@ def drop_layout_fields(architectures: str) -> Remedy:
         if not doomed or not _is_for(draft, architectures):
             return
         older = "-".join(field for field in newer if field not in doomed)
-        draft.replace(*span, older)
+        draft.replace_string(span, older)
         for field in doomed:
             if field.startswith("i"):
                 _keep_offsets(draft, field, draft[span], older)
@@ -145,8 +146,18 @@ def _wrap_wide_integers(draft: Draft, start: int, end: int) -> None:
             draft.replace(first, cursor.consumed, wrapper)
 
 
+def _may_move(draft: Draft) -> bool:
+    """Whether a wide integer may be a field, or is wider than `i128` and so may change size."""
+    return any(
+        int(found[0][1:]) > 128
+        or (found[1] in (",", "}") and draft[draft.previous(found.start())] in (",", "{"))
+        or found[1] == "]"
+        for found in draft.search(rf"{_WIDE_INTEGER}(?=\s*+(.))")
+    )
+
+
 def _keep_offsets(draft: Draft, field: str, newer: str, older: str) -> None:
-    if not any(draft.search(rf"{_WIDE_INTEGER}(?=\s*+[,\]}}])")):
+    if not _may_move(draft):
         return
     definitions = [entity for entity in draft.entities if entity.kind == "type"]
     types = Module("\n".join(draft.text[each.start : each.end] for each in definitions))
