@@ -41,13 +41,13 @@ def operation(instruction: Instruction) -> Operation:
 
 def calls_any(instruction: Instruction, *prefixes: str) -> bool:
     """Whether it calls a function whose name starts with one of these."""
-    return instruction.is_call and (instruction.call.callee_name or "").startswith(prefixes)
+    if not (instruction.is_call and any(prefix in instruction.text for prefix in prefixes)):
+        return False
+    return (instruction.call.callee_name or "").startswith(prefixes)
 
 
 def is_debug(instruction: Instruction) -> bool:
-    return instruction.is_debug_record or (
-        "llvm.dbg." in instruction.text and calls_any(instruction, "llvm.dbg.")
-    )
+    return instruction.is_debug_record or calls_any(instruction, "llvm.dbg.")
 
 
 def call_attributes(instruction: Instruction) -> Attributes:
@@ -75,6 +75,11 @@ def holds_pointer(module: Module, type_: Type) -> bool:
             return holds_pointer(module, element)
         case other:
             return isinstance(other, Pointer)
+
+
+def is_address(instruction: Instruction) -> bool:
+    """Whether, given a pointer, it may give one into the same object."""
+    return instruction.opcode in ("getelementptr", "bitcast", "addrspacecast", "phi", "select")
 
 
 def is_pure(instruction: Instruction) -> bool:

@@ -11,6 +11,8 @@ through a const pointer. An active value must not leave at all.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from irlink.ir import values
 from irlink.ir.body import Block, Instruction
 from irlink.ir.entities import Function
@@ -21,7 +23,6 @@ from . import data_flow
 from .data_flow import definitions, dependencies, dependents, name, used_by
 from .enzyme_region import Region
 
-_ADDRESS_OPCODES = ("getelementptr", "bitcast", "addrspacecast", "phi", "select")
 _COMPARISONS = ("icmp", "fcmp")
 # No derivative passes through these.
 _INERT_OPCODES = (*_COMPARISONS, "fptosi", "fptoui")
@@ -29,9 +30,17 @@ _SIZE_QUERIES = ("llvm.objectsize.", "llvm.vscale.")
 
 
 def _is_lifetime(instruction: Instruction) -> bool:
-    return "llvm.lifetime." in instruction.text and data_flow.calls_any(
-        instruction, "llvm.lifetime."
-    )
+    return data_flow.calls_any(instruction, "llvm.lifetime.")
+
+
+def _is_reset(instruction: Instruction) -> bool:
+    """A store that only says that a variable starts afresh."""
+    is_store = instruction.opcode == "store" and "undef" in instruction.text
+    return is_store and data_flow.operation(instruction).operands[0].value == "undef"
+
+
+def _using(instructions: Iterable[Instruction], addresses: set[str]) -> list[Instruction]:
+    return [each for each in instructions if not addresses.isdisjoint(values.uses(each))]
 
 
 class Escapes:
@@ -122,11 +131,14 @@ class Captures:
             self._body.blocks[0].insert(index, each.text)
             self._sunk.add(name(each))
 
+    def _addresses(self, alloca: Instruction) -> set[str]:
+        everything = [*self._caller.instructions(), *self._body.instructions()]
+        return dependents(everything, [name(alloca)], data_flow.is_address)
+
     def _check_shared(self, alloca: Instruction) -> None:
         """Refuse memory of the caller's that would carry derivatives, unless it is meant const."""
         inside, region = self._body.instructions(), self._region
-        everything = [*self._caller.instructions(), *inside]
-        addresses = dependents(everything, [name(alloca)], lambda i: i.opcode in _ADDRESS_OPCODES)
+        addresses = self._addresses(alloca)
         if any(each.value in addresses for each in (*region.listed, *self._primals())):
             return
         seeds = [name(each) for each in inside if each.opcode == "alloca"]
@@ -138,7 +150,7 @@ class Captures:
                 stored, address = data_flow.operation(each).operands
                 is_written |= address.value in addresses and stored.value in active
                 is_read |= stored.value in addresses
-            elif each.opcode not in _ADDRESS_OPCODES and used & addresses:
+            elif used & addresses and not data_flow.is_address(each) and not _is_lifetime(each):
                 is_read = True
                 is_written |= each.opcode != "load" and bool(used & active)
         if is_read and is_written:
@@ -152,22 +164,32 @@ class Captures:
     def _primals(self) -> list[Parameter]:
         return [argument.primal for argument in self._region.request.arguments]
 
+    def _forget_lifetime(self, alloca: Instruction) -> None:
+        markers = filter(_is_lifetime, self._body.instructions())
+        for each in _using(markers, self._addresses(alloca)):
+            each.remove()
+        data_flow.remove_unused(self._body, data_flow.is_pure)
+
     def _sink_allocas(self) -> None:
         outside = self._caller.instructions()
         movable = definitions(i for i in outside if i.opcode == "alloca" or data_flow.is_pure(i))
-        fixed = [each for each in outside if name(each) not in movable]
-        needed_outside = set(used_by(each for each in fixed if not _is_lifetime(each)))
+        marks = {each for each in outside if _is_lifetime(each) or _is_reset(each)}
+        needed = set(used_by(i for i in outside if name(i) not in movable and i not in marks))
         private: set[str] = set()
         for alloca in dependencies(self._free(), movable):
-            if alloca.opcode == "alloca":
-                derived = dependents(movable.values(), [name(alloca)])
-                if derived.isdisjoint(needed_outside):
-                    private |= derived
-                else:
-                    self._check_shared(alloca)
-        for each in filter(_is_lifetime, fixed):
-            if not private.isdisjoint(values.uses(each)):
-                each.remove()
+            if alloca.opcode != "alloca":
+                continue
+            derived = dependents(movable.values(), [name(alloca)])
+            if derived.isdisjoint(needed):
+                private |= derived
+            else:
+                self._check_shared(alloca)
+            # A parameter has no lifetime, and part of a lifetime would be a false one.
+            starts = (each for each in marks if data_flow.calls_any(each, "llvm.lifetime.start"))
+            if name(alloca) not in private or _using(starts, derived):
+                self._forget_lifetime(alloca)
+        for each in _using([*marks, *filter(_is_reset, self._body.instructions())], private):
+            each.remove()
         self._sink(dependencies(self._free(), {value: movable[value] for value in private}))
         self._sunk |= private
 
@@ -205,11 +227,6 @@ class Captures:
 
     def settle(self) -> list[Parameter]:
         """Sink what can be sunk, and give the rest in the order of first use."""
-        free = set(self._free())
-        for each in filter(_is_lifetime, self._body.instructions()):
-            foreign = dependents(self._body.instructions(), free, lambda i: i.opcode == "bitcast")
-            if not foreign.isdisjoint(values.uses(each)):  # only an alloca has a lifetime
-                each.remove()
         data_flow.remove_unused(self._body, data_flow.is_pure)
         self._sink_allocas()
         self._sink_cheap_values()

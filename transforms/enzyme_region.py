@@ -17,17 +17,18 @@ from typing import NamedTuple
 
 from irlink.diagnostics import Error, Note, error
 from irlink.ir import lexer
-from irlink.ir.attributes import Attributes, string_attribute
+from irlink.ir.attributes import NO_ATTRIBUTES, Attributes, string_attribute
 from irlink.ir.body import Instruction
 from irlink.ir.calls import Call
 from irlink.ir.cursor import global_named
 from irlink.ir.entities import Function
 from irlink.ir.headers import FunctionHeader, Parameter
 from irlink.ir.module import Module
-from irlink.ir.types import VOID, Integer, Struct, Type
+from irlink.ir.types import VOID, Integer, Pointer, Struct, Type
 
 from . import data_flow, enzyme_call
 from .enzyme_call import Argument, Request
+from .specialize_operands import standard
 
 PREFIX = "irlink.ad."
 BEGIN, END, CALLEE, OPAQUE = (PREFIX + role for role in ("begin", "end", "callee", "opaque"))
@@ -192,6 +193,18 @@ def _match_operands(
     return request._replace(arguments=tuple(arguments)), tuple(operands)
 
 
+def _yields_nothing(request: Request, operands: list[Parameter]) -> bool:
+    """Without a signature: whether each primal stands where it would with no result before it."""
+    position = 0
+    for activity, primal, _ in request.arguments:
+        if [standard(each.value) for each in operands[position:][:1]] != [standard(primal.value)]:
+            return False
+        position += 1 + request.shadow_count(activity)
+    # The body may yield the primal itself. Only a shadow makes sense of one that yields nothing.
+    is_shifted = len(operands) > position and not isinstance(operands[0].type, Pointer)
+    return position > len(request.arguments) and not is_shifted
+
+
 def _read_region(begin: Instruction, end: Instruction) -> Region:
     request = _read_begin(begin)
     signature = _signature(begin, request)
@@ -201,26 +214,19 @@ def _read_region(begin: Instruction, end: Instruction) -> Region:
     ]
     if operands and operands[0].attributes.has("sret"):
         request = request._replace(sret=operands.pop(0))
-    # With no signature, only a shadow makes sense of a body that yields nothing.
-    has_shadows = any(request.shadow_count(each.activity) for each in request.arguments)
-    counts = [int(signature.result != VOID)] if signature else [1, 0][: 1 + has_shadows]
-    readings = []
-    for count in counts:
-        result = (
-            Parameter(operands[0].type, value=operands[0].value) if count and operands else None
-        )
-        fit = _match_operands(begin.function.module, request, operands[count:])
-        if fit and (not signature or signature.result == (result.type if result else VOID)):
-            readings.append(Region(begin, end, fit[0], result, signature, fit[1]))
-    if not readings:
+    yields = signature.result != VOID if signature else not _yields_nothing(request, operands)
+    result = None
+    if yields and operands:
+        result = operands.pop(0)._replace(attributes=NO_ATTRIBUTES)
+    fit = _match_operands(begin.function.module, request, operands)
+    if not fit or (yields and (not result or (signature and signature.result != result.type))):
         raise _broken(
             "the operands of this end marker do not match its region",
             end,
             Note("the region begins here", begin.location),
             "it takes the handle, the result, and each argument of begin with its shadows",
         )
-    # Where all are pointers both readings fit. A function seldom returns one.
-    return readings[-1]
+    return Region(begin, end, fit[0], result, signature, fit[1])
 
 
 def _begin_of(end: Instruction, begins: Container[Instruction]) -> Instruction:

@@ -21,7 +21,7 @@ from irlink.diagnostics import emit, remark
 from irlink.ir import lexer, values
 from irlink.ir.attributes import Attributes
 from irlink.ir.body import Block, Instruction
-from irlink.ir.cursor import Cursor, elements, global_named, starts_type
+from irlink.ir.cursor import Cursor, starts_type
 from irlink.ir.entities import Function, Variable
 from irlink.ir.headers import Binding, FunctionHeader, Parameter
 from irlink.ir.module import Module
@@ -30,82 +30,8 @@ from irlink.ir.types import PRIMITIVES, VOID, Integer, Pointer, Type
 from . import control_flow, data_flow, enzyme_call, enzyme_region, inlined_metadata
 from .base import Pass
 from .enzyme_call import Argument, Request, Unsupported
-
-_BOUND_OPCODES = ("indirectbr", "callbr", "catchswitch", "catchpad", "cleanuppad")
-_BOUND_INTRINSICS = tuple(
-    f"llvm.{name}"
-    for name in (
-        *("localescape", "frameaddress", "returnaddress", "addressofreturnaddress", "sponentry"),
-        *("coro.", "experimental.deoptimize", "icall.branch.funnel"),
-    )
-)
-_BOUND_PARAMETERS = ("inalloca", "preallocated", "swifterror")
-# The optimiser reads these from the function that holds the code.
-_SEMANTIC_ATTRIBUTES = (
-    *("strictfp", "null_pointer_is_valid", "denormal_fpenv"),
-    *('"denormal-fp-math"', '"denormal-fp-math-f32"'),
-)
-
-
-def _has_own_derivative(callee: Function) -> bool:
-    users = callee.module.users(callee.name)
-    is_registered = any(isinstance(user, Variable) and "__enzyme_" in user.name for user in users)
-    return is_registered or any(kind.startswith("!enzyme_") for kind, _ in callee.header.metadata)
-
-
-def _has_block_address(function: Function) -> bool:
-    for user in function.module.users(function.name):
-        cursor = Cursor(user.text if "blockaddress" in user.text else "")
-        while cursor.token:
-            if cursor.token != "blockaddress":
-                cursor.next()
-            elif global_named(elements(cursor.value())[0]) == function.name:
-                return True
-    return False
-
-
-def _obstacle_in(callee: Function) -> str | None:
-    header = callee.header
-    if enzyme_call.is_replaceable(callee):
-        return f"is '{callee.linkage}', so a later link may replace it"
-    if _has_own_derivative(callee):
-        return "has a rule of its own for Enzyme"
-    if header.variadic:
-        return "is variadic"
-    bound = [key for p in header.parameters for key in p.attributes.only(_BOUND_PARAMETERS)]
-    bound += callee.attributes.only(("naked",))
-    bound += [each.opcode for each in callee.instructions(*_BOUND_OPCODES)]
-    for each in callee.calls():
-        returns_twice = data_flow.call_attributes(each).has("returns_twice")
-        if returns_twice or data_flow.calls_any(each, *_BOUND_INTRINSICS):
-            bound.append(each.call.callee_name or "returns_twice")
-    if bound:
-        return f"uses '{bound[0]}', which needs a frame of its own"
-    return "takes the address of a block" if _has_block_address(callee) else None
-
-
-def _check(site: Instruction, callee: Function) -> None:
-    caller = site.function
-    if obstacle := _obstacle_in(callee):
-        raise Unsupported(f"{describe(callee.name)} {obstacle}")
-    if site.opcode == "callbr" or site.call.bundles or site.call.tail == "musttail":
-        raise Unsupported("it is 'musttail' or 'callbr', or has operand bundles")
-    if _has_block_address(caller):
-        raise Unsupported(f"{describe(caller.name)} takes the address of a block")
-    inner, outer = callee.header, caller.header
-    differences = [
-        key
-        for key in _SEMANTIC_ATTRIBUTES
-        if callee.attributes.find(key) != caller.attributes.find(key)
-    ]
-    differences += ["gc"] * (inner.gc != outer.gc)
-    personalities = {
-        global_named(p.partition(" ")[2]) for p in (inner.personality, outer.personality) if p
-    }
-    differences += ["personality"] * (len(personalities) > 1)
-    if differences:
-        both = f"{describe(callee.name)} and {describe(caller.name)}"
-        raise Unsupported(f"{both} differ in '{differences[0].strip(chr(34))}'")
+from .enzyme_obstacles import check_inlinable
+from .specialize_operands import Shapes
 
 
 def _cast_opcode(given: Type, wanted: Type) -> str | None:
@@ -236,6 +162,32 @@ class _Inliner:
         _hide_equalities(self.body, inputs, self.taken)
         return markers, handle
 
+    def _hoist_variables(self) -> None:
+        """Move small variables to the caller's entry, the only place where they become registers.
+
+        Left in memory, `c ? x : table[i]` becomes a choice of pointers, one active and one not,
+        which Enzyme gets wrong. Arrays with a variable index stay in the region.
+        """
+        instructions, entry, shapes = (
+            self.body.instructions(),
+            self.body.blocks[0],
+            Shapes(self.module),
+        )
+        indexed = set()
+        for each in self.body.instructions("getelementptr"):
+            base, *indices = data_flow.operation(each).operands
+            indexed |= {base.value} if any(index.value[0] == "%" for index in indices) else set()
+        steps = data_flow.definitions(filter(data_flow.is_address, instructions))
+        indexed.update(data_flow.used_by(data_flow.dependencies(indexed, steps)))
+        for alloca in [each for each in entry.instructions if each.opcode == "alloca"]:
+            variable = data_flow.operation(alloca)
+            is_small = not variable.operands and shapes.fields(variable.type) is not None
+            if is_small and data_flow.name(alloca) not in indexed:
+                self.caller.blocks[0].insert(0, alloca.text)
+                # Or a value would seem to live on from one run of the region to the next.
+                address = f"{data_flow.result_type(alloca)} {alloca.result}"
+                alloca.text = f"store {variable.type} undef, {address}"
+
     def _redirect_returns(self, after: Block) -> Parameter | None:
         type_, pairs = self.body.header.result, []
         for end in self.body.instructions("ret"):
@@ -254,6 +206,7 @@ class _Inliner:
         site, body, before = self.site, self.body, self.site.block
         markers, handle = self._open(request)
         inlined_metadata.adopt_metadata(body, self.location)
+        self._hoist_variables()
         for each in body.calls():
             if each.call.tail in ("tail", "musttail"):  # it may now reach the caller's stack
                 each.call = each.call._replace(tail="")
@@ -278,7 +231,7 @@ def _inline(site: Instruction) -> None:
     """Raises `Unsupported` before it changes anything."""
     caller = site.function
     callee, request = enzyme_call.read_call(site)
-    _check(site, callee)
+    check_inlinable(site, callee)
     for parameter, argument in zip(callee.header.parameters, request.arguments, strict=True):
         for operand in (argument.primal, *argument.shadows):
             _cast_opcode(operand.type, parameter.type)

@@ -1,9 +1,8 @@
 """Turns regions back into functions and calls of Enzyme.
 
-Blocks are first cut after each `begin` and before each `end`. A region's body is then all that
-control can reach from the one without entering the other. Paths that never come back, to `abort`
-say, may share their blocks with the caller; so the body is copied to the new function, and the
-caller loses what it can no longer reach. Smaller regions go first, which puts inner before outer.
+A region's blocks are copied to a new function, and the caller loses those that it can no longer
+reach. Then the values that crossed the boundary are settled. Smaller regions go first, which puts
+an inner region before the one around it.
 """
 
 from __future__ import annotations
@@ -24,7 +23,8 @@ from irlink.ir.types import VOID
 from . import control_flow, data_flow, enzyme_call, enzyme_region
 from .base import Pass
 from .enzyme_boundary import Captures, Escapes
-from .enzyme_call import Argument
+from .enzyme_call import Argument, Request
+from .enzyme_extent import checked_interior, cut, interior
 from .enzyme_region import BEGIN, CALLEE, END, OPAQUE, Region
 from .inlined_metadata import subprogram
 
@@ -47,65 +47,6 @@ def _reveal_comparisons(function: Function) -> None:
             raise Error(error(f"'{OPAQUE}' must take one value and return it", copy.location))
         copy.remove()
         _substitute(function, {data_flow.name(copy): copy.call.arguments[0].value})
-
-
-def _cut(region: Region, taken: set[str]) -> None:
-    """End a block at `begin`, start the next with what it hands out, and start one at `end`."""
-    begin, end = region.begin, region.end
-    index = begin.block.instructions.index(begin) + 1
-    first = control_flow.split_block(begin.block, index, values.fresh_local(taken, "ad.entry"))
-    for each in begin.function.instructions():
-        if data_flow.name(begin) in data_flow.used_by([each]):
-            if each.opcode != "extractvalue":
-                raise region.broken("only 'extractvalue' may use what a begin marker gives", each)
-            each.remove()
-            each.block, each.leading = first, "\n  "
-            first.instructions.insert(0, each)
-    index = end.block.instructions.index(end)
-    control_flow.split_block(end.block, index, values.fresh_local(taken, "ad.end"))
-
-
-def _interior(region: Region) -> list[Block]:
-    head = region.begin.block
-    first = control_flow.blocks_by_label(head.function)[head.successors[0]]
-    return control_flow.reachable(first, {region.end.block})
-
-
-def _ways_out(region: Region, blocks: list[Block]) -> list[Instruction]:
-    leaving = (b for b in blocks if b.terminator.opcode == "ret" or b is region.begin.block)
-    return [block.terminator for block in leaving]
-
-
-def _ignore_outer_handlers(region: Region) -> None:
-    """Inlining the caller into a `try` sends the body's exceptions to a handler outside it.
-
-    Enzyme would have dropped that edge from its own call.
-    """
-    function = region.begin.function
-    by_label = control_flow.blocks_by_label(function)
-    for block in _interior(region):
-        if block.terminator.opcode == "invoke":
-            handlers = control_flow.reachable(by_label[block.successors[1]], {region.end.block})
-            if _ways_out(region, handlers):
-                control_flow.forget_unwinding(block.terminator)
-                control_flow.remove_unreachable_blocks(function)
-                return _ignore_outer_handlers(region)
-
-
-def _checked_interior(region: Region) -> list[Block]:
-    _ignore_outer_handlers(region)
-    head, tail, blocks = region.begin.block, region.end.block, _interior(region)
-    if ways := _ways_out(region, blocks):
-        raise region.broken("control can get here without passing the region's end", ways[0])
-    after = control_flow.reachable(tail, {head})
-    if any(values.canonical(tail.label) in block.successors for block in after):
-        raise region.broken("this end marker can run twice for one begin", region.end)
-    for marker in enzyme_region.markers(head.function, BEGIN, END):
-        if marker.block in blocks:
-            raise region.broken("this marker's region overlaps another", marker)
-    if not any(values.canonical(tail.label) in block.successors for block in blocks):
-        raise region.broken("this end marker does not come after its begin", region.end)
-    return blocks
 
 
 def _refuse_indirect_shadows(region: Region, inside: list[Instruction]) -> None:
@@ -202,9 +143,30 @@ def _finish(
         module.metadata[copy] = node.with_field("linkageName", None).with_field("declaration", None)
 
 
+def _mixes_pointers(body: Function, request: Request) -> bool:
+    """Whether some pointer is active on one path and const on another.
+
+    The optimiser makes `*(c ? p : q)` of `c ? *p : *q`. Enzyme then takes the const memory for its
+    own shadow, in silence, unless it is told to check at run time.
+    """
+    module = body.module
+    steps = [
+        each
+        for each in body.instructions()
+        if (each.opcode == "load" or data_flow.is_address(each))
+        and data_flow.holds_pointer(module, data_flow.result_type(each))
+    ]
+    active = {data_flow.name(each) for each in body.instructions("alloca")}
+    const = {data_flow.name(each) for each in steps if lexer.referenced_names(each.text)}
+    for parameter, argument in zip(body.header.parameters, request.arguments, strict=True):
+        if data_flow.holds_pointer(module, parameter.type):
+            (const if argument.activity == "const" else active).add(parameter.value)
+    return not data_flow.dependents(steps, active).isdisjoint(data_flow.dependents(steps, const))
+
+
 def _outline(region: Region, name: str) -> None:
     caller, begin, end = region.begin.function, region.begin, region.end
-    blocks = _checked_interior(region)
+    blocks = checked_interior(region)
     taken = values.local_names(caller)
     body, exit_ = _copy_blocks(blocks, caller.module.fresh_name(name), region)
     begin.block.terminator.text = f"br label {end.block.label}"
@@ -221,6 +183,10 @@ def _outline(region: Region, name: str) -> None:
 
     arguments = (*region.request.arguments, *(Argument("const", each) for each in captures))
     request = region.request._replace(arguments=arguments)
+    if "runtime_activity" not in request.flags and _mixes_pointers(body, request):
+        request = request._replace(flags=(*request.flags, "runtime_activity"))
+        message = "a pointer here may be active or const, so 'enzyme_runtime_activity' is added"
+        emit(remark(message, end.location))
     call = enzyme_call.write_call(body, request, end.call.function_type.result)
     location = end.attachment("!dbg")
     end.call = call._replace(result=end.result, metadata=f", !dbg {location}" if location else "")
@@ -237,7 +203,7 @@ def _prepare(function: Function) -> list[Region]:
     _reveal_comparisons(function)
     regions, taken = enzyme_region.find_regions(function), values.local_names(function)
     for region in regions:
-        _cut(region, taken)
+        cut(region, taken)
     return regions
 
 
@@ -285,7 +251,7 @@ class OutlineEnzymeRegions(Pass):
             except Error as fault:
                 faults += fault.diagnostics
         names, failed = _names(regions), set()
-        for region in sorted(regions, key=lambda each: len(_interior(each))):
+        for region in sorted(regions, key=lambda each: len(interior(each))):
             try:
                 if region.begin.function not in failed:
                     _outline(region, names[region.begin])
