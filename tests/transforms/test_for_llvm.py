@@ -127,7 +127,8 @@ RESPELLED = [
     (18, "declare void @f(i32 %4)", "@f(i32 %0)"),
     (
         18,
-        debugged("", "!DIDerivedType(tag: DW_TAG_variable, baseType: !6)"),
+        debugged("", "!DIDerivedType(tag: DW_TAG_variable, baseType: !6, "
+                 "flags: DIFlagStaticMember)"),
         "DW_TAG_member",
     ),
     (17, "declare nofpclass(nan inf) float @f()", "declare float @f()"),
