@@ -75,7 +75,7 @@ class Report(NamedTuple):
         if self.verdict == "same":
             return (
                 f"yes: the same ahead of time and in the JIT "
-                f"(symbols compared: {self.symbols_compared}; both ended with {self.ending})"
+                f"(symbols compared: {self.symbols_compared}; both runs: {self.ending})"
             )
         conclusion = {
             "different": "no: it does not behave the same ahead of time and in the JIT",

@@ -59,7 +59,9 @@ def after_linking(write, monkeypatch, edit):
     monkeypatch.setenv("CC", "./bad-cc")
 
 
-@pytest.mark.parametrize("name", ["exceptions", "tls_cpp", "common_size", "hidden", "rt_i128"])
+@pytest.mark.parametrize(
+    "name", ["eh_comdat_gap", "tls_c_fpic", "common_size", "hidden", "rt_i128"]
+)
 def test_real_programs_agree(name, tmp_path):
     sources = sorted((CASES / "programs" / name).glob("*.c*"))
     report = compat(*(compile_to_ir(source, tmp_path) for source in sources))
@@ -223,6 +225,24 @@ def test_an_entry_that_crashes_on_both_sides_is_warned_of(c):
     module = c("int f(int (*g)(void)) { return g(); }").read_text()
     done = irlink("compat", "-", "--entry", "f", input=module, check=True)
     assert "call 1 did not return on either side (SIGSEGV)" in done.stderr
+
+
+def test_an_entry_that_loops_on_a_late_argument_still_agrees(c):
+    module = c("void f(unsigned long n) { for (volatile unsigned long i = 0; i < n; i++); }")
+    done = irlink("compat", module, "--entry", "f", "--timeout", "1", check=True)
+    assert "did not return on either side (out of time)" in done.stderr
+
+
+def test_an_interrupt_ends_the_running_program(c, tmp_path):
+    source = """#include <stdio.h>
+        #include <signal.h>
+        #include <unistd.h>
+        int main() { FILE *f = fopen("pid", "w"); fprintf(f, "%d", getpid()); fclose(f);
+                     kill(getppid(), SIGINT); for (;;) pause(); }"""
+    os.mkdir("scratch")
+    done = irlink("compat", c(source), env=os.environ | {"TMPDIR": str(tmp_path / "scratch")})
+    assert (done.returncode, done.stderr, os.listdir("scratch")) == (130, "", [])
+    assert not os.path.exists(f"/proc/{(tmp_path / 'pid').read_text()}")
 
 
 def test_bad_input_is_an_error_and_no_finding(c):
