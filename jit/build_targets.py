@@ -15,7 +15,8 @@ _SYSTEMS_WITHOUT_ELF = re.compile("darwin|macos|ios|tvos|watchos|windows|win32|m
 _FORMATS_OF_THEIR_OWN = ("nvptx", "wasm", "spir")
 # With no features LLVM would assume no floating-point unit, and an ABI that no distribution has.
 _RISCV_LINUX_FEATURES = "+m,+a,+f,+d,+c"
-_OLDEST_AMD_GPU = "gfx900"
+# LLVM's own defaults for these are older than today's drivers and tools support.
+_BASELINE_GPUS = {"amdgcn": "gfx900", "nvptx": "sm_52", "nvptx64": "sm_52"}
 
 
 def architecture(triple: str) -> str:
@@ -86,8 +87,7 @@ def machine_for(resolution: Resolution, target: str | None, cpu: str | None) -> 
         cpu, features = _processor_of_functions(resolution)
     if not features and triple.startswith("riscv64") and "linux" in triple:
         features = _RISCV_LINUX_FEATURES
-    if not cpu and triple.startswith("amdgcn"):
-        cpu = _OLDEST_AMD_GPU
-    machine = Machine(triple, cpu or "", features, "pic" if is_elf(triple) else "default")
+    cpu = cpu or _BASELINE_GPUS.get(architecture(triple), "")
+    machine = Machine(triple, cpu, features, "pic" if is_elf(triple) else "default")
     _check_fit(resolution, machine)
     return machine
