@@ -175,7 +175,8 @@ def make_clone(
     cloner = _Cloner(program, clone)
     parameters = [cloner.bind(*pair) for pair in zip(clone.header.parameters, facts, strict=True)]
     clone.update(parameters=(*parameters, *cloner.extras))
-    attributes = clone.attributes.without(*_MEMORY_CLAIMS * bool(cloner.extras))
+    # clang puts `optnone` on all that it compiles at -O0, and it would make the clone pointless.
+    attributes = clone.attributes.without("optnone", *_MEMORY_CLAIMS * bool(cloner.extras))
     clone.set_attributes(attributes.adding(string_attribute("scoped", "1")))
     cloner.substitute(cloner.replacements)
     cloner.place_prologue()

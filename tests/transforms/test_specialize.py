@@ -153,6 +153,16 @@ def test_shared_memory_in_a_descriptor_is_read_with_ld_shared(pipeline):
     assert "%s" not in clone.text.split(), "the stride is no longer read"
 
 
+def test_shared_memory_is_seen_through_the_variables_of_unoptimised_c(write, tmp_path):
+    source = """
+        static __attribute__((address_space(3))) float tile[64];
+        float sum(float *p, int n) { float s = 0; while (n--) s += p[n]; return s; }
+        float k(void) { float *p = (float *)tile; return sum(p, 64); }"""
+    path = compile_to_ir(write("k.c", source), tmp_path, "--target=nvptx64-nvidia-cuda")
+    module = specialize(path.read_text())
+    assert "ld.shared" in ptx_of(module, *clones(module))
+
+
 def test_a_descriptor_passed_by_value_gives_its_constants_and_its_scope():
     module = specialize(
         NVPTX
