@@ -40,13 +40,16 @@ def drop_records(draft: Draft, records: Sequence[str]) -> None:
 
 def forget_locations(draft: Draft, operations: Sequence[str]) -> None:
     """A variable that only a newer operation can find is marked as optimised out."""
-    for record in ("value", "declare", "assign") if any(map(draft.may_hold, operations)) else ():
-        for found in draft.find(f"#dbg_{record}", _OPENS):
-            (_, variable, expression, *_rest, location), end = draft.operands(found.end())
-            if any(operation in draft[expression] for operation in operations):
+    if not any(map(draft.may_hold, operations)):
+        return
+    newer = re.compile(rf"(?:{'|'.join(operations)})\b")
+    for lead, wrapper in (("#dbg_", ""), (r"@llvm\.dbg\.", "metadata ")):
+        for found in draft.search(rf"{lead}(?:value|declare|assign){_OPENS}"):
+            (value, _, expression, *_rest), _ = draft.operands(found.end())
+            if newer.search(draft.masked, *expression):
                 fragment = "".join(re.findall(r"DW_OP_LLVM_fragment[^)]*", draft[expression]))
-                operands = f"{draft[variable]}, !DIExpression({fragment}), {draft[location]}"
-                draft.replace(found.start(), end, f"#dbg_value(i1 poison, {operands})")
+                draft.replace(*value, f"{wrapper}i1 poison")
+                draft.replace(*expression, f"{wrapper}!DIExpression({fragment})")
     draft.commit()
     for operation in operations:
         for found in draft.find(operation):

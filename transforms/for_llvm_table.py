@@ -39,6 +39,7 @@ DEBUG_FIELD = "debug field {}"
 DEBUG_INFO = "debug info {}"
 FEATURE = "x86 feature {}"
 INTRINSIC = "intrinsic {}"
+LOCATION = "variable location with {}"
 PROCESSOR = "processor {}"
 SIGNATURE = "signature of {}"
 UPDATE = "atomicrmw operation {}"
@@ -71,6 +72,7 @@ CHANGES: dict[int, list[Change]] = {
         dropped("debug record {}", "#dbg_declare_value", metadata.drop_records),
         dropped(DEBUG_FIELD, "dataSize sourceLanguageVersion", metadata.drop_fields),
         dropped(DEBUG_INFO, "DIFlagNameIsSimplified", syntax.respell("DIFlagZero")),
+        dropped(LOCATION, "DW_OP_abs DW_OP_neg DW_OP_rot", metadata.forget_locations),
         dropped("profile {}", "unknown", metadata.drop_profiles),
         dropped(FEATURE, "avx10.1 avx10.2", target.drop_features),
         respelled("memory location {}", "target_mem0 target_mem1", syntax.merge_memory_locations),
@@ -165,8 +167,8 @@ CHANGES: dict[int, list[Change]] = {
                 syntax.drop_flags("getelementptr", "trunc")),
         dropped("uitofp flag {}", "nneg", syntax.drop_flags("uitofp")),
         dropped("branch weight origin {}", "expected", metadata.drop_weight_origin),
-        dropped("variable location with {}", "DW_OP_LLVM_extract_bits_sext "
-                "DW_OP_LLVM_extract_bits_zext", metadata.forget_locations),
+        dropped(LOCATION, "DW_OP_LLVM_extract_bits_sext DW_OP_LLVM_extract_bits_zext",
+                metadata.forget_locations),
         dropped("AArch64 layout field {}", "Fn32", target.drop_layout_fields("aarch64|arm64")),
         dropped(FEATURE, "inline-asm-use-gpr32 nf zu", target.drop_features),
         respelled("debug record {}", "#dbg_value #dbg_declare #dbg_assign #dbg_label",
@@ -237,6 +239,8 @@ CHANGES: dict[int, list[Change]] = {
         dropped(ATTRIBUTE, "nofpclass", syntax.drop),
         dropped("{} with no !noundef", "!range !nonnull !align", metadata.drop_poison_facts),
         dropped("{}, which may now hold lists", "!annotation", metadata.drop_attachments),
+        dropped(LOCATION, "DW_OP_eq DW_OP_ge DW_OP_gt DW_OP_le DW_OP_lt DW_OP_ne",
+                metadata.forget_locations),
         dropped("retained {}", "!DIImportedEntity", metadata.drop_retained),
         dropped("PowerPC layout field {}", "Fn32 Fi64", target.drop_layout_fields("powerpc|ppc")),
         dropped(FEATURE, "amx-complex avxvnniint16 prefer-no-gather prefer-no-scatter sha512 sm3 "

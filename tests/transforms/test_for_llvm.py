@@ -144,6 +144,12 @@ RESPELLED = [
         ),
         "!10 = !{!4}",
     ),
+    (
+        17,
+        debugged("#dbg_value(i32 %i, !4, !DIExpression(DW_OP_lit0, DW_OP_eq, DW_OP_stack_value, "
+                 "DW_OP_LLVM_fragment, 0, 8), !5)"),
+        "i1 poison, metadata !4, metadata !DIExpression(DW_OP_LLVM_fragment, 0, 8))",
+    ),
     (16, "declare void @f() memory(none)", "@f() readnone"),
     (16, '@a = addrspace("G") global i8 0', "@a = global i8 0"),
     (
