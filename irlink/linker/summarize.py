@@ -6,8 +6,6 @@ import re
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator
-from functools import cached_property
-from hashlib import sha256
 from operator import itemgetter
 
 from ..ir import lexer, marks
@@ -16,12 +14,10 @@ from ..ir.dialect import uses_opaque_pointers
 from ..ir.lexer import NAME, name_of
 from ..ir.module import entity_name
 from ..ir.scanner import COMDAT_LINE, Entity, scan
+from .node_finder import NodeFinder
 from .rewrite import find_decoys
 from .shapes import Shapes
 from .summary import (
-    UNIQUE,
-    Flag,
-    Operand,
     Span,
     Summary,
     Symbol,
@@ -33,9 +29,7 @@ from .summary import (
 
 FLAGS = "llvm.module.flags"
 _KEPT_IN_PLACE = ("define", "declare", "global", "nodes", "attributes", "comdat", "comdats")
-_SEARCHES_BEFORE_INDEXING = 32
 _MARKS = (marks.DEVICE_CALL, marks.FUNCTION_ID, marks.STUB)
-_NODE = re.compile(r"!(\d++)\s*+=\s*+")
 _TYPE_KEYWORD = re.compile(r"\s*+=\s*+type\s*+")
 _SELECTION = re.compile(r"\s*+=\s*+comdat\s++(any|exactmatch|largest|nodeduplicate|samesize)")
 _BLOCK_ADDRESS = re.compile(rf"blockaddress\s*+\(\s*+(@{NAME})")
@@ -57,93 +51,6 @@ def _mentions_pattern(numbers: tuple[str, ...]) -> re.Pattern[str]:
     return re.compile(rf"!(0\d|\d{{7}}|(?:{'|'.join(numbers) or 'none'})(?!\d))")
 
 
-class _Nodes:
-    """Looks up the few metadata nodes that a link reads, among hundreds of thousands."""
-
-    def __init__(self, text: str, masked: str, blocks: list[Entity]) -> None:
-        self._text, self._masked, self._blocks = text, masked, blocks
-        self._searches = 0
-        self._starts: dict[int, int] = {}
-        self._meanings: dict[int, str] = {}
-
-    @cached_property
-    def _index(self) -> dict[int, int]:
-        return {
-            int(found[1]): found.start()
-            for block in self._blocks
-            for found in _NODE.finditer(self._masked, block.start, block.end)
-        }
-
-    def notice(self, offset: int) -> None:
-        """Remember the node that is defined here, if one is."""
-        if offset >= 0 and (found := _NODE.match(self._masked, offset)):
-            self._starts[int(found[1])] = offset
-
-    def span(self, number: int) -> tuple[int, int, int]:
-        """Where a node's definition starts, where its value starts, and where both end."""
-        if number not in self._starts:
-            self._searches += 1
-            if self._blocks and self._searches <= _SEARCHES_BEFORE_INDEXING:
-                # What a link reads tends to lie close together.
-                near = max(self._starts.values(), default=self._blocks[0].start)
-                self.notice(self._masked.find(f"!{number} =", near, near + 2**16))
-            if number not in self._starts and self._searches <= _SEARCHES_BEFORE_INDEXING:
-                self.notice(self._masked.find(f"!{number} ="))
-        start = self._starts.get(number) or self._index.get(number, -1)
-        if start < 0:
-            mention = self._masked.find(f"!{number}")
-            raise Malformed(f"use of undefined metadata '!{number}'", mention)
-        head = _NODE.match(self._masked, start)
-        assert head
-        cursor = Cursor(self._text, head.end())
-        cursor.accept("distinct")
-        cursor.value()
-        return start, head.end(), cursor.consumed
-
-    def text(self, operand: str) -> str:
-        if not operand[1:].isdigit():
-            return operand
-        _, start, end = self.span(int(operand[1:]))
-        return self._text[start:end]
-
-    def operand(self, text: str) -> Operand:
-        return Operand(text, self._meaning(text, 0))
-
-    def _meaning(self, text: str, depth: int) -> str:
-        """The operand's tokens with each node spelled out."""
-        tokens = lexer.tokenize(text)
-        for i, token in enumerate(tokens):
-            if token[0] == "!" and token[1:].isdigit():
-                tokens[i] = self._node_meaning(int(token[1:]), depth + 1)
-            elif token.startswith('!"'):
-                tokens[i] = "!" + lexer.quote(lexer.unescape(token))
-            elif i and tokens[i - 1] == "i1":
-                tokens[i] = {"0": "false", "1": "true", "-1": "true"}.get(token, token)
-        meaning = " ".join(tokens)
-        if len(meaning) > 2000:
-            return UNIQUE * (UNIQUE in meaning) + sha256(meaning.encode()).hexdigest()
-        return meaning
-
-    def _node_meaning(self, number: int, depth: int) -> str:
-        if number not in self._meanings:
-            self._meanings[number] = f"{UNIQUE}{number}"
-            start, value, end = self.span(number) if depth < 50 else (0, 0, 0)
-            if start < end and not self._text.startswith("distinct", value):
-                self._meanings[number] = self._meaning(self._text[value:end], depth)
-        return self._meanings[number]
-
-    def flag(self, reference: str) -> Flag:
-        start, value, end = self.span(int(reference[1:]))
-        parts = elements(self._text[value:end])
-        tokens = lexer.tokenize(parts[0]) if len(parts) == 3 else []
-        if len(tokens) != 2 or not tokens[1].isdigit() or not parts[1].startswith('!"'):
-            raise Malformed("a module flag must be a behaviour, a name and a value", start)
-        node = self.text(parts[2]) if parts[2][0] == "!" and parts[2][1:2] != '"' else ""
-        is_tuple = lexer.tokenize(node.removeprefix("distinct"))[:2] == ["!", "{"]
-        items = tuple(map(self.operand, elements(node))) if is_tuple else ()
-        return Flag(lexer.unescape(parts[1]), int(tokens[1]), self.operand(parts[2]), items, start)
-
-
 class _Summarizer:
     def __init__(self, text: str) -> None:
         self.text = text
@@ -152,7 +59,7 @@ class _Summarizer:
         self.ordered = list(scan(self.masked, comdat_runs=True))
         for entity in self.ordered:
             self.entities.setdefault(entity.kind, []).append(entity)
-        self.nodes = _Nodes(text, self.masked, self.of("nodes"))
+        self.nodes = NodeFinder(text, self.masked, self.of("nodes"))
         self.traits: set[str] = set()
         definitions = self.of("define")
         self.code = (definitions[0].start, definitions[-1].end) if definitions else (0, 0)
