@@ -71,6 +71,7 @@ def sampler(work: Callable[[int], object]) -> Callable[[], float]:
         return time.perf_counter() - start
 
     times = 1
+    work(times)  # a first call may do work that later ones are spared
     while seconds(times) < SECONDS_A_SAMPLE:
         times *= 2
     return lambda: seconds(times) / times * 1e6

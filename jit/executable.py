@@ -28,7 +28,7 @@ def _make_traps_catchable(module: Module) -> None:
     for function in module.definitions if "llvm.trap" in module.symbols else ():
         for trap in list(function.calls("llvm.trap")):
             if function.name != marks.TRAP_FUNCTION:
-                trap.insert_before(trap_call(module, UNREACHABLE_CODE) + debug_location(trap))
+                trap.insert_before(trap_call(module, UNREACHABLE_CODE) + debug_location(function))
     TrapUnreachable().apply(module)
 
 
