@@ -322,6 +322,9 @@ class Module:
 
     def remove(self, *doomed: Item) -> None:
         gone = set(doomed)
+        for before, item in itertools.pairwise(self.items):
+            if before in gone and not item.leading:
+                item.leading = "\n"
         self.items[:] = [item for item in self.items if item not in gone]
         for table in ("symbols", "types", "attribute_groups"):
             self.__dict__.pop(table, None)

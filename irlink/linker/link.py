@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
@@ -25,6 +26,10 @@ if TYPE_CHECKING:
     from ..ir.module import Module
 
 T = TypeVar("T")
+
+# What a splice may change in a line: the numbers of nodes and groups, and the ends of names.
+_RENUMBERED = re.compile(r"(?<=[!#])\d+")
+_SUFFIX = re.compile(r"\.m\d+_*\b")
 
 
 class Link:
@@ -88,11 +93,25 @@ class Link:
             if symbol.is_local
         }
 
+    def _origin_by_text(self, item: Item, offset: int) -> Location | None:
+        """Types, groups and nodes keep no record of their input, but do keep most of their line."""
+        place = Location.at("", item.text, offset)
+        parts = _RENUMBERED.split(_SUFFIX.sub("", place.excerpt))
+        pattern = re.compile(_RENUMBERED.pattern.join(map(re.escape, parts)))
+        for unit in self.units if place.excerpt.strip() else ():
+            if found := pattern.search(unit.text):
+                return unit.locate_offset(found.start())
+        return None
+
     def _origin(self, item: Item, offset: int) -> Location | None:
         """Where a place in the merged module came from. A splice keeps the lines of each body."""
+        from ..ir.entities import Global
+
+        if not isinstance(item, Global):
+            return self._origin_by_text(item, offset)
         winner = self.resolution.winners.get(item.name)
         origin = (winner.unit, item.name) if winner else self.local_origins.get(item.name)
-        if origin is None or item.offset < 0 or not hasattr(item, "header"):
+        if origin is None or item.offset < 0:
             return None
         unit, name = origin
         lines_in = item.module.source.count("\n", item.offset, item.offset + offset)

@@ -105,7 +105,7 @@ class Shapes:
         self._plain = _Memo(_without_hints)
         self._ends = _Memo(self._plain_end)
         self._functions = _Memo(self._from_parts)
-        self._signatures = _Memo(lambda text: self._spell_parameters(*_parameters(text)))
+        self._signatures = _Memo[str, str](lambda text: self._spell_parameters(*_parameters(text)))
         self._values = _Memo(self._spell_value)
 
     def _resolve(self, type_: Type) -> Type:

@@ -162,3 +162,9 @@ def test_a_thinlto_summary_is_kept_by_the_model_and_left_out_of_a_link():
 def test_a_symbol_is_not_its_own_user_whatever_stands_before_its_name():
     module = irlink.parse("declare void ; @x\n @f()\n@g = global ptr @g")
     assert module.users("f") == [] and module.users("g") == [module.symbols["g"]]
+
+
+def test_removing_an_entity_keeps_its_neighbours_apart():
+    module = irlink.parse("@g = external global i32 declare void @gone()declare void @f()")
+    module.remove(module.symbols["gone"])
+    assert list(irlink.parse(str(module)).symbols) == ["g", "f"]

@@ -221,3 +221,14 @@ def test_inputs_are_never_changed(link):
     irlink.link([module], insert_trap=True)
     irlink.optimize(module, "device-call,default<O2>")
     assert str(module) == text
+
+
+def test_places_in_a_linked_module_are_those_of_the_inputs():
+    first = irlink.parse("%T = type { i8 }\n@s = internal global i8 0\n!0 = !{}\n", "first.ll")
+    second = irlink.parse(
+        "\n%T = type { i64 }\ndefine internal void @s() {\n  %a = alloca %T\n  ret void\n}\n",
+        "second.ll",
+    )
+    linked = irlink.link([first, second])
+    assert linked.types["T.m1"].location[:2] == ("second.ll", 2)
+    assert linked.function("s.m1").instructions("ret")[0].location[:3] == ("second.ll", 5, 3)
