@@ -109,6 +109,7 @@ class Function:
             for index in self._pointers:
                 views.append(view := memoryview(array := values[index]))
                 values[index] = ctypes.addressof(pointers.NO_BYTES.from_buffer(view))
+                # `len` turns away a ctypes pointer, which is a buffer that holds an address.
                 key += (values[index], len(array), view.nbytes, view.format)
             frame = self._pack(*values) if self._pack else None
         except (struct.error, TypeError, ValueError, IndexError, OverflowError):

@@ -5,10 +5,14 @@ All of it runs in a worker, so that modules are rewritten in parallel and only o
 
 from __future__ import annotations
 
+from functools import partial
+
 from irlink.demangle import describe
 from irlink.ir import bulk, lexer, marks
+from irlink.ir.calls import Call
 from irlink.ir.cursor import elements, global_named, typed_value
 from irlink.ir.entities import Function, MetadataBlock, Variable
+from irlink.ir.insertion import insert_before_calls
 from irlink.ir.module import Module
 from irlink.llvm import codegen
 from irlink.transforms.device_call import UNREACHABLE_CODE, make_stub
@@ -43,13 +47,20 @@ def _place_stubs(module: Module, recipe: Recipe) -> None:
 
 def _trap_site(function: Function, code: str) -> str:
     name = describe(function.name)
-    # CUDA-Q's own stubs have no mark.
-    is_bare_trap = function.linkage == "weak_odr" and len(function.instructions()) <= 3
     if _is_stub(function):
         return f"the device function {name} was called, but it has only a stub"
     if code != str(UNREACHABLE_CODE):
         return f"{name} trapped"
-    return f"unreachable code was run in {name}" + ", which may be a stub" * is_bare_trap
+    return f"unreachable code was run in {name}"
+
+
+def _site_call(function: Function, trap: Call) -> str:
+    module = function.module
+    site = _trap_site(function, next((each.value for each in trap.arguments), "")) + "\0"
+    text = f"[{len(lexer.encode(site))} x i8] c{lexer.quote(site)}"
+    name = lexer.spell("@", module.fresh_name(f"irlink.site.{len(module.symbols)}"))
+    module.add(f"{name} = private unnamed_addr constant {text}")
+    return f"call void @{TRAP_SITE}(ptr {name}){debug_location(function)}"
 
 
 def _name_trap_sites(module: Module) -> None:
@@ -58,15 +69,9 @@ def _name_trap_sites(module: Module) -> None:
         return
     module.declare(f"declare void @{TRAP_SITE}(ptr) nounwind cold")
     for function in module.definitions:
-        if marks.TRAP_FUNCTION not in function.text:
-            continue
-        for trap in list(function.calls(marks.TRAP_FUNCTION)):
-            code = next((argument.value for argument in trap.call.arguments), "")
-            site = lexer.encode(_trap_site(function, code) + "\0")
-            text = f"[{len(site)} x i8] c{lexer.quote(lexer.decode(site))}"
-            name = lexer.spell("@", module.fresh_name(f"irlink.site.{len(module.symbols)}"))
-            module.add(f"{name} = private unnamed_addr constant {text}")
-            trap.insert_before(f"call void @{TRAP_SITE}(ptr {name}){debug_location(trap)}")
+        if marks.TRAP_FUNCTION in function.text:
+            name_site = partial(_site_call, function)
+            function.text = insert_before_calls(function.text, marks.TRAP_FUNCTION, name_site)
 
 
 def _keep_winners(module: Module) -> None:

@@ -15,6 +15,7 @@ In the object that relocation becomes `x@GOTPCREL`, and the call goes to our run
 
 from __future__ import annotations
 
+import mmap
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -177,11 +178,17 @@ def _refuse_what_orc_lacks(file: elf.ObjectFile) -> None:
             )
 
 
+def _refuse_wide_alignment(file: elf.ObjectFile) -> None:
+    if (widest := max(section.alignment for section in file.sections)) > mmap.PAGESIZE:
+        raise Unsupported(f"the JIT cannot align data to {widest} bytes, which is more than a page")
+
+
 def loadable(data: bytes, tag: str) -> Loadable:
     """Prepare an object file for ORC."""
     file = elf.ObjectFile(data)
     thread_locals = _redirect_thread_locals(file)
     _refuse_what_orc_lacks(file)
+    _refuse_wide_alignment(file)
     for symbol in file.symbols:
         symbol.name, symbol.other = RESERVED.get(symbol.name, symbol.name), symbol.other & ~3
         if symbol.name.startswith("DW.ref."):  # each object needs its own, nearby

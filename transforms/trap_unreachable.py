@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 
 from irlink.ir import marks
-from irlink.ir.body import Instruction
+from irlink.ir.calls import Call
+from irlink.ir.entities import Function
+from irlink.ir.insertion import insert_before_each
 from irlink.ir.module import Module
 
 from .base import Pass
@@ -17,17 +20,18 @@ _TRAPS = (marks.TRAP_FUNCTION, "llvm.trap", "llvm.ubsantrap")
 _PINNED = "llvm.amdgcn.cs.chain"
 
 
-def _follows_noreturn_call(end: Instruction) -> bool:
-    previous = end.previous
-    if previous is None or previous.opcode != "call":
-        return False
-    module, call = end.function.module, previous.call
+def _never_returns(module: Module, call: Call) -> bool:
     callee = module.function(call.callee_name)
     if callee and (callee.name in _TRAPS or callee.name.startswith(_PINNED)):
         return True
-    if callee and callee.attributes.has("noreturn"):
-        return True
-    return module.expand(call.attributes).has("noreturn")
+    attributes = module.expand(call.attributes)
+    return attributes.has("noreturn") or bool(callee and callee.attributes.has("noreturn"))
+
+
+def debug_location(function: Function) -> str:
+    """What a call that is added to this function must end in."""
+    scope = dict(function.header.metadata).get("!dbg")
+    return f", !dbg !DILocation(line: 0, scope: {scope})" if scope else ""
 
 
 @dataclass(frozen=True)
@@ -40,17 +44,15 @@ class TrapUnreachable(Pass):
 
     def apply(self, module: Module) -> None:
         for function in module.definitions:
-            for end in function.instructions("unreachable"):
-                # A naked function is all assembly, and the trap function must not call itself.
-                if function.name == marks.TRAP_FUNCTION or function.attributes.has("naked"):
-                    break
-                if not _follows_noreturn_call(end):
-                    end.insert_before(trap_call(module, self.code) + debug_location(end))
+            if "unreachable" in (text := function.text):
+                trapping = insert_before_each(text, "unreachable", partial(self._trap, function))
+                if trapping != text:
+                    function.text = trapping
 
-
-def debug_location(model: Instruction) -> str:
-    """What a call that is put beside `model` must end in, where its function has debug info."""
-    scope = dict(model.function.header.metadata).get("!dbg")
-    if scope is None:
-        return ""
-    return f", !dbg {model.attachment('!dbg') or f'!DILocation(line: 0, scope: {scope})'}"
+    def _trap(self, function: Function, previous: Call | None) -> str:
+        if previous and _never_returns(function.module, previous):
+            return ""
+        # A naked function is all assembly, and the trap function must not call itself.
+        if function.attributes.has("naked") or function.name == marks.TRAP_FUNCTION:
+            return ""
+        return trap_call(function.module, self.code) + debug_location(function)

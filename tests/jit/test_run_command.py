@@ -215,3 +215,11 @@ def test_what_stops_llvms_code_generator_is_a_diagnostic(body, write):
     module = write("a.ll", f"define i32 @main() {{ {body} }}")
     done = irlink("run", module)
     assert done.returncode == 1 and f"{module}: error: LLVM cannot compile" in done.stderr
+
+
+def test_what_orc_cannot_load_is_refused_with_the_reason(write, library):
+    aligned = write("a.ll", "@a = global i8 0, align 1048576  define i32 @main() { ret i32 0 }")
+    assert f"{aligned}: error: the JIT cannot align" in irlink("run", aligned).stderr
+    native = library("real.o", "_Thread_local int t; int decode(int x) { return t; }")
+    done = irlink("run", write("b.ll", CALLS_DECODE), "--load", native)
+    assert f"{native}: error: 't' is a thread-local in native code" in done.stderr

@@ -197,3 +197,16 @@ before = resident_after(50)
 print(resident_after(2000) - before)
 """)
     assert int(growth) < 3 * 2**20
+
+
+def test_an_invoked_trap_in_any_layout_names_its_function():
+    program = irlink.jit.load(b"""
+        declare void @__quantum__qis__trap(i64)
+        declare i32 @__gxx_personality_v0(...)
+        define void @invoker() personality ptr @__gxx_personality_v0 {
+          invoke void ; @__quantum__qis__trap
+            @"__quantum__qis__trap"(i64 0) to label %done unwind label %pad
+          pad: %caught = landingpad { ptr, i32 } cleanup resume { ptr, i32 } %caught
+          done: ret void }""")
+    with pytest.raises(irlink.TrapError, match="code 0: 'invoker' trapped"):
+        program["invoker"]()

@@ -41,3 +41,20 @@ def test_debug_info_stays_valid_when_the_module_defines_the_trap_function(write,
         "void __quantum__qis__trap(long code) {}  void f(void) { __builtin_unreachable(); }",
     )
     assert f"{TRAP}, !dbg" in lowered(compile_to_ir(source, tmp_path, "-g"))
+
+
+def test_only_the_instruction_just_before_counts_however_long_it_is():
+    arguments = ", ".join(f"i32 {n}" for n in range(500))
+    text = f"""
+declare void @stop(...) noreturn
+define void @long_call() {{
+  call void (...) @stop({arguments}) memory(argmem: read) ; call void @other()
+  unreachable
+}}
+define void @next_block() {{
+  call void (...) @stop()
+  br label %unreachable
+unreachable:
+  unreachable
+}}"""
+    assert lowered(text.encode()).startswith(text.replace(":\n  unr", f":\n  {TRAP}\n  unr"))
