@@ -72,8 +72,9 @@ class Escapes:
     def _refuse_active(self, inside: list[Instruction], outside: list[Instruction]) -> None:
         region, module = self._region, self._region.begin.function.module
         active = dependents(inside, [name(region.begin)])
+        users = {value: each for each in reversed(outside) for value in used_by([each])}
         for value in self._leaving:
-            user = next((each for each in outside if value in used_by([each])), region.end)
+            user = users.get(value, region.end)
             if value in active:
                 raise region.broken(
                     f"'{value}' depends on the arguments of a region, but is used outside it",

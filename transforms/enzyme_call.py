@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import itertools
-from collections import deque
+from collections import defaultdict, deque
+from functools import cached_property
 from typing import NamedTuple
 
 from irlink.demangle import describe
-from irlink.ir import lexer, values
+from irlink.ir import lexer
 from irlink.ir.body import CAST_OPCODES, Instruction
 from irlink.ir.calls import Call
 from irlink.ir.cursor import global_named
@@ -80,23 +81,28 @@ class Operands:
         self._caller, self._module = caller, caller.module
         self._definitions = data_flow.definitions(caller.instructions())
 
-    def _only_store(self, variable: Instruction) -> str | None:
-        address, stored = data_flow.name(variable), []
+    @cached_property
+    def _writes(self) -> dict[str, list[str | None]]:
+        """What is stored at each address, with None for any other use that might change it."""
+        found = defaultdict[str, list[str | None]](list)
         for each in self._caller.instructions():
-            if each.opcode == "load" or address not in values.uses(each):
-                continue
-            if each.opcode == "store" and data_flow.operation(each).operands[1].value == address:
-                stored.append(data_flow.operation(each).operands[0].value)
-            elif not (data_flow.is_debug(each) or data_flow.calls_any(each, "llvm.lifetime.")):
-                return None
-        return stored[0] if len(stored) == 1 else None
+            used = data_flow.used_by([each])
+            if each.opcode == "store":
+                stored, address = data_flow.operation(each).operands
+                found[address.value].append(stored.value)
+                used = [stored.value]
+            if each.opcode != "load" and not data_flow.calls_any(each, "llvm.lifetime."):
+                for value in used:
+                    found[value].append(None)
+        return found
 
     def _loaded(self, load: Operation) -> str | None:
         address = load.operands[0].value
         variable = self._definitions.get(address)
         if variable and variable.opcode == "alloca":
             is_whole = data_flow.operation(variable).type == load.type
-            return self._only_store(variable) if is_whole else None
+            writes = self._writes[address]
+            return writes[0] if is_whole and len(writes) == 1 else None
         symbol = self._module.symbols.get(global_named(address) or "")
         if not isinstance(symbol, Variable):
             return None

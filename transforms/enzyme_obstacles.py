@@ -5,7 +5,7 @@ from __future__ import annotations
 from irlink.demangle import describe
 from irlink.ir.body import Instruction
 from irlink.ir.cursor import Cursor, elements, global_named, typed_value
-from irlink.ir.entities import Function, Variable
+from irlink.ir.entities import Function
 
 from . import data_flow, enzyme_call
 from .enzyme_call import Unsupported
@@ -27,13 +27,13 @@ _SEMANTIC_ATTRIBUTES = (
 
 
 def _has_own_derivative(callee: Function) -> bool:
-    users = callee.module.users(callee.name)
-    is_registered = any(isinstance(user, Variable) and "__enzyme_" in user.name for user in users)
+    tables = (each for each in callee.module.variables if "__enzyme_" in each.name)
+    is_registered = any(callee.name in table.references for table in tables)
     return is_registered or any(kind.startswith("!enzyme_") for kind, _ in callee.header.metadata)
 
 
 def _has_block_address(function: Function) -> bool:
-    for user in function.module.users(function.name):
+    for user in function.module.symbols.values():
         cursor = Cursor(user.text if "blockaddress" in user.text else "")
         while cursor.token:
             if cursor.token != "blockaddress":

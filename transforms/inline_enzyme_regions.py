@@ -265,9 +265,7 @@ class InlineEnzymeRegions(Pass):
 
     def apply(self, module: Module) -> None:
         entries = [
-            function.name
-            for function in module.functions
-            if enzyme_call.mode_of(function.name) and not function.is_definition
+            function.name for function in module.functions if enzyme_call.mode_of(function.name)
         ]
         finished: dict[Function, bool] = {}
         called = set()
@@ -294,4 +292,5 @@ class InlineEnzymeRegions(Pass):
         for function in module.definitions if entries else ():
             if function not in finished:
                 visit(function)
-        module.remove(*(module.symbols[n] for n in entries if n in called and not module.users(n)))
+        unused = (module.symbols[n] for n in entries if n in called and not module.users(n))
+        module.remove(*(each for each in unused if not each.is_definition))
