@@ -104,7 +104,7 @@ class Function:
 
     def _call_with_arrays(self, arguments: tuple[Any, ...]) -> Any:
         """Checks cost more than a small kernel, so they are not repeated for the same arrays."""
-        values, views, key = list(arguments), [], []
+        values, views, key = list(arguments), [], list[object]()
         try:
             for index in self._pointers:
                 views.append(view := memoryview(array := values[index]))

@@ -22,7 +22,7 @@ from dataclasses import replace
 
 from irlink.ir import bulk, lexer
 from irlink.ir.cursor import global_named
-from irlink.ir.entities import Alias, Symbol, Variable
+from irlink.ir.entities import Alias, Function, Symbol, Variable
 from irlink.ir.headers import Binding, VariableHeader
 from irlink.ir.layout import X86_64, DataLayout
 from irlink.ir.module import Module
@@ -44,7 +44,8 @@ def _export_locals(module: Module, tag: str) -> None:
     """Code that is compiled later, as a specialised function is, must share the program's state,
     and whatever else has an address that could be compared."""
     named = bulk.named_as_values(module.source)
-    for symbol in (*module.variables, *module.definitions):
+    candidates: list[Variable | Function] = [*module.variables, *module.definitions]
+    for symbol in candidates:
         if symbol.name not in named or not ("internal" in symbol.text or "private" in symbol.text):
             continue
         header, binding = symbol.header, symbol.binding
@@ -193,6 +194,10 @@ def loadable(data: bytes, tag: str) -> Loadable:
         symbol.name, symbol.other = RESERVED.get(symbol.name, symbol.name), symbol.other & ~3
         if symbol.name.startswith("DW.ref."):  # each object needs its own, nearby
             symbol.binding = elf.LOCAL
+        if symbol.section > 0:
+            # LLVM gives an alias into an array the whole array's size, which ORC may then refuse.
+            room = file.sections[symbol.section].size - symbol.value
+            symbol.size = max(0, min(symbol.size, room))
     shared = [symbol for symbol in file.symbols if symbol.binding != elf.LOCAL]
     defines = [symbol.name for symbol in shared if symbol.section]
     undefined = {symbol.name: symbol.binding for symbol in shared if not symbol.section}

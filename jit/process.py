@@ -108,7 +108,10 @@ def _run_like_main(image: Image, header: FunctionHeader, arguments: Sequence[str
     argv = (ctypes.c_char_p * (len(arguments) + 1))(*map(encode, arguments))
     environment = ctypes.c_void_p.in_dll(system.libc, "environ")
     prototype = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p)
-    for name, start in (("name", 0), ("short_name", argv[0].rfind(b"/") + 1)):  # for `assert`
+    for name, start in (
+        ("name", 0),
+        ("short_name", encode(arguments[0]).rfind(b"/") + 1),
+    ):  # for `assert`
         variable = ctypes.c_void_p.in_dll(system.libc, f"program_invocation_{name}")
         variable.value = ctypes.c_size_t.from_buffer(argv).value + start
     system.libc.setlocale(_LC_ALL, b"C")

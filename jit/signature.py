@@ -95,7 +95,7 @@ def pack_number(type_: Type, value: Any) -> bytes:
         raise BadArgument(f"must be {wanted} ({type_}), not {type(value).__name__}") from None
     if not -(2 ** (type_.bits - 1)) <= number < 2**type_.bits:
         raise BadArgument(f"is {number}, which does not fit in {type_}")
-    return (number % 2**type_.bits).to_bytes(_slot_bytes(type_), "little")
+    return (number % (1 << type_.bits)).to_bytes(_slot_bytes(type_), "little")
 
 
 class _Body:

@@ -85,6 +85,16 @@ def test_an_unnamed_thread_local_works_inside_a_constant_expression(write):
     assert irlink("run", module).returncode == 42
 
 
+def test_an_alias_may_point_into_the_last_array_of_a_section(write):
+    module = write(
+        "a.ll",
+        """@pair = global [2 x i64] [i64 1, i64 7]
+        @second = alias i64, ptr getelementptr (i64, ptr @pair, i64 1)
+        define i32 @main() { %v = load i32, ptr @second  ret i32 %v }""",
+    )
+    assert irlink("run", module).returncode == 7
+
+
 def test_an_ifunc_passes_on_every_kind_of_argument(write, tmp_path):
     source = write(
         "a.c",
