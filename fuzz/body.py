@@ -201,7 +201,9 @@ class Body:
                     rendered.append(self._debug_value(scope, location))
                 continue
             is_foreign = callee.startswith("@") and callee not in source.definitions
-            if location and not (is_foreign and source.has_debug_gaps):
+            # LLVM's inliner does not update the location of an `alloca`, so clang gives it none.
+            is_located = not (text.startswith("alloca") or (is_foreign and source.has_debug_gaps))
+            if location and is_located:
                 text += f", !dbg {location}"
             if style.decorated and source.random.random() < 0.1:
                 text += f", !note {source.node(f'!{{!{source.remark()}, i32 {len(rendered)}}}')}"

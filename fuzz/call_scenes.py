@@ -175,11 +175,11 @@ def bridged_callable(stage: Stage, home: int, user: int, formula: Formula, is_ob
 
 
 class _Site(NamedTuple):
-    count: int
+    length: int
     stride: int
     reads: int  # which buffer
     writes: int
-    is_known: bool  # whether the count is a constant
+    is_known: bool  # whether the length is a constant
 
 
 def _write_kernel(body: Body, formula: Formula, salt: int) -> None:

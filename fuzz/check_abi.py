@@ -122,9 +122,14 @@ def _callee(signature: _Signature, style: Style) -> bytes:
 
 
 _SCALARS = st.sampled_from(("i64", "double", "i32", "float", BYTES, "i8", "i16", *_BITS))
+# A struct in memory is copied as bytes. With no padding, each of them was sent.
+_WORDS = [type_ for type_, bits in _BITS.items() if bits == 64]
 _SLOTS = st.one_of(
     st.builds(_Slot, st.tuples(_SCALARS)),
-    st.builds(_Slot, st.lists(_SCALARS, min_size=1, max_size=3).map(tuple), st.booleans()),
+    st.builds(_Slot, st.lists(_SCALARS, min_size=1, max_size=3).map(tuple)),
+    st.builds(
+        _Slot, st.lists(st.sampled_from(_WORDS), min_size=1, max_size=3).map(tuple), st.just(True)
+    ),
 )
 _SIGNATURES = st.builds(_Signature, st.lists(_SLOTS, max_size=9).map(tuple), st.none() | _SLOTS)
 
@@ -159,7 +164,8 @@ def _variations(signature: _Signature, slot: _Slot) -> Iterator[_Signature]:
     yield signature._replace(parameters=parameters[::-1])
     for index, old in enumerate(parameters):
         spread = tuple(_Slot((field,)) for field in old.fields)
-        for new in ((slot,), (), spread, (_Slot(old.fields, not old.is_in_memory),)):
+        moved = _Slot(old.fields, not old.is_in_memory and set(old.fields) <= set(_WORDS))
+        for new in ((slot,), (), spread, (moved,)):
             yield signature._replace(parameters=parameters[:index] + new + parameters[index + 1 :])
 
 

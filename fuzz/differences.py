@@ -98,7 +98,8 @@ class _Derivative:
 
     def _forward(self) -> Iterator[str]:
         for lane in range(self._width):
-            scalars, places = {}, {}
+            scalars: dict[str, str] = {}
+            places: dict[str, str] = {}
             for _, type_, primal, shadows in self._arguments:
                 if shadows and type_ == "ptr":
                     rates = [

@@ -20,7 +20,8 @@ MASK = 2**64 - 1
 
 
 def signed(word: int, bits: int = 64) -> int:
-    return (word + 2 ** (bits - 1)) % 2**bits - 2 ** (bits - 1)
+    half = 1 << bits - 1
+    return (word + half) % (2 * half) - half
 
 
 class Step(NamedTuple):

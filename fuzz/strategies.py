@@ -101,10 +101,10 @@ def _play(stage: Stage, scenes: list[Scene], ending: Scene | int) -> Outcome:
 
 def _program(
     features: frozenset[str],
-    scenes: list[Scene],
-    ending: Scene | int,
     dialect: str,
     looks: list[tuple[Style, Layout]],
+    scenes: list[Scene],
+    ending: Scene | int,
 ) -> Program:
     styles = [
         style if dialect == "mixed" else replace(style, typed_pointers=dialect == "typed")
@@ -130,6 +130,18 @@ _STYLES = st.builds(
 )
 
 
+def _scenes(features: frozenset[str]) -> list[st.SearchStrategy[Scene]]:
+    return [scene for name, group in _SCENES.items() if name in features for scene in group]
+
+
+def _some(
+    scenes: list[st.SearchStrategy[Scene]], most: int, least: int = 0
+) -> st.SearchStrategy[list[Scene]]:
+    """The simplest scene is an empty one, since Hypothesis first tries each part's simplest."""
+    empty: st.SearchStrategy[Scene] = st.just(lambda _: None)
+    return st.lists(st.one_of(empty, *scenes), min_size=least, max_size=most)
+
+
 def programs(
     features: Iterable[str] = DEFAULT_FEATURES,
     *,
@@ -148,14 +160,11 @@ def programs(
     if not 1 <= min_modules <= max_modules <= MOST_MODULES:
         raise Error(f"a program has from 1 to {MOST_MODULES} modules")
 
-    def scenes(names: frozenset[str], most: int) -> st.SearchStrategy[list[Scene]]:
-        kinds = [scene for name, group in _SCENES.items() if name in names for scene in group]
-        return st.lists(st.one_of(kinds), min_size=1, max_size=most) if kinds else st.just([])
-
-    if favoured.isdisjoint(_SCENES):
-        played = scenes(chosen, 8)
+    if leading := _scenes(favoured):
+        led = st.tuples(st.one_of(leading), _some(leading, 2), _some(_scenes(chosen), 2))
+        played = led.map(lambda parts: [parts[0], *parts[1], *parts[2]])
     else:
-        played = st.builds(list.__add__, scenes(favoured, 3), st.just([]) | scenes(chosen, 2))
+        played = _some(_scenes(chosen), 8, least=1)
     endings: list[st.SearchStrategy[Scene | int]] = [st.integers(0, 3)]
     endings += [
         st.builds(partial, st.just(play), home=HOMES)
@@ -165,4 +174,4 @@ def programs(
     layouts = st.just(Layout()) | LAYOUTS if "layout" in chosen else st.just(Layout())
     looks = st.lists(st.tuples(_STYLES, layouts), min_size=min_modules, max_size=max_modules)
     dialects = st.sampled_from(("opaque", "typed", "mixed"))
-    return st.builds(partial(_program, chosen), played, st.one_of(endings), dialects, looks)
+    return st.builds(partial(_program, chosen), dialects, looks, played, st.one_of(endings))

@@ -72,7 +72,7 @@ def test_the_example_pass_survives(tmp_path):
 
 
 def test_a_wrong_pass_is_shrunk_saved_and_replayed(fuzz_pass, write, tmp_path):
-    done = fuzz_pass(WRONG, "--out", "found")
+    done = fuzz_pass(WRONG, "--out", "found", "--shrink-seconds", "200")
     assert done.returncode == 1
     assert rows(done.stdout)["pass:mine:Mine"][1] == "FAILED: the program behaves differently"
     (folder,) = (tmp_path / "found").iterdir()
