@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 
-from irlink.ir import values
+from irlink.ir import lexer, values
 from irlink.ir.attributes import Attributes
 from irlink.ir.body import BINARY_OPCODES, CAST_OPCODES, Instruction
 from irlink.ir.cursor import Cursor, split_commas, starts_type, typed_value
@@ -15,6 +15,7 @@ from irlink.ir.types import FLOAT_BITS, Array, Integer, Pointer, Primitive, Stru
 
 from .specialize_operands import Operation
 
+_REMEMBERED = 1 << 16
 _PURE_OPCODES = (
     BINARY_OPCODES
     | CAST_OPCODES
@@ -23,9 +24,25 @@ _PURE_OPCODES = (
 )
 
 
+_canonical = lru_cache(_REMEMBERED)(values.canonical)
+
+
+@lru_cache(_REMEMBERED)
+def _mentions(text: str) -> tuple[frozenset[str], tuple[str, ...]]:
+    names = [each for each, _ in lexer.references(text, "%")]
+    return frozenset(names), tuple(lexer.spell("%", each) for each in names)
+
+
+def uses(instruction: Instruction) -> Sequence[str]:
+    """`values.uses`, remembered: analyses ask about the same instruction many times."""
+    names, spelled = _mentions(instruction.text[len(instruction.result) :])
+    types = instruction.function.module.types
+    return values.uses(instruction) if types and not types.keys().isdisjoint(names) else spelled
+
+
 def name(instruction: Instruction) -> str:
     """The result, spelled as `values.uses` spells it; "" if the text names none."""
-    return instruction.result and values.canonical(instruction.result)
+    return instruction.result and _canonical(instruction.result)
 
 
 def definitions(instructions: Iterable[Instruction]) -> dict[str, Instruction]:
@@ -97,24 +114,32 @@ def is_pure(instruction: Instruction) -> bool:
     return is_isolated and returns and not attributes.has("convergent")
 
 
-def dependents(
-    instructions: Iterable[Instruction],
-    seeds: Iterable[str],
-    through: Callable[[Instruction], bool] = lambda _: True,
-) -> set[str]:
-    """The seeds and the values that are computed from them, by operands alone."""
-    users = defaultdict(list)
-    for each in instructions:
-        if each.result and through(each):
-            for used in values.uses(each):
-                users[used].append(name(each))
-    found = set(seeds)
-    pending = list(found)
-    while pending:
-        fresh = set(users[pending.pop()]) - found
-        found |= fresh
-        pending += fresh
-    return found
+class Users:
+    """Who uses each value, among some instructions as they are now."""
+
+    def __init__(self, instructions: Iterable[Instruction]) -> None:
+        self._users: dict[str, list[Instruction]] = {}
+        for each in instructions:
+            for used in () if is_debug(each) else uses(each):
+                self._users.setdefault(used, []).append(each)
+
+    def of(self, locals_: Iterable[str]) -> set[Instruction]:
+        return {user for value in locals_ for user in self._users.get(value, ())}
+
+    def dependents(
+        self, seeds: Iterable[str], through: Callable[[Instruction], bool] = lambda _: True
+    ) -> set[str]:
+        """The seeds and the values that are computed from them, by operands alone."""
+        found = set(seeds)
+        fresh = found
+        while fresh:
+            fresh = {name(each) for each in self.of(fresh) if each.result and through(each)} - found
+            found |= fresh
+        return found
+
+
+def dependents(instructions: Iterable[Instruction], seeds: Iterable[str]) -> set[str]:
+    return Users(instructions).dependents(seeds)
 
 
 def dependencies(roots: Iterable[str], among: dict[str, Instruction]) -> list[Instruction]:
@@ -127,13 +152,13 @@ def dependencies(roots: Iterable[str], among: dict[str, Instruction]) -> list[In
             ordered.append(among[value])
         elif value in among and value not in seen:
             seen.add(value)
-            pending += [(value, True), *((used, False) for used in values.uses(among[value]))]
+            pending += [(value, True), *((used, False) for used in uses(among[value]))]
     return ordered
 
 
 def used_by(instructions: Iterable[Instruction]) -> list[str]:
     """The locals that real code uses, in the order of first use. Debug info needs nothing."""
-    used = (values.uses(each) for each in instructions if not is_debug(each))
+    used = (uses(each) for each in instructions if not is_debug(each))
     return list(dict.fromkeys(value for operands in used for value in operands))
 
 
@@ -150,7 +175,8 @@ def forget_lost_values(function: Function) -> None:
     """Have debug info say that it does not know the values that the function no longer has."""
     known = values.local_names(function)
     for each in filter(is_debug, function.instructions()):
-        values.replace_uses(each, dict.fromkeys(set(values.uses(each)) - known, "undef"))
+        if lost := set(uses(each)) - known:
+            values.replace_uses(each, dict.fromkeys(lost, "undef"))
 
 
 def _member(module: Module, type_: Type, index: int | str) -> Type:

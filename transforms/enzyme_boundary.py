@@ -11,8 +11,6 @@ through a const pointer. An active value must not leave at all.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
 from irlink.ir import values
 from irlink.ir.body import Block, Instruction
 from irlink.ir.entities import Function
@@ -20,12 +18,13 @@ from irlink.ir.headers import Parameter
 from irlink.ir.types import PRIMITIVES
 
 from . import data_flow
-from .data_flow import definitions, dependencies, dependents, name, used_by
+from .data_flow import Users, definitions, dependencies, dependents, is_pure, name, used_by, uses
 from .enzyme_region import Region
 
 _COMPARISONS = ("icmp", "fcmp")
 # No derivative passes through these.
 _INERT_OPCODES = (*_COMPARISONS, "fptosi", "fptoui")
+_START = "llvm.lifetime.start"
 _SIZE_QUERIES = ("llvm.objectsize.", "llvm.vscale.")
 
 
@@ -37,10 +36,6 @@ def _is_reset(instruction: Instruction) -> bool:
     """A store that only says that a variable starts afresh."""
     is_store = instruction.opcode == "store" and "undef" in instruction.text
     return is_store and data_flow.operation(instruction).operands[0].value == "undef"
-
-
-def _using(instructions: Iterable[Instruction], addresses: set[str]) -> list[Instruction]:
-    return [each for each in instructions if not addresses.isdisjoint(values.uses(each))]
 
 
 class Escapes:
@@ -63,8 +58,7 @@ class Escapes:
         self._movable = definitions(
             each
             for each in inside
-            if data_flow.is_pure(each)
-            or (each.opcode == "alloca" and name(each) not in used_inside)
+            if is_pure(each) or (each.opcode == "alloca" and name(each) not in used_inside)
         )
         self._stuck = dependents(inside, self._defined.keys() - self._movable.keys())
         self._refuse_active(inside, outside)
@@ -132,65 +126,63 @@ class Captures:
             self._body.blocks[0].insert(index, each.text)
             self._sunk.add(name(each))
 
-    def _addresses(self, alloca: Instruction) -> set[str]:
-        everything = [*self._caller.instructions(), *self._body.instructions()]
-        return dependents(everything, [name(alloca)], data_flow.is_address)
-
-    def _check_shared(self, alloca: Instruction) -> None:
-        """Refuse memory of the caller's that would carry derivatives, unless it is meant const."""
-        inside, region = self._body.instructions(), self._region
-        addresses = self._addresses(alloca)
-        if any(each.value in addresses for each in (*region.listed, *self._primals())):
-            return
-        seeds = [name(each) for each in inside if each.opcode == "alloca"]
-        active = dependents(inside, [*seeds, *(each.value for each in self._parameters)])
-        is_read = is_written = False
-        for each in inside:
-            used = set(used_by([each]))
-            if each.opcode == "store":
-                stored, address = data_flow.operation(each).operands
-                is_written |= address.value in addresses and stored.value in active
-                is_read |= stored.value in addresses
-            elif used & addresses and not data_flow.is_address(each) and not _is_lifetime(each):
-                is_read = True
-                is_written |= each.opcode != "load" and bool(used & active)
-        if is_read and is_written:
-            raise region.broken(
-                f"a region keeps active values in '{alloca.result}', which is also used outside it",
-                alloca,
-                "as a const argument it would lose their derivatives; "
-                "allocate it inside the region, or pass it with a shadow",
-            )
-
     def _primals(self) -> list[Parameter]:
         return [argument.primal for argument in self._region.request.arguments]
 
-    def _forget_lifetime(self, alloca: Instruction) -> None:
-        markers = filter(_is_lifetime, self._body.instructions())
-        for each in _using(markers, self._addresses(alloca)):
-            each.remove()
-        data_flow.remove_unused(self._body, data_flow.is_pure)
+    def _check_shared(self, shared: dict[Instruction, set[str]]) -> None:
+        """Refuse memory of the caller's that would carry derivatives, unless it is meant const."""
+        inside = Users(self._body.instructions())
+        seeds = [
+            *map(name, self._body.instructions("alloca")),
+            *(p.value for p in self._parameters),
+        ]
+        active = inside.dependents(seeds)
+        listed = {each.value for each in self._region.listed}
+        for alloca, addresses in shared.items():
+            is_read = is_written = False
+            for each in inside.of(addresses):
+                if each.opcode == "store":
+                    stored, address = data_flow.operation(each).operands
+                    is_written |= address.value in addresses and stored.value in active
+                    is_read |= stored.value in addresses
+                elif not data_flow.is_address(each):
+                    is_read = True
+                    is_written |= each.opcode != "load" and not active.isdisjoint(uses(each))
+            if is_read and is_written and listed.isdisjoint(addresses):
+                raise self._region.broken(
+                    f"a region keeps active values in '{alloca.result}', "
+                    "which is also used outside it",
+                    alloca,
+                    "as a const argument it would lose their derivatives; "
+                    "allocate it inside the region, or pass it with a shadow",
+                )
 
     def _sink_allocas(self) -> None:
-        outside = self._caller.instructions()
-        movable = definitions(i for i in outside if i.opcode == "alloca" or data_flow.is_pure(i))
-        marks = {each for each in outside if _is_lifetime(each) or _is_reset(each)}
-        needed = set(used_by(i for i in outside if name(i) not in movable and i not in marks))
+        instructions = self._caller.instructions()
+        movable = definitions(i for i in instructions if i.opcode == "alloca" or is_pure(i))
+        allocas = [i for i in dependencies(self._free(), movable) if i.opcode == "alloca"]
+        if not allocas:
+            return
+        outside, inside = Users(instructions), Users(self._body.instructions())
         private: set[str] = set()
-        for alloca in dependencies(self._free(), movable):
-            if alloca.opcode != "alloca":
-                continue
-            derived = dependents(movable.values(), [name(alloca)])
-            if derived.isdisjoint(needed):
+        shared, doomed = {}, set()
+        for alloca in allocas:
+            derived = outside.dependents([name(alloca)], is_pure)
+            addresses = outside.dependents([name(alloca)], data_flow.is_address)
+            addresses = inside.dependents(addresses, data_flow.is_address)
+            others = {each for each in outside.of(derived) if name(each) not in derived}
+            if all(_is_lifetime(each) or _is_reset(each) for each in others):
                 private |= derived
+                doomed |= others | set(filter(_is_reset, inside.of([name(alloca)])))
             else:
-                self._check_shared(alloca)
+                shared[alloca] = addresses
             # A parameter has no lifetime, and part of a lifetime would be a false one.
-            starts = (each for each in marks if data_flow.calls_any(each, "llvm.lifetime.start"))
-            if name(alloca) not in private or _using(starts, derived):
-                self._forget_lifetime(alloca)
-        for each in _using([*marks, *filter(_is_reset, self._body.instructions())], private):
+            if alloca in shared or any(data_flow.calls_any(i, _START) for i in others):
+                doomed.update(filter(_is_lifetime, inside.of(addresses)))
+        for each in doomed:
             each.remove()
+        data_flow.remove_unused(self._body, is_pure)
+        self._check_shared(shared)
         self._sink(dependencies(self._free(), {value: movable[value] for value in private}))
         self._sunk |= private
 
@@ -201,14 +193,14 @@ class Captures:
             for each in self._outer.values()
             if each.opcode in (*_COMPARISONS, "select")
             or data_flow.calls_any(each, *_SIZE_QUERIES)
-            or (data_flow.is_pure(each) and not each.is_call and not values.uses(each))
+            or (is_pure(each) and not each.is_call and not uses(each))
         )
         free = self._free()
         primals = {values.canonical(p.value) for p in self._primals() if p.value[0] == "%"}
         sinkable: dict[str, Instruction] = {}
         for each in dependencies(free, cheap):
             available = {*free, *sinkable, *(primals if each.opcode in _COMPARISONS else ())}
-            if available.issuperset(values.uses(each)):
+            if available.issuperset(uses(each)):
                 sinkable[name(each)] = each
         self._sink(dependencies(free, sinkable))
 
@@ -228,7 +220,7 @@ class Captures:
 
     def settle(self) -> list[Parameter]:
         """Sink what can be sunk, and give the rest in the order of first use."""
-        data_flow.remove_unused(self._body, data_flow.is_pure)
+        data_flow.remove_unused(self._body, is_pure)
         self._sink_allocas()
         self._sink_cheap_values()
         self._reuse_parameters()

@@ -19,8 +19,9 @@ def cut(region: Region, taken: set[str]) -> None:
     begin, end = region.begin, region.end
     index = begin.block.instructions.index(begin) + 1
     first = control_flow.split_block(begin.block, index, values.fresh_local(taken, "ad.entry"))
+    given = data_flow.name(begin)
     for each in begin.function.instructions():
-        if data_flow.name(begin) in data_flow.used_by([each]):
+        if given in data_flow.uses(each) and not data_flow.is_debug(each):
             if each.opcode != "extractvalue":
                 raise region.broken("only 'extractvalue' may use what a begin marker gives", each)
             each.remove()

@@ -38,7 +38,8 @@ _MEMORY_ATTRIBUTES = (
 
 def _substitute(function: Function, replacements: dict[str, str]) -> None:
     for each in function.instructions() if replacements else ():
-        values.replace_uses(each, replacements)
+        if not replacements.keys().isdisjoint(data_flow.uses(each)):
+            values.replace_uses(each, replacements)
 
 
 def _reveal_comparisons(function: Function) -> None:

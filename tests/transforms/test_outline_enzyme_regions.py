@@ -251,3 +251,14 @@ def test_the_command_writes_nothing_for_a_broken_region(write):
     assert done.returncode == 1
     assert "a.ll:5:3: error: this region has no end marker" in done.stderr
     assert target.read_text() == "old"
+
+
+def test_a_handler_outside_the_region_is_no_way_out_of_it():
+    source = "declare void @thrower() declare i32 @rules(...)" + function(
+        *(BEGIN, SQUARE, "invoke void @thrower() to label %on unwind label %caught"),
+        *("on:", END, "ret double %g"),
+        *("caught:", "landingpad { ptr, i32 } catch ptr null", "ret double 0.0"),
+    ).replace("ptr %p) {", "ptr %p) personality ptr @rules {")
+    module = transformed(source, OUTLINE)
+    assert [each.opcode for each in module.function("c_to_diff0").calls()] == ["call"]
+    assert not module.function("c").instructions("landingpad")
