@@ -8,6 +8,7 @@ the unedited copy.
 from __future__ import annotations
 
 import argparse
+import compileall
 import json
 import os
 import shutil
@@ -135,8 +136,8 @@ FAULTS = [
         "any-call-ends",
         "`trap-unreachable` takes every call for `noreturn`",
         "transforms/trap_unreachable.py",
-        'return module.expand(call.attributes).has("noreturn")',
-        "return True",
+        'return attributes.has("noreturn") or ',
+        "return True or ",
     ),
     Fault(
         "shared-clone",
@@ -182,6 +183,7 @@ def copy_package(folder: Path) -> Path:
     shutil.copytree(ROOT / "irlink", package, ignore=skipped)
     for part in ("transforms", "jit", "fuzz"):
         shutil.copytree(ROOT / part, package / part, ignore=skipped)
+    compileall.compile_dir(package, quiet=1)  # as pip does
     return package
 
 
@@ -205,6 +207,7 @@ def hunt(fault: Fault, sound: Path, *flags: str) -> tuple[str, float] | None:
         package, out = Path(folder, "irlink"), Path(folder, "failures")
         shutil.copytree(sound, package)
         (package / fault.file).write_text(planted(fault, sound))
+        compileall.compile_file(package / fault.file, force=True, quiet=1)
         start = time.perf_counter()
         done = fuzz(package, "--fail-fast", "--shrink-seconds", "0", "--out", out, *flags)
         seconds = time.perf_counter() - start
@@ -233,7 +236,6 @@ def main() -> int:
         sound = copy_package(Path(folder))
         for fault in chosen:
             planted(fault, sound)
-        fuzz(sound, "--list")  # compiles it, which is no part of a campaign
         print("| Planted fault | Found by | Seconds |\n|---|---|--:|")
         for fault in chosen:
             finding = hunt(fault, sound, "--seconds", args.seconds, "--seed", args.seed)

@@ -17,7 +17,7 @@ from irlink.llvm import native
 from . import reference
 from .cases import Case, Failure, expect_behaviour, expect_equal, link, succeeding
 from .printed import Printed
-from .strategies import DEFAULT_FEATURES, Program, programs
+from .strategies import DEFAULT_FEATURES, OPTIMISABLE, Program, programs
 
 # irlink lowers, bridges or repairs these, where LLVM's linker does not.
 _BEYOND_LLVM = {"device-calls", "device-pointers", "bridged-callables", "link-hazards"}
@@ -27,7 +27,8 @@ _ENGINES = st.sampled_from(("text", "text", "llvm"))
 
 def engine_cases() -> st.SearchStrategy[Case]:
     features = DEFAULT_FEATURES - _BEYOND_LLVM | {"comdat-kinds"}
-    return st.builds(Case.of, programs(features, min_modules=2))
+    contested = programs(features, favour=["linkages", "comdats", "metadata"], min_modules=2)
+    return st.builds(Case.of, programs(features, min_modules=2) | contested)
 
 
 def check_engines(case: Case) -> None:
@@ -113,8 +114,11 @@ def check_stubs(case: Case) -> None:
 
 
 def older_llvm_cases() -> st.SearchStrategy[Case]:
-    pipelines = st.sampled_from(("", "default<O2>"))
-    return st.builds(Case.of, programs(), version=st.integers(15, 21), pipeline=pipelines)
+    versions = st.integers(15, 21)
+    return st.one_of(
+        st.builds(Case.of, programs(features), version=versions, pipeline=st.just(pipeline))
+        for features, pipeline in ((DEFAULT_FEATURES, ""), (OPTIMISABLE, "default<O2>"))
+    )
 
 
 def check_older_llvm(case: Case) -> None:

@@ -17,18 +17,21 @@ from irlink.linker.options import Options
 
 from .cases import Case, Failure, command_line, expect_outcome, succeeding
 from .reference import capturing_output
-from .strategies import DEFAULT_FEATURES, TRAP_STATUS, Outcome, programs
+from .strategies import DEFAULT_FEATURES, OPTIMISABLE, TRAP_STATUS, Outcome, programs
 
 _SECONDS = 10
 
 
 def native_cases() -> st.SearchStrategy[Case]:
-    return st.builds(
-        Case.of,
-        programs(DEFAULT_FEATURES | {"trap"}),
-        level=st.sampled_from((0, 0, 0, 2)),
-        pipeline=st.sampled_from(("", "", "", "specialize", "default<O2>")),
-    )
+    def cases(features: frozenset[str], *settings: tuple[int, str]) -> st.SearchStrategy[Case]:
+        return st.builds(
+            lambda program, setting: Case.of(program, level=setting[0], pipeline=setting[1]),
+            programs(features | {"trap"}),
+            st.sampled_from(settings),
+        )
+
+    optimised = cases(OPTIMISABLE, (2, ""), (0, "default<O2>"), (2, "specialize"))
+    return cases(DEFAULT_FEATURES, (0, ""), (0, ""), (0, "specialize")) | optimised
 
 
 def _options(case: Case) -> dict[str, Any]:

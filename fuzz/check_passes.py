@@ -19,10 +19,10 @@ from irlink.transforms.pipeline import parse_pipeline
 from . import reference
 from .cases import Case, Failure, expect_behaviour, expect_equal, succeeding
 from .printed import Printed
-from .strategies import DEFAULT_FEATURES, Program, programs
+from .strategies import OPTIMISABLE, Program, programs
 
 # The modules are joined by LLVM's linker, so that a failure is the pass's own.
-_FEATURES = DEFAULT_FEATURES - {"link-hazards", "bridged-callables"}
+_FEATURES = OPTIMISABLE - {"bridged-callables"}
 _RESOLVE_CALL = re.compile(rf"^  .*@{marks.RESOLVE_POINTER_PREFIX}", re.M)
 _INLINE, _OUTLINE, _O2 = "inline-enzyme-regions", "outline-enzyme-regions", "default<O2>"
 

@@ -19,9 +19,11 @@ from .stage import (
     returning,
     scene,
     some,
+    spread,
 )
 
 _RANKED = ("available_externally", "linkonce", "weak", "external")
+_ERROR, _OVERRIDE, _APPEND, _APPEND_UNIQUE, _MAX, _MIN = 1, 4, 5, 6, 7, 8
 _STRUCTOR = f"{{ i32, {pointer('void ()')}, {BYTES} }}"
 _QUALIFIERS = st.sampled_from(("", " dso_local", " hidden", " protected"))
 
@@ -58,7 +60,7 @@ def local_names(stage: Stage, homes: list[int], name: str, linkage: str, text: s
         stage.lines.append(f"@{name} {text}\n")
 
 
-@scene(users=some(st.tuples(HOMES, st.sampled_from((8, 32, 64)))), name=st.sampled_from(TYPE_NAMES))
+@scene(users=spread(st.sampled_from((8, 32, 64))), name=st.sampled_from(TYPE_NAMES))
 def type_names(stage: Stage, users: list[tuple[int, int]], name: str) -> None:
     """Types of one name differ between modules, at the top or only in a type that they hold."""
     for home, bits in users:
@@ -73,7 +75,7 @@ def type_names(stage: Stage, users: list[tuple[int, int]], name: str) -> None:
 
 
 @scene(
-    rivals=some(st.tuples(HOMES, st.tuples(st.sampled_from(_RANKED[::-1]), _QUALIFIERS))),
+    rivals=spread(st.tuples(st.sampled_from(("weak", "linkonce", *_RANKED)), _QUALIFIERS)),
     users=some(HOMES),
     name=SYMBOL_NAMES,
     is_odr=st.booleans(),
@@ -128,7 +130,7 @@ def weak_reference(stage: Stage, user: int, home: int | None, name: str) -> None
     stage.show(act, "weak", seen, 0 if home is None else salt)
 
 
-@scene(rivals=some(st.tuples(HOMES, st.sampled_from((1, 3, 40)))), name=SYMBOL_NAMES)
+@scene(rivals=spread(st.sampled_from((1, 3, 40))), name=SYMBOL_NAMES)
 def commons(stage: Stage, rivals: list[tuple[int, int]], name: str) -> None:
     """Each module fills as much as it asked for. Too little room shows in the next variable."""
     reference, salt, earlier = spell("@", stage.name(name)), stage.salt(), 0
@@ -155,8 +157,8 @@ def _add_structor(source: Source, array: str, priority: int, key: str = f"{BYTES
 
 
 @scene(
-    copies=some(st.tuples(HOMES, st.integers(1, 3)), least=2),
-    selection=st.sampled_from(("any", "largest", "any", "samesize", "exactmatch")),
+    copies=spread(st.integers(1, 5), least=2),
+    selection=st.sampled_from(("any", "largest") * 2 + ("samesize", "exactmatch")),
     linkage=st.sampled_from(("weak", "linkonce")),
     user=HOMES,
     name=SYMBOL_NAMES,
@@ -244,21 +246,28 @@ def thread_local(stage: Stage, users: list[int], home: int, name: str) -> None:
         count = count * 3 & MASK
 
 
+def _flag(source: Source, behaviour: int, number: int, is_first: bool) -> tuple[int, str]:
+    if behaviour in (_APPEND, _APPEND_UNIQUE):
+        return behaviour, source.node(f'!{{!"item {number % 2}", !{source.remark()}}}')
+    if behaviour == _OVERRIDE and is_first:
+        return _OVERRIDE, "i32 9"
+    return (_ERROR, "i32 1") if behaviour == _OVERRIDE else (behaviour, f"i32 {number}")
+
+
 @scene(
-    behaviour=st.sampled_from((7, 8, 5, 6, 4, 1)),
-    values=some(st.tuples(HOMES, st.integers(1, 3)), 2),
+    behaviours=some(st.sampled_from((_MAX, _MIN, _APPEND, _APPEND_UNIQUE, _OVERRIDE))),
+    numbers=spread(st.integers(1, 9), least=2),
 )
-def module_flags(stage: Stage, behaviour: int, values: list[tuple[int, int]]) -> None:
+def module_flags(stage: Stage, behaviours: list[int], numbers: list[tuple[int, int]]) -> None:
     """Flags that merge without conflict, and named metadata that refers to a local symbol."""
-    name = f"flag{stage.salt()}"
-    for index, (home, number) in enumerate(values):
-        source, kind, value = stage.source(home), behaviour, f"i32 {number}"
-        if behaviour in (5, 6):
-            value = source.node(f'!{{!"item {number}", !{source.remark()}}}')
-        elif behaviour in (1, 4):  # one overrides all the others, which must agree
-            kind, value = (4, "i32 9") if behaviour == 4 and not index else (1, "i32 1")
-        if not (behaviour == 8 and source.style.typed_pointers):  # `min` came with LLVM 15
-            source.flags.setdefault(name, f'i32 {kind}, !"{name}", {value}')
+    prefix = f"flag{stage.salt()}"
+    for index, (home, number) in enumerate(numbers):
+        source = stage.source(home)
+        for behaviour in behaviours:
+            if not (behaviour == _MIN and source.style.typed_pointers):  # it came with LLVM 15
+                kind, value = _flag(source, behaviour, number, is_first=not index)
+                name = f"{prefix}.{behaviour}"
+                source.flags.setdefault(name, f'i32 {kind}, !"{name}", {value}')
         subject = source.variable("value", "i64", str(number))
         source.pin(subject)
         node = source.node(f"!{{{subject.address}, !{source.remark()}}}")

@@ -39,6 +39,13 @@ def some(elements: st.SearchStrategy[T], least: int = 1) -> st.SearchStrategy[li
     return st.lists(elements, min_size=least, max_size=MOST_MODULES)
 
 
+def spread(
+    elements: st.SearchStrategy[T], least: int = 1
+) -> st.SearchStrategy[list[tuple[int, T]]]:
+    """Some elements, each with a home. The homes follow on, so that they differ if they can."""
+    return st.builds(lambda each, first: [*enumerate(each, first)], some(elements, least), HOMES)
+
+
 class Stage:
     def __init__(self, styles: Sequence[Style], features: Collection[str]) -> None:
         self.features = features

@@ -39,6 +39,8 @@ _SCENES: dict[str, list[st.SearchStrategy[Scene]]] = {
 _ON_REQUEST = frozenset({"enzyme-calls", "comdat-kinds", "trap", "unreachable"})
 FEATURES = frozenset({*_SCENES, *_ON_REQUEST, "layout", "link-order", "link-hazards"})
 DEFAULT_FEATURES = FEATURES - _ON_REQUEST
+# LLVM's inliner can make invalid debug info from a call that has no location.
+OPTIMISABLE = DEFAULT_FEATURES - {"link-hazards"}
 
 
 class Outcome(NamedTuple):
