@@ -26,7 +26,7 @@ def _run(folder: Path, *command: str, seconds: float = 600) -> subprocess.Comple
 
 
 def disagreement(seed: int, folder: Path) -> str | None:
-    """What went wrong: "" if nothing did, and None if the program runs for too long."""
+    """What went wrong: "" if nothing did, and None if clang's build does not finish."""
     front_end, flags = LEVELS[seed % len(LEVELS)]
     clang = ("clang-22", "-w", front_end, f"-I{CSMITH_INCLUDE}", "random.c")
     _run(folder, "csmith", "--seed", str(seed), "-o", "random.c").check_returncode()
@@ -34,6 +34,8 @@ def disagreement(seed: int, folder: Path) -> str | None:
     try:
         expected = _run(folder, "./by-clang", seconds=1)
     except subprocess.TimeoutExpired:
+        return None
+    if expected.returncode:  # an endless loop is undefined, and clang may optimise it into a crash
         return None
     _run(folder, *clang, "-S", "-emit-llvm").check_returncode()
 
@@ -67,7 +69,7 @@ def main() -> int:
             failed + bool(fault),
             skipped + (fault is None),
         )
-    print(f"{agreed} of {args.programs} programs agree; {skipped} more ran too long under clang")
+    print(f"{agreed} of {args.programs} programs agree; {skipped} more did not finish under clang")
     return int(failed > 0)
 
 
