@@ -344,9 +344,42 @@ def test_a_global_of_the_body_does_not_become_a_register(write, tmp_path):
         """static int positive;
         static double f(double x) { positive = x > 0; return x * x; }
         int main(int c) {
-          printf("%g ", __enzyme_autodiff(f, 3. * c));
-          printf("%d", positive);
+          double slope = __enzyme_autodiff(f, 3. * c);
+          printf("%g %d", slope, positive);
         }""",
         write,
     )
+    (end,) = (c for c in transformed(source, INLINE).function("main").calls() if "ad.end" in c.text)
+    assert end.call.arguments[-1].value == "@positive"
     assert numbers_of(source, ROUND_TRIP, tmp_path) == [6, 1]
+
+
+def test_an_argument_keeps_its_derivative_where_it_equals_a_constant(write, tmp_path):
+    source = from_c(
+        """double f(double x, double a) {
+          if (x != a) return x;
+          printf("0 ");
+          return x * x;
+        }
+        int main(int c) { printf("%g", __enzyme_autodiff(f, 2. * c, enzyme_const, 2.)); }""",
+        write,
+    )
+    assert numbers_of(source, ROUND_TRIP, tmp_path) == [0, 4]
+
+
+def test_small_variables_become_registers_in_a_loop(write, tmp_path):
+    source = from_c(
+        """static const double table[4] = {1, 2, 3, 4};
+        double f(double x, int c, int k) {
+          double s = x;
+          for (int i = 0; i < c; i++) s *= x;
+          return 2 * (k > 1 ? s : table[k & 3]);
+        }
+        int main(int c) {
+          for (int i = c; i < 3 * c; i++) printf("%g ", __enzyme_autodiff(f, 3., c, i));
+        }""",
+        write,
+    )
+    result = transformed(source, ROUND_TRIP)
+    assert not result.function("main_to_diff0").instructions("alloca")
+    assert numbers_of(result, "", tmp_path) == [0, 12]
