@@ -8,19 +8,28 @@ from fnmatch import fnmatchcase
 from hashlib import md5
 from typing import ClassVar
 
-from irlink.demangle import demangle, describe
-from irlink.diagnostics import Diagnostic, Note, checkpoint, error
+from irlink.demangle import describe
+from irlink.diagnostics import Diagnostic, Error, Note, checkpoint, error
 from irlink.ir import lexer, marks
 from irlink.ir.attributes import string_attribute
+from irlink.ir.calls import Call
 from irlink.ir.cursor import elements, global_named, typed_value
 from irlink.ir.entities import Alias, Function, Variable
+from irlink.ir.headers import Parameter
 from irlink.ir.module import Module
-from irlink.ir.types import VOID, TargetType
+from irlink.ir.types import VOID, Integer, TargetType
+from irlink.linker.spellings import spellings
 
 from .base import Pass
 
 UNREACHABLE_CODE = 2
 _NEVER_DEVICE = ("llvm.", marks.TRAP_FUNCTION, marks.RESOLVE_POINTER_PREFIX, marks.EXTRACT_POINTER)
+# What a declaration may promise, and a body that traps can't keep.
+_UNTRUE_OF_A_STUB = (
+    *("alwaysinline", "inlinehint", "naked", "speculatable", "willreturn", "mustprogress"),
+    *("memory", "readnone", "readonly", "writeonly", "argmemonly", "nosync", "nofree"),
+    *("inaccessiblememonly", "inaccessiblemem_or_argmemonly", "nocallback"),
+)
 
 
 def function_id(name: str) -> int:
@@ -42,8 +51,7 @@ def _annotated(module: Module) -> Iterator[str | None]:
 
 def matches(name: str, globs: Sequence[str]) -> bool:
     """A glob may match the raw name, or a C++ name with or without its parameters."""
-    readable = demangle(name) if globs else None
-    names = (name, readable, readable.partition("(")[0]) if readable else (name,)
+    names = spellings(name) if globs else ()
     return any(fnmatchcase(each, glob) for glob in globs for each in names)
 
 
@@ -86,7 +94,15 @@ def called_device_functions(module: Module, globs: Sequence[str] = ()) -> list[F
 def trap_call(module: Module, code: int) -> str:
     """The instruction that traps with `code`."""
     trap = module.declare(f"declare void @{marks.TRAP_FUNCTION}(i64)")
-    return f"call void {trap.reference}(i64 {code})"
+    header = trap.header if isinstance(trap, Function) else None
+    if header is None:
+        return f"call void {trap.reference}(i64 {code})"
+    if header.result != VOID or [each.type for each in header.parameters] != [Integer(64)]:
+        message = f"'{marks.TRAP_FUNCTION}' must take one i64 and return nothing"
+        raise Error(error(message, trap.location))
+    argument = Parameter(Integer(64), value=str(code))
+    type_ = header.value_type if header.variadic else VOID
+    return str(Call(trap.reference, type_, (argument,), convention=header.convention))
 
 
 def make_stub(function: Function) -> None:
@@ -95,7 +111,7 @@ def make_stub(function: Function) -> None:
     Without `noinline` the optimiser would copy the trap into callers, for good.
     """
     module, header = function.module, function.header
-    attributes = function.attributes.without("alwaysinline", "inlinehint", "naked")
+    attributes = function.attributes.without(*_UNTRUE_OF_A_STUB)
     header = header._replace(
         is_definition=True,
         binding=header.binding._replace(linkage="weak_odr", dll_storage=""),
@@ -106,6 +122,21 @@ def make_stub(function: Function) -> None:
     value = "" if header.result == VOID else " zeroinitializer" if has_zero else " poison"
     trap = trap_call(module, UNREACHABLE_CODE)
     function.text = f"{header} {{\n  {trap}\n  ret {header.result}{value}\n}}"
+
+
+def _keep_calls_of(module: Module, stubs: list[str]) -> None:
+    """`alwaysinline` on a call, as clang's `flatten` writes it, would overrule `noinline`."""
+    for function in module.definitions if stubs else ():
+        for instruction in function.calls(*stubs):
+            call = instruction.call
+            attributes = module.expand(call.attributes)
+            if attributes.has("alwaysinline"):
+                instruction.call = call._replace(attributes=attributes.without("alwaysinline"))
+
+
+def _is_unresolved(function: Function) -> bool:
+    """A weak declaration may be missing by design: its callers test for null."""
+    return function.linkage == ("available_externally" if function.is_definition else "external")
 
 
 def _collisions(module: Module) -> Iterator[Diagnostic]:
@@ -133,11 +164,13 @@ class DeviceCall(Pass):
     device: tuple[str, ...] = ()
 
     def apply(self, module: Module) -> None:
+        stubs = []
         for function in called_device_functions(module, self.device):
-            # A weak declaration may be missing by design: its callers test for null.
-            if self.insert_trap and not function.is_definition and function.linkage == "external":
+            if self.insert_trap and _is_unresolved(function):
                 make_stub(function)
+                stubs.append(function.name)
             elif not function.attributes.only((marks.STUB, marks.FUNCTION_ID)):
                 identity = str(function_id(function.name))
                 function.add_attributes(string_attribute("cudaq-fnid", identity))
+        _keep_calls_of(module, stubs)
         checkpoint(_collisions(module))

@@ -12,13 +12,15 @@ from irlink.ir.calls import Call
 from irlink.ir.entities import Function
 from irlink.ir.headers import Parameter
 from irlink.ir.module import Module
-from irlink.ir.types import Integer, Pointer, Type
+from irlink.ir.types import FunctionType, Integer, Pointer, Type
 
 from .base import Pass
 
 
 def _cast_opcode(module: Module, source: Type, target: Type) -> str | None:
     """None if the types are one already."""
+    if isinstance(source, Integer) and isinstance(target, Integer):
+        return None if source == target else "zext" if source.bits < target.bits else "trunc"
     if not isinstance(source, Pointer):
         return "inttoptr"
     if not isinstance(target, Pointer):
@@ -45,11 +47,22 @@ def _place_after(instruction: Instruction, text: str, taken: set[str]) -> None:
             values.replace_uses(phi, {values.canonical(block.label): between.label})
 
 
+def _location(instruction: Instruction) -> str:
+    """Other attachments, such as `!range`, may not suit the call's new type."""
+    place = instruction.attachment("!dbg")
+    return f", !dbg {place}" if place else ""
+
+
+def _is_address_to_address(type_: FunctionType) -> bool:
+    types = (type_.result, *type_.parameters)
+    return len(types) == 2 and all(isinstance(each, (Pointer, Integer)) for each in types)
+
+
 def _lower(instruction: Instruction, extract: Function, taken: set[str]) -> None:
     module, call, wanted = extract.module, instruction.call, extract.header
     result_type = call.function_type.result
-    types = [result_type, *(argument.type for argument in call.arguments)]
-    if len(types) != 2 or not all(isinstance(each, (Pointer, Integer)) for each in types):
+    passed = tuple(argument.type for argument in call.arguments)
+    if not _is_address_to_address(FunctionType(result_type, passed)):
         message = f"'{call.callee_name}' must take one pointer and return one"
         raise Error(error(message, instruction.location))
     (given_type, _, given), parameter_type = call.arguments[0], wanted.parameters[0].type
@@ -61,13 +74,14 @@ def _lower(instruction: Instruction, extract: Function, taken: set[str]) -> None
     address = values.fresh_local(taken, "device.address") if opcode else call.result
     instruction.call = Call(
         extract.reference,
-        wanted.result,
+        wanted.value_type if wanted.variadic else wanted.result,
         (Parameter(parameter_type, value=given),),
         result=address,
         opcode=call.opcode,
+        convention=wanted.convention,
         bundles=call.bundles,
         successors=call.successors,
-        metadata=call.metadata,
+        metadata=call.metadata if opcode is None else _location(instruction),
     )
     if opcode:
         cast = f"{opcode} {wanted.result} {address} to {result_type}"
@@ -77,8 +91,8 @@ def _lower(instruction: Instruction, extract: Function, taken: set[str]) -> None
 def _extractor(module: Module) -> Function:
     address = module.pointer_to(Integer(8))
     extract = module.declare(f"declare {address} @{marks.EXTRACT_POINTER}({address})")
-    if not isinstance(extract, Function) or len(extract.header.parameters) != 1:
-        message = f"'{marks.EXTRACT_POINTER}' must be a function of one pointer"
+    if not isinstance(extract, Function) or not _is_address_to_address(extract.header.value_type):
+        message = f"'{marks.EXTRACT_POINTER}' must take one pointer and return one"
         raise Error(error(message, extract.location))
     return extract
 

@@ -45,7 +45,7 @@ def _examine(args: argparse.Namespace, options: Options, report: _Report) -> Non
     """Fill in the report. Whatever stops that is raised."""
     driver.passes_for(options, False)
     every = read_units(args.inputs, options)
-    taken = needed_units(every, options.roots)
+    taken = needed_units(every, options)
 
     def work(units: list[Unit]) -> Link:
         return Link(units, options, thorough=True)

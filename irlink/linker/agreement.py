@@ -292,6 +292,11 @@ class _Comparison:
 
 def differences(caller: Signature, callee: Signature, machine: Machine | None) -> list[Difference]:
     """How a call differs from what its callee expects. With no `machine`, types are compared."""
+    if machine and machine.c_convention:
+        caller, callee = (
+            each._replace(convention="") if each.convention == machine.c_convention else each
+            for each in (caller, callee)
+        )
     if caller.convention != callee.convention:
         ours, theirs = (f"'{each.convention or 'ccc'}'" for each in (caller, callee))
         message = f"the caller uses the calling convention {ours}, and the callee {theirs}"

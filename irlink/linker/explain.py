@@ -13,6 +13,7 @@ from .disputes import standing
 from .link import Link
 from .liveness import Place, live_symbols
 from .resolve import Entry, Rank, is_shared
+from .spellings import spellings
 from .unit import Unit
 from .uses import locate_mention
 
@@ -77,7 +78,7 @@ class Explainer:
         """`wanted` is a raw name, or a C++ name with or without its parameters."""
         every = dict.fromkeys(n for u in (*self.link.units, *self.left_out) for n in u.symbols)
         names = [name for name in (wanted, wanted.removeprefix("@")) if name in every][:1]
-        names = names or [name for name in every if wanted in _readable_forms(name)]
+        names = names or [name for name in every if wanted in spellings(name)]
         if not names:
             from difflib import get_close_matches
 
@@ -182,9 +183,11 @@ class Explainer:
                     nearest_first.append(user)
         starts = [(each, why) for each in nearest_first if (why := self._as_start(each))]
         if not starts:
-            sibling = self._live.get(place)
-            if sibling:
-                return True, f"it is kept with {describe(sibling[1])}, in the same comdat", []
+            if keeper := self._live.get(place):
+                comdat = unit.symbols[name].comdat
+                is_sibling = comdat is not None and keeper[0].symbols[keeper[1]].comdat == comdat
+                how = ", in the same comdat" * is_sibling
+                return True, f"it is kept with {describe(keeper[1])}{how}", []
             return True, "nothing uses it; --gc would drop it", []
         start, (_, reason) = min(starts, key=lambda each: each[1][0])
         if start == place:
@@ -197,8 +200,3 @@ class Explainer:
             step = used_next
         chain.append((name, unit.locate(name)))
         return True, f"it is needed by {describe(start[1])}, which {reason}", chain
-
-
-def _readable_forms(name: str) -> tuple[str, ...]:
-    readable = demangle(name)
-    return (readable, readable.partition("(")[0]) if readable else ()

@@ -126,7 +126,7 @@ def with_units(
     sources: Source | list[Source], options: Options, work: Callable[[list[Unit]], T]
 ) -> T:
     """Read the inputs, choose the archive members, and do `work` while LLVM verifies them."""
-    units = needed_units(read_units(sources, options), options.roots)
+    units = needed_units(read_units(sources, options), options)
     return while_verifying(units, work, options.jobs) if options.verify else work(units)
 
 

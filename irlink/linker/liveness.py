@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from ..ir.headers import LOCAL_LINKAGES
 from ..ir.lexer import referenced_names
 from . import appending
+from .hooks import future_callees
 from .resolve import Resolution, is_shared
 from .summary import Symbol
 from .unit import Unit
@@ -36,6 +37,14 @@ def _standing(resolution: Resolution, unit: Unit, name: str) -> Place:
     return (resolution.winners[name].unit if is_shared(unit.symbols[name]) else unit), name
 
 
+def _associates(unit: Unit, symbol: Symbol) -> set[str]:
+    """What `!associated` names. Unlike other metadata, it can't do without its global."""
+    if "!associated" not in unit.text_of(symbol):
+        return set()
+    node = dict(getattr(unit.header(symbol), "metadata", ())).get("!associated")
+    return set(referenced_names(unit.module.metadata.text(node))) if node else set()
+
+
 def _uses(resolution: Resolution, unit: Unit, name: str) -> Iterator[Place]:
     symbol = unit.symbols[name]
     if symbol.linkage == "appending" and is_shared(symbol):
@@ -61,10 +70,17 @@ def live_symbols(resolution: Resolution) -> dict[Place, Place | None]:
             if symbol.comdat is not None and not resolution.lost_comdat(unit, symbol):
                 place = _standing(resolution, unit, symbol.name)
                 members.setdefault((unit, symbol.comdat), []).append(place)
+    for name in future_callees(resolution.units, resolution.options):
+        if hook := resolution.definition(name):
+            kept_by[hook.unit, name] = None
+    with_associates = {unit for unit in resolution.units if b"!associated" in unit.data}
     waiting = deque(kept_by)
     while waiting:
         unit, name = user = waiting.popleft()
         siblings = members.pop((unit, unit.symbols[name].comdat), [])
+        if unit in with_associates:
+            associates = sorted(_associates(unit, unit.symbols[name]))
+            siblings += [_standing(resolution, unit, each) for each in associates]
         for place in (*_uses(resolution, unit, name), *siblings):
             if place not in kept_by:
                 kept_by[place] = user

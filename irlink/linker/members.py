@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
+from .options import Options
 from .summary import Symbol
 from .unit import Unit
 
@@ -24,14 +25,16 @@ def _wants(unit: Unit) -> Iterator[str]:
             yield symbol.name
 
 
-def needed_units(units: list[Unit], roots: Sequence[str]) -> list[Unit]:
+def needed_units(units: list[Unit], options: Options) -> list[Unit]:
     """The plain inputs, and the members that they need, whatever the order of the archives.
 
     With nothing but archives and no entry point, every member is taken.
     """
     members = [unit for unit in units if unit.is_archive_member]
-    if not members or (len(members) == len(units) and not roots):
+    if not members or (len(members) == len(units) and not options.roots):
         return units
+    from .hooks import future_callees
+
     providers: dict[str, Unit] = {}
     for is_suitable in (_satisfies, lambda symbol: symbol.shape.is_stub):
         for member in members:
@@ -39,20 +42,28 @@ def needed_units(units: list[Unit], roots: Sequence[str]) -> list[Unit]:
                 providers.setdefault(symbol.name, member)
     chosen: set[Unit] = set()
     defined: set[str] = set()
-    wanted = deque(roots)
+    wanted = deque(options.roots)
 
     def take(unit: Unit) -> None:
         chosen.add(unit)
         defined.update(symbol.name for symbol in unit.summary.symbols if _satisfies(symbol))
         wanted.extend(_wants(unit))
 
+    def take_providers() -> None:
+        while wanted:
+            name = wanted.popleft()
+            provider = providers.get(name)
+            if name not in defined and provider and provider not in chosen:
+                provider.needed_for = name
+                take(provider)
+
     for unit in units:
         if not unit.is_archive_member:
             take(unit)
-    while wanted:
-        name = wanted.popleft()
-        provider = providers.get(name)
-        if name not in defined and provider and provider not in chosen:
-            provider.needed_for = name
-            take(provider)
+    take_providers()
+    asked: set[str] = set()
+    while hooks := [name for name in future_callees(chosen, options) if name not in asked]:
+        asked.update(hooks)
+        wanted.extend(hooks)
+        take_providers()
     return [unit for unit in units if unit in chosen]

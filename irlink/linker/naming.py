@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import re
+
 from ..ir import lexer
-from ..ir.types import Named, Pointer, Type
+from ..ir.cursor import CONSTANT_WORDS, elements, typed_value
+from ..ir.types import Array, Named, Pointer, Struct, Type, Vector
 from .plan import Plan, Planner
 from .resolve import is_shared
 from .rewrite import Renaming, dense_numbers
@@ -12,12 +15,35 @@ from .type_table import TypeTable
 
 # Prefixes have up to four digits and numbers up to six, which fits in 32 bits up to 4293.
 _MOST_INPUTS_WITH_PREFIXES = 3000
+_TAKE_A_NAME = ("no_cfi", "dso_local_equivalent")
 
 
 def is_typed_link(planner: Planner) -> bool:
     """Whether the result will have typed pointers alone, so that an older LLVM may read it."""
     traits = set[str]().union(*(unit.summary.traits for unit in planner.plans))
     return Trait.OPAQUE_POINTERS not in traits and Trait.TYPED_POINTERS in traits
+
+
+def _members(plan: Plan, aggregate: Type, count: int) -> list[tuple[Plan, Type]]:
+    body = plan.unit.module.resolve(aggregate)
+    if isinstance(body, (Array, Vector)):
+        return [(plan, body.element)] * count
+    assert isinstance(body, Struct)
+    return [(plan, field) for field in body.fields]
+
+
+def with_casts_outside(text: str, renaming: Renaming) -> str:
+    """`no_cfi` and `dso_local_equivalent` take only a bare name, so a cast must go around them."""
+    if not any(word in text for word in _TAKE_A_NAME):
+        return text
+    for name, cast in renaming.symbols.items():
+        if cast[0] != "@":
+            before, reference, after = cast.rpartition(f" {lexer.spell('@', name)} to ")
+            pattern = rf"({'|'.join(_TAKE_A_NAME)})(?:\s|{lexer.COMMENT})*{re.escape(cast)}"
+            parts = re.split(pattern, text)
+            parts[1::2] = [f"{before} {word}{reference}{after}" for word in parts[1::2]]
+            text = "".join(parts)
+    return text
 
 
 class Naming:
@@ -76,6 +102,26 @@ class Naming:
         if isinstance(type_, Named):
             return Named(self.types.renames[plan.number].get(type_.name, type_.name))
         return type_.map(lambda inner: self.final_type(plan, inner))
+
+    def converted(self, value: str, source: tuple[Plan, Type], target: tuple[Plan, Type]) -> str:
+        """A constant of one input's type, as one of another's type of the same structure."""
+        old, new = self.final_type(*source), self.final_type(*target)
+        if old == new or value in CONSTANT_WORDS:
+            return value
+        if isinstance(new, Pointer):
+            return f"bitcast ({old} {value} to {new})" if self._is_typed else value
+        if value[0] not in "{[<":
+            return value
+        given = [typed_value(each)[1] for each in elements(value)]
+        ours, theirs = (_members(*each, len(given)) for each in (source, target))
+        members = ", ".join(
+            f"{self.final_type(*to)} {self.converted(member, of, to)}"
+            for member, of, to in zip(given, ours, theirs, strict=True)
+        )
+        body = target[0].unit.module.resolve(target[1])
+        if isinstance(body, Struct):
+            return f"<{{ {members} }}>" if body.packed else f"{{ {members} }}"
+        return f"[{members}]" if isinstance(body, Array) else f"<{members}>"
 
     def _pointer(self, plan: Plan, name: str) -> Pointer:
         symbol = plan.unit.symbols[name]

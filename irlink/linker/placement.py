@@ -85,6 +85,7 @@ class Machine:
 
     roles: ClassVar[dict[str, str]]
     counts_vector_arguments: ClassVar[bool] = False
+    c_convention: ClassVar[str] = ""  # another name for C's
 
     def __init__(self, is_darwin: bool) -> None:
         self.is_darwin = is_darwin
@@ -182,6 +183,7 @@ class X86(Machine):
 
     roles: ClassVar = {"nest": "r10", "swiftself": "r13", "swifterror": "r12", "swiftasync": "r14"}
     counts_vector_arguments = True
+    c_convention = "x86_64_sysvcc"
 
     def _integer(self, owner: int, bits: int, extension: str) -> Slot:
         slot = super()._integer(owner, bits, extension)

@@ -17,7 +17,7 @@ from ..ir.lexer import referenced_names
 from . import appending
 from .edits import Edit
 from .resolve import Entry, Rank, Resolution, is_shared
-from .summary import Symbol
+from .summary import Symbol, base_object
 from .unit import Unit
 
 _VISIBILITIES = ("hidden", "protected", "")  # the first of these that any input asks for wins
@@ -112,7 +112,14 @@ class Planner:
             self._inherit_marks(winner, entries)
 
     def _inherit_marks(self, winner: Entry, entries: list[Entry]) -> None:
-        name, held, holder = winner.symbol.name, Attributes(winner.symbol.shape.marks), winner
+        """An alias has no attributes, so the function behind it inherits in its place."""
+        name, unit, heir = winner.symbol.name, winner.unit, winner.symbol
+        if heir.shape.kind == "alias":
+            heir = unit.symbols[base_object(name, unit.summary.indirect)]
+        if heir.shape.kind != "function":
+            return
+        plan, holder = self.plans[unit], winner
+        held = Attributes((*heir.shape.marks, *plan.edits.get(heir.name, Edit()).marks))
         for entry in entries:
             offered = Attributes(entry.symbol.shape.marks)
             ours, theirs = held.value(marks.FUNCTION_ID), offered.value(marks.FUNCTION_ID)
@@ -123,8 +130,8 @@ class Planner:
                 )
             holder = entry if theirs and not ours else holder
             held = offered.adding(*held)
-        if added := sorted(set(held) - set(winner.symbol.shape.marks)):
-            self.plans[winner.unit].edit(name, marks=tuple(added))
+        if added := sorted(set(held) - set(heir.shape.marks)):
+            plan.edit(heir.name, marks=tuple(added))
 
     def _copy(self, plan: Plan, symbol: Symbol, linkage: str = "internal") -> str:
         if symbol.name not in plan.copies:

@@ -10,13 +10,13 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from ..ir import lexer
-from ..ir.cursor import typed_value
+from ..ir.cursor import Cursor, typed_value
 from ..ir.types import Array
 from ..llvm.cache import key
 from . import appending, edits
 from .edits import Edit
 from .flags import FlagMerger, identity
-from .naming import Naming
+from .naming import Naming, with_casts_outside
 from .plan import Plan, Planner
 from .rewrite import patch_and_trim, without_mentions
 from .summary import Span, Trait
@@ -55,7 +55,8 @@ class Splicer:
     def _respell(self, unit: Unit, text: str) -> str:
         """A small piece of an input's text, as it must read in the linked module."""
         text = without_mentions(text, self._planner.plans[unit].unneeded)
-        return self.naming.renamings[unit].apply(self._retype(unit, text))
+        renaming = self.naming.renamings[unit]
+        return with_casts_outside(renaming.apply(self._retype(unit, text)), renaming)
 
     def _retype(self, unit: Unit, text: str) -> str:
         """Numbered types, which a plain renaming would confuse with numbered values."""
@@ -101,7 +102,10 @@ class Splicer:
 
             text = rename_types(text, self.naming.types.renames[plan.number])
             renaming = renaming._replace(types={})
-        fragment = b"".join(map(str.encode, renaming.apply_in_chunks(text, unit.summary.decoys)))
+        chunks = renaming.apply_in_chunks(text, unit.summary.decoys)
+        if any(new[0] != "@" for new in renaming.symbols.values()):
+            chunks = iter([with_casts_outside("".join(chunks), renaming)])
+        fragment = b"".join(map(str.encode, chunks))
         unit.cache.put(entry, fragment)
         return fragment
 
@@ -146,12 +150,13 @@ class Splicer:
             parts = appending.parts(self._resolution, name)
             header = appending.array_header(parts[0])
             plan = self._planner.plans[parts[0].unit]
-            element = self.naming.final_type(plan, appending.element_type(header))
-            values = [
-                f"{element} {typed_value(self._respell(part.unit, each))[1]}"
-                for part in parts
-                for each in appending.kept_elements(self._resolution, part)
-            ]
+            target = plan, appending.element_type(header)
+            element, values = self.naming.final_type(*target), []
+            for part in parts:
+                for each in appending.kept_elements(self._resolution, part):
+                    source = self._planner.plans[part.unit], Cursor(each).type()
+                    value = typed_value(self._respell(part.unit, each))[1]
+                    values.append(f"{element} {self.naming.converted(value, source, target)}")
             yield str(
                 header._replace(
                     value_type=Array(len(values), element),

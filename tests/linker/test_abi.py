@@ -347,3 +347,9 @@ def test_types_that_double_at_each_level_are_not_spelled_out():
     types = "%T0 = type { i8 }\n"
     types += "".join(f"%T{n + 1} = type {{ %T{n}, %T{n} }}\n" for n in range(20))
     assert verdict(types + caller("void (%T20)"), types + callee("void (%T19)")) == "error"
+
+
+def test_system_vs_own_name_for_the_c_convention_is_no_mismatch():
+    callee = "define x86_64_sysvcc void @f(i32 %x) { ret void }"
+    assert verdict(caller("void (i32)"), callee, triple=X86) == "ok"
+    assert verdict(caller("void (i32)"), callee, triple="x86_64-pc-windows-msvc") == "error"

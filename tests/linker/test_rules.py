@@ -232,3 +232,27 @@ def test_places_in_a_linked_module_are_those_of_the_inputs():
     linked = irlink.link([first, second])
     assert linked.types["T.m1"].location[:2] == ("second.ll", 2)
     assert linked.function("s.m1").instructions("ret")[0].location[:3] == ("second.ll", 5, 3)
+
+
+@pytest.mark.parametrize("word", ["no_cfi", "dso_local_equivalent"])
+def test_a_cast_goes_around_a_constant_that_takes_only_a_name(link, word):
+    user = f"declare void @f(i8*)\n@p = global void (i8*)* {word} ; why\n @f"
+    linked = link(user, "define void @f(i32*) { ret void }")
+    assert f"{word} @f" in str(linked)
+    run_tool("llvm-as-22", "-disable-output", input=str(linked))
+
+
+def test_appending_parts_are_converted_to_the_first_parts_type():
+    first = "%T = type { i8* }\n@a = appending global [1 x { %T }] zeroinitializer"
+    second = (
+        "%U = type { i32* }\n@x = global i32 0\n"
+        "@a = appending global [1 x { %U }] [{ %U } { %U { i32* @x } }]"
+    )
+    linked = str(irlink.link([first.encode(), second.encode()]))
+    assert "{ %T { i8* bitcast (i32* @x to i8*) } }" in linked
+    run_tool("llvm-as-14", "-disable-output", input=linked)
+
+
+def test_gc_keeps_what_a_kept_global_is_associated_with(link):
+    text = "@a = internal global i32 0\n@b = global i32 0, !associated !0\n!0 = !{ptr @a}\n"
+    assert set(link(text + "@c = internal global i32 0", gc=True).symbols) == {"a", "b"}

@@ -170,3 +170,91 @@ bad:
     )
     judge.verify(module)
     assert len(module.function("f").instructions("addrspacecast")) == 1
+
+
+USES_HOOKS = b"""\
+declare ptr @__irlink_resolve_device_ptr(ptr)
+declare void @missing() "device-call"
+define i32 @main() {
+  %address = call ptr @__irlink_resolve_device_ptr(ptr null)
+  call void @missing()
+  ret i32 0
+}
+"""
+HOOKS = """\
+@seen = internal global i32 0
+declare void @exit(i32)
+define fastcc ptr @__nvqpp__device_extract_device_ptr(ptr %p) {
+  store i32 42, ptr @seen
+  ret ptr %p
+}
+define fastcc void @__quantum__qis__trap(i64 %code) {
+  %status = load i32, ptr @seen
+  call void @exit(i32 %status)
+  ret void
+}
+"""
+
+
+@pytest.mark.parametrize(
+    "flags", [{"archive": True}, {"only_needed": True}, {"gc": True, "internalize": True}]
+)
+def test_the_link_keeps_the_runtime_functions_that_lowering_will_call(write, flags):
+    runtime, flags = write("runtime.ll", HOOKS), dict(flags)
+    if flags.pop("archive", False):
+        run_tool("ar", "rc", f"{runtime}.a", runtime)
+        runtime = f"{runtime}.a"
+    linked = str(irlink.link([USES_HOOKS, runtime], insert_trap=True, **flags))
+    assert linked.count("call fastcc") == 2
+    assert run_tool("lli-22", input=linked, check=False).returncode == 42
+
+
+@pytest.mark.parametrize(
+    "hook", ["void @__nvqpp__device_extract_device_ptr(ptr)", "void @__quantum__qis__trap(double)"]
+)
+def test_a_runtime_function_of_another_type_is_refused(hook):
+    with pytest.raises(irlink.Error, match="must take one"):
+        irlink.link([USES_HOOKS, f"declare {hook}".encode()], insert_trap=True)
+
+
+def test_a_request_loses_the_metadata_that_suits_only_its_own_type():
+    text = """declare i64 @__irlink_resolve_device_ptr(ptr)
+    define i64 @f(ptr %p) {
+      %r = call i64 @__irlink_resolve_device_ptr(ptr %p), !range !{i64 1, i64 0}
+      ret i64 %r
+    }"""
+    assert "!range" not in str(lowered(text, "resolve-device-ptr"))
+
+
+def test_a_stub_makes_no_promise_that_its_trap_breaks():
+    pure = CALLER.replace('"device-call"', 'memory(none) nounwind willreturn "device-call"')
+    stubbed = lowered(pure.replace("ret i32 %r", "ret i32 0"), "device-call<insert-trap>")
+    assert exit_status(irlink.optimize(stubbed, "default<O2>")) == 99
+
+
+def test_a_call_marked_alwaysinline_does_not_copy_the_trap():
+    stubbed = lowered(CALLER.replace("(i32 1)", "(i32 1) alwaysinline"), "device-call<insert-trap>")
+    real = b"define i32 @decode_syndrome(i32) { ret i32 7 }"
+    assert exit_status(irlink.link([irlink.optimize(stubbed, "default<O2>"), real])) == 7
+
+
+def test_an_available_externally_copy_leaves_a_function_unresolved():
+    copy = b"define available_externally i32 @decode_syndrome(i32 %x) { ret i32 %x }"
+    assert exit_status(irlink.link([CALLER.encode(), copy], insert_trap=True)) == 99
+
+
+@pytest.mark.parametrize("engine", ["text", "llvm"])
+def test_the_function_behind_an_alias_inherits_the_mark(engine):
+    library = b"@decode_syndrome = alias i32 (i32), ptr @real\ndefine i32 @real(i32) { ret i32 7 }"
+    assert list(ids(irlink.link([CALLER.encode(), library], engine=engine))) == ["real"]
+
+
+@pytest.mark.parametrize(
+    ("glob", "wanted"),
+    [("f", "_Z1fv"), ("*::g", "_ZN12_GLOBAL__N_11gEv"), ("*::h", "_ZZ1fvENK1S1hEv")],
+)
+def test_a_glob_leaves_out_only_the_functions_own_parameters(glob, wanted):
+    names = ["_Z1fv", "_ZN12_GLOBAL__N_11gEv", "_ZZ1fvENK1S1hEv"]
+    text = "".join(f"declare void @{name}()\n" for name in names)
+    text += f"define void @main() {{ {' '.join(f'call void @{n}()' for n in names)} ret void }}"
+    assert list(ids(irlink.link([text.encode()], device=[glob]))) == [wanted]
