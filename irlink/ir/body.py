@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from ..diagnostics import Location
 from .calls import CALL_OPCODES, Call
 from .cursor import Cursor, Malformed, split_commas
 from .headers import Attachments, read_attachments
-from .lexer import NAME, NAME_CHAR, mask, name_of, spell
+from .lexer import NAME, NAME_CHAR, join_apart, mask, name_of, spell
 
 if TYPE_CHECKING:
     from .entities import Function
@@ -154,6 +155,7 @@ class Block:
         self.label = label
         self.instructions: list[Instruction] = []
         self.last_index = 0
+        self.offset = 0  # of the label, as for an instruction
 
     def insert(self, index: int, text: str) -> Instruction:
         neighbours = self.instructions[index : index + 1] or self.instructions[-1:]
@@ -183,8 +185,12 @@ class Block:
         return labels
 
     def __str__(self) -> str:
-        head = f"{self.leading}{self.label[1:]}:" if self.label else ""
-        return head + "".join([each.leading + each._text for each in self.instructions])
+        return join_apart(self.pieces(), "")
+
+    def pieces(self) -> Iterator[tuple[str, str, int]]:
+        if self.label:
+            yield self.leading, f"{self.label[1:]}:", self.offset
+        yield from ((each.leading, each._text, each.offset) for each in self.instructions)
 
 
 def parse_body(function: Function, text: str, opening: int) -> tuple[list[Block], str]:
@@ -211,6 +217,7 @@ def parse_body(function: Function, text: str, opening: int) -> tuple[list[Block]
         if found["label"]:
             position, ended = found.end(), False
             blocks.append(Block(function, "%" + text[start : position - 1], leading))
+            blocks[-1].offset = start
             continue
         if ended and (found["opcode"] != "uselistorder" or not blocks):
             blocks.append(Block(function))

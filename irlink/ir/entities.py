@@ -11,7 +11,7 @@ from .body import Block, Instruction, parse_body
 from .calls import CALL_OPCODES
 from .cursor import Cursor, Malformed, elements
 from .headers import AliasHeader, Binding, FunctionHeader, VariableHeader
-from .lexer import quote, referenced_names, spell
+from .lexer import join_apart, quote, referenced_names, spell
 from .types import Type
 
 if TYPE_CHECKING:
@@ -144,7 +144,9 @@ class Function(Global[FunctionHeader]):
     @property
     def text(self) -> str:
         if self._blocks is not None:
-            body = "".join(map(str, self._blocks)) + self._tail
+            body = (
+                join_apart((p for b in self._blocks for p in b.pieces()), self._text) + self._tail
+            )
         elif self._head is not None:
             body = self._text[self._body_start :]
         else:

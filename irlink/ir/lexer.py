@@ -7,7 +7,7 @@ blanked without moving anything, so that `str.find` and simple patterns can sear
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 NAME_CHAR = r"[-\w$.]"
@@ -154,6 +154,19 @@ def substitute(
     parts = split_code(text)
     parts[::2] = [pattern.sub(replacement, code) for code in parts[::2]]
     return "".join(parts)
+
+
+def join_apart(pieces: Iterable[tuple[str, str, int]], source: str) -> str:
+    """Join texts, each given with the space before it and its offset in `source`.
+
+    Where no space was needed, as in `f()ret`, an edit of what comes before may call for one.
+    """
+    joined: list[str] = []
+    for leading, text, offset in pieces:
+        if not leading and joined and not source.endswith(joined[-1], 0, offset):
+            leading = " "
+        joined += (leading, text)
+    return "".join(joined)
 
 
 def unescape(quoted: str) -> str:

@@ -79,7 +79,8 @@ class Module:
     def __str__(self) -> str:
         if self._items is None:
             return self.source
-        return "".join([item.leading + item.text for item in self._items]) + self._trailing
+        pieces = ((item.leading, item.text, item.offset) for item in self._items)
+        return lexer.join_apart(pieces, self.source) + self._trailing
 
     def __bytes__(self) -> bytes:
         return lexer.encode(str(self))
@@ -322,9 +323,6 @@ class Module:
 
     def remove(self, *doomed: Item) -> None:
         gone = set(doomed)
-        for before, item in itertools.pairwise(self.items):
-            if before in gone and not item.leading:
-                item.leading = "\n"
         self.items[:] = [item for item in self.items if item not in gone]
         for table in ("symbols", "types", "attribute_groups"):
             self.__dict__.pop(table, None)

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import fcntl
 import os
 import pickle
 import select
@@ -51,23 +52,25 @@ def _read_log(descriptor: int) -> str:
     return os.pread(descriptor, 2**16, 0).decode(errors="replace").strip()
 
 
+def _above_standard_streams(descriptor: int) -> int:
+    """Descriptors 0 to 2 are free if the host has closed them, and a worker reassigns those."""
+    try:
+        return fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, 3)
+    finally:
+        os.close(descriptor)
+
+
 def _scratch_file() -> int:
     if hasattr(os, "memfd_create"):
-        return os.memfd_create("irlink-worker")
+        return _above_standard_streams(os.memfd_create("irlink-worker"))
     import tempfile
 
     with tempfile.TemporaryFile() as file:
-        return os.dup(file.fileno())
+        return _above_standard_streams(os.dup(file.fileno()))
 
 
 def _pipe() -> tuple[int, int]:
-    import fcntl
-
-    # Descriptors 0 to 2 are free if the host has closed them, and a worker reassigns those.
-    ends = os.pipe()
-    reader, writer = (fcntl.fcntl(end, fcntl.F_DUPFD_CLOEXEC, 3) for end in ends)
-    for end in ends:
-        os.close(end)
+    reader, writer = map(_above_standard_streams, os.pipe())
     with contextlib.suppress(OSError, AttributeError):
         fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
     return reader, writer

@@ -123,3 +123,12 @@ def test_link_imports_neither_numpy_nor_llvmlite():
 def test_the_api_works_from_a_script_with_no_main_guard(write):
     script = "import irlink\nprint('once')\nirlink.link([irlink.parse('@a = global i8 0')])\n"
     assert execute(sys.executable, write("script.py", script), check=True).stdout == "once\n"
+
+
+def test_a_link_to_a_file_works_with_the_standard_streams_closed(tmp_path):
+    arguments = ["link", *GOOD, "--no-cache", "-o", tmp_path / "out.ll"]
+    assert (
+        subprocess.run([*COMMAND, *arguments], preexec_fn=lambda: os.closerange(0, 3)).returncode
+        == 0
+    )
+    assert "define i64 @decode_syndrome" in (tmp_path / "out.ll").read_text()

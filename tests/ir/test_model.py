@@ -2,6 +2,7 @@ import pytest
 
 import irlink
 from irlink.ir import lexer, values
+from irlink.ir.attributes import Attributes
 from irlink.ir.cursor import parse_type
 from irlink.ir.layout import X86_64, DataLayout
 from irlink.llvm import judge
@@ -168,3 +169,13 @@ def test_removing_an_entity_keeps_its_neighbours_apart():
     module = irlink.parse("@g = external global i32 declare void @gone()declare void @f()")
     module.remove(module.symbols["gone"])
     assert list(irlink.parse(str(module)).symbols) == ["g", "f"]
+
+
+def test_an_edit_does_not_run_into_what_follows_with_no_space():
+    text = "declare void @g()attributes #0={cold}define void @f(){call void @g()ret void}"
+    module = irlink.parse(text)
+    (call,) = module.function("f").calls()
+    assert str(module) == text
+    call.call = call.call._replace(attributes=Attributes(["nounwind"]))
+    module.function("g").update(attributes=Attributes(["nounwind"]))
+    judge.verify(module)
