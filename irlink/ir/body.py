@@ -36,7 +36,7 @@ OPCODES = TERMINATORS | BINARY_OPCODES | CAST_OPCODES | _OTHER_OPCODES
 _END = r"(?![-\w$.:])"
 _EXPRESSION_FLAGS = r"(?:\s++(?:inbounds|nuw|nsw|nusw|exact|inrange)\b)*+"
 # Where an instruction or a label starts. An opcode before `(` opens a constant expression instead.
-_START = re.compile(
+INSTRUCTION_START = re.compile(
     r"(?<![-\w$.@%!#])(?:"
     rf"(?:(?P<result>%{NAME})\s*+=\s*+)?(?:(?:must|no)?tail\s++)?"
     rf"(?P<opcode>{'|'.join(sorted(OPCODES))}){_END}(?!{_EXPRESSION_FLAGS}\s*+\()"
@@ -65,7 +65,7 @@ class Instruction:
 
     @text.setter
     def text(self, text: str) -> None:
-        found = _START.match(mask(text))
+        found = INSTRUCTION_START.match(mask(text))
         if found is None or found["label"]:
             raise ValueError(f"not an instruction: {text!r}")
         self._take(text, found, 0)
@@ -198,7 +198,7 @@ def parse_body(function: Function, text: str, opening: int) -> tuple[list[Block]
     masked = mask(text)
     starts = []
     last = opening + 1
-    for found in _START.finditer(masked, last, len(text) - 1):
+    for found in INSTRUCTION_START.finditer(masked, last, len(text) - 1):
         # `line:` in inline metadata and `argmem:` in an attribute look like labels.
         if found["label"] and masked.count("(", last, found.start()) > masked.count(
             ")", last, found.start()

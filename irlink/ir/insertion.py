@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Iterator
 
-from .body import _START
+from .body import INSTRUCTION_START
 from .calls import CALL_OPCODES, Call
 from .lexer import mask
 
@@ -21,7 +21,7 @@ def _starts_before(masked: str, position: int) -> Iterator[re.Match[str]]:
     while True:
         edge = max(0, position - reach)
         # What starts near the edge may be the tail of something longer, such as `%x = tail call`.
-        starts = list(_START.finditer(masked, edge, position))[bool(edge) :]
+        starts = list(INSTRUCTION_START.finditer(masked, edge, position))[bool(edge) :]
         for found in reversed(starts):
             between = masked[found.start() : position]
             if not found["label"] or between.count("(") >= between.count(")"):  # not `line:`
@@ -56,7 +56,7 @@ def insert_before_each(function: str, opcode: str, choose: Callable[[Call | None
             end = found.start()
         return None
 
-    words = (_START.match(masked, word.start()) for word in re.finditer(opcode, masked))
+    words = (INSTRUCTION_START.match(masked, word.start()) for word in re.finditer(opcode, masked))
     offsets = (found.start() for found in words if found and found["opcode"] == opcode)
     return _inserted(function, ((at, choose(call_before(at))) for at in offsets))
 
@@ -68,7 +68,9 @@ def insert_before_calls(function: str, callee: str, choose: Callable[[Call], str
     for mention in re.finditer(re.escape(callee), function):
         found = next(_starts_before(masked, mention.start()), None)
         if found and found["opcode"] in CALL_OPCODES:
-            following = (s for s in _START.finditer(masked, found.end()) if not s["label"])
+            following = (
+                s for s in INSTRUCTION_START.finditer(masked, found.end()) if not s["label"]
+            )
             end = next((each.start() for each in following), len(function))
             calls[found.start()] = Call.parse(function[found.start() : end])
     return _inserted(
