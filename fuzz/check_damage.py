@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from hypothesis import strategies as st
 
 import irlink
 import irlink.jit
-from irlink.ir import lexer
 from irlink.jit import executable_format
 from irlink.llvm import native
 
@@ -78,23 +77,27 @@ _DAMAGES = st.one_of(
 )
 
 
-def _archive(members: list[bytes], damage: Damage) -> bytes:
-    """The headers are a small part of it, so they get their own share of the damage."""
+def _archive(members: Sequence[bytes], field: str, damage: Damage) -> bytes:
+    """Headers are a small part of an archive, so one of their fields gets damage of its own."""
     parts = [b"!<arch>\n"]
-    for name, data in [("//", b"a-member-with-a-long-name.ll/\n"), *(("/0", m) for m in members)]:
-        header = f"{name:16}{0:<12}{0:<6}{0:<6}{644:<8}{len(data):<10}`\n".encode()
-        parts += [damage(header) if data is members[0] else header, data, b"\n" * (len(data) % 2)]
+    entries = [(b"//", b"a-member-with-a-long-name.ll/\n"), *((b"/0", each) for each in members)]
+    for index, (name, data) in enumerate(entries):
+        fields = {"name": name, "size": b"%d" % len(data)}
+        if index == 1:
+            fields[field] = damage(fields[field])
+        header = b"%-16.16s%-32d%-10.10s`\n" % (fields["name"], 0, fields["size"])
+        parts += [header, data, b"\n" * (len(data) % 2)]
     return b"".join(parts)
 
 
-def _damaged(program: Program, form: str, damages: list[Damage], pipeline: str) -> Case:
+def _damaged(program: Program, form: str, damages: list[Damage], field: str, pipeline: str) -> Case:
     case = Case.of(program, pipeline=pipeline)
     files = dict(case.files)
     data = files.pop("m0.ll")
     if form == "bc":
         data = native.to_bitcode(data)
     elif form == "a":
-        data = _archive([data, lexer.encode(program.modules[-1])], damages.pop())
+        files, data, damages = {}, _archive([data, *files.values()], field, damages[0]), damages[1:]
     elif form == "irx":
         files, data = {}, executable_format.encode(executable_format.Container(("tile",), _KERNEL))
     for damage in damages:
@@ -107,7 +110,8 @@ def damage_cases() -> st.SearchStrategy[Case]:
         _damaged,
         programs(FEATURES, max_modules=2),
         st.sampled_from(("ll", "bc", "a", "ll", "irx", "ll")),
-        st.lists(_DAMAGES, min_size=1, max_size=3),
+        st.lists(_DAMAGES, min_size=1, max_size=2),
+        st.sampled_from(("size", "name")),
         st.sampled_from(_PIPELINES),
     )
 
