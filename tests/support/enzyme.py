@@ -19,11 +19,16 @@ def transformed(source, pipeline, **options):
     return irlink.optimize(source, pipeline, verify_output=True, **options)
 
 
+def plugin():
+    if not enzyme_plugin.PLUGIN.exists():
+        missing("Enzyme's plugin; run benchmarks/enzyme_plugin.py")
+    return enzyme_plugin.PLUGIN
+
+
 def output_of(source, pipeline, folder):
     """What `main` prints after the pipeline and Enzyme."""
     tool("opt-15")
-    if not enzyme_plugin.PLUGIN.exists():
-        missing("Enzyme's plugin; run benchmarks/enzyme_plugin.py")
+    plugin()
     given, differentiated = folder / "given.ll", folder / "differentiated.ll"
     given.write_bytes(bytes(transformed(source, pipeline, for_llvm=15)))
     enzyme_plugin.differentiate(given, differentiated)
