@@ -147,4 +147,6 @@ def read_units(sources: Source | list[Source], options: Options) -> list[Unit]:
         units += found
     bitcode = [unit for unit in units if unit.data.startswith(native.BITCODE_MAGICS)]
     checkpoint([*findings, *_disassemble(bitcode, options.jobs)])
+    if not units:
+        raise Error("there is nothing to link: no archive has a member that is IR")
     return units

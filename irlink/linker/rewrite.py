@@ -122,8 +122,9 @@ def _patched_pieces(text: str, changes: Iterable[tuple[Span, str]]) -> list[str]
         before = text[position:start]
         if not replacement:
             before = "" if before.isspace() else _without_last_comments(before)
-            replacement = "" if text[end : end + 1].isspace() else " "
-        pieces += [before, replacement]
+        # The entities on either side may have had no space between them and this one.
+        is_apart = text[end : end + 1].isspace()
+        pieces += [before, replacement] if is_apart else [before, replacement, " "]
         position = end
     pieces.append(text[position:])
     return pieces

@@ -115,3 +115,14 @@ def test_all_unusable_inputs_are_reported_together(tmp_path, write):
     with pytest.raises(irlink.Error) as caught:
         irlink.link(inputs)
     assert [d.location.file for d in caught.value.diagnostics] == list(map(str, inputs))
+
+
+def test_nothing_but_an_empty_archive_is_refused():
+    with pytest.raises(irlink.Error, match="nothing to link"):
+        irlink.link([b"!<arch>\n"])
+
+
+@pytest.mark.parametrize("engine", ["text", "llvm"])
+def test_a_rewritten_entity_does_not_run_into_the_next(engine):
+    text = b"@v = weak global [1 x i8] [i8 0]@a = appending global [0 x i8] []attributes #0={cold}"
+    assert "a" in irlink.link([text, text], engine=engine, verify_output=True).symbols
