@@ -12,6 +12,7 @@ from irlink.demangle import describe
 from irlink.diagnostics import Diagnostic, Error, Note, checkpoint, error
 from irlink.ir import lexer, marks
 from irlink.ir.attributes import string_attribute
+from irlink.ir.body import Instruction
 from irlink.ir.calls import Call
 from irlink.ir.cursor import elements, global_named, typed_value
 from irlink.ir.entities import Alias, Function, Variable
@@ -64,6 +65,12 @@ def _function_behind(module: Module, name: str | None) -> Function | None:
     return module.function(name)
 
 
+def _calls_of(module: Module, names: set[str]) -> Iterator[Instruction]:
+    for function in module.definitions if names else ():
+        if mentioned := names.intersection(function.references):
+            yield from function.calls(*mentioned)
+
+
 def called_device_functions(module: Module, globs: Sequence[str] = ()) -> list[Function]:
     """The device functions that the module calls directly, in the order that it lists them."""
     groups = module.attribute_groups
@@ -82,11 +89,10 @@ def called_device_functions(module: Module, globs: Sequence[str] = ()) -> list[F
                     if module.expand(call.attributes).has(marks.DEVICE_CALL):
                         marked.add(call.callee_name)
     device = {_function_behind(module, name) for name in marked} - {None}
-    names = [name for name in module.symbols if _function_behind(module, name) in device]
+    names = {name for name in module.symbols if _function_behind(module, name) in device}
     called = {
         _function_behind(module, instruction.call.callee_name)
-        for function in (module.definitions if names else ())
-        for instruction in function.calls(*names)
+        for instruction in _calls_of(module, names)
     }
     return [f for f in module.functions if f in called and not f.name.startswith(_NEVER_DEVICE)]
 
@@ -124,14 +130,13 @@ def make_stub(function: Function) -> None:
     function.text = f"{header} {{\n  {trap}\n  ret {header.result}{value}\n}}"
 
 
-def _keep_calls_of(module: Module, stubs: list[str]) -> None:
+def _keep_calls_of(module: Module, stubs: set[str]) -> None:
     """`alwaysinline` on a call, as clang's `flatten` writes it, would overrule `noinline`."""
-    for function in module.definitions if stubs else ():
-        for instruction in function.calls(*stubs):
-            call = instruction.call
-            attributes = module.expand(call.attributes)
-            if attributes.has("alwaysinline"):
-                instruction.call = call._replace(attributes=attributes.without("alwaysinline"))
+    for instruction in _calls_of(module, stubs):
+        call = instruction.call
+        attributes = module.expand(call.attributes)
+        if attributes.has("alwaysinline"):
+            instruction.call = call._replace(attributes=attributes.without("alwaysinline"))
 
 
 def _is_unresolved(function: Function) -> bool:
@@ -164,11 +169,11 @@ class DeviceCall(Pass):
     device: tuple[str, ...] = ()
 
     def apply(self, module: Module) -> None:
-        stubs = []
+        stubs = set()
         for function in called_device_functions(module, self.device):
             if self.insert_trap and _is_unresolved(function):
                 make_stub(function)
-                stubs.append(function.name)
+                stubs.add(function.name)
             elif not function.attributes.only((marks.STUB, marks.FUNCTION_ID)):
                 identity = str(function_id(function.name))
                 function.add_attributes(string_attribute("cudaq-fnid", identity))

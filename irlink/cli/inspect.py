@@ -14,6 +14,8 @@ from ..linker import archive
 from ..linker.inputs import read_file, read_units
 from ..linker.inventory import inventory
 from ..linker.options import Options, Source
+from ..linker.summary import Trait
+from ..linker.unit import Unit
 from ..linker.verification import while_verifying
 
 
@@ -24,9 +26,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--no-cache", dest="cache", action="store_false", help="neither read nor write the cache")
 
 
+def _inventory(unit: Unit) -> dict[str, Any]:
+    """A summary knows of marks on functions, but not of annotations or of marks on calls."""
+    found = inventory(unit)
+    if Trait.DEVICE_CALLS in unit.summary.traits:
+        from ..transforms.device_call import called_device_functions
+
+        listed = {row["name"] for row in (*found["device_ids"], *found["stubs"])}
+        names = (function.name for function in called_device_functions(unit.module))
+        found["device_ids"] += [{"name": name, "id": None} for name in names if name not in listed]
+    return found
+
+
 def _modules(source: Source, options: Options) -> list[dict[str, Any]]:
     units = read_units([source], options)
-    return while_verifying(units, lambda valid: list(map(inventory, valid)), options.jobs)
+    return while_verifying(units, lambda valid: list(map(_inventory, valid)), options.jobs)
 
 
 def _executable(source: str | bytes, options: Options) -> dict[str, Any]:

@@ -23,7 +23,7 @@ def internalized(resolution: Resolution) -> set[str]:
     definitions = [entry for name in resolution.winners if (entry := resolution.definition(name))]
     for unit, symbol, _ in definitions:
         if (
-            unit is resolution.units[0]
+            unit in resolution.first_input
             or symbol.name.startswith("llvm.")
             or symbol.shape.binding.dll_storage == "dllexport"
             or symbol.shape.is_stub  # a local stub could never yield to the real function

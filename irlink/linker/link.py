@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
 
 from ..diagnostics import Diagnostic, Location, checkpoint
+from ..llvm.cache import Cache
 from . import appending, checks
 from .flags import FlagMerger
 from .inputs import read_units
@@ -127,6 +128,7 @@ def with_units(
 ) -> T:
     """Read the inputs, choose the archive members, and do `work` while LLVM verifies them."""
     units = needed_units(read_units(sources, options), options)
+    units = units or [Unit("<empty>", b"", Cache(False))]  # archives that gave up nothing
     return while_verifying(units, work, options.jobs) if options.verify else work(units)
 
 

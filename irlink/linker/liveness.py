@@ -25,7 +25,7 @@ def _is_root(resolution: Resolution, unit: Unit, symbol: Symbol) -> bool:
         return True
     if not symbol.is_definition or resolution.lost_comdat(unit, symbol):
         return False
-    is_first = unit is resolution.units[0]
+    is_first = unit in resolution.first_input
     if options.only_needed and not is_first:
         return False
     will_be_local = options.internalize and not is_first

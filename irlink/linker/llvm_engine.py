@@ -56,7 +56,7 @@ def _prepared(planner: Planner, plan: Plan) -> bytes:
 def merge(planner: Planner) -> str:
     inputs = [_prepared(planner, plan) for plan in planner.plans.values()]
     try:
-        # Into an empty module, as `llvm-link` does, so that the first input is treated like the rest.
+        # Into an empty module, as `llvm-link` does, so that the first input is like the rest.
         module = Module(workers.call(native.link, [b"", *inputs]))
     except native.Rejected as fault:
         raise Error(f"LLVM's linker refused: {fault.message}") from None

@@ -40,20 +40,31 @@ def needed_units(units: list[Unit], options: Options) -> list[Unit]:
         for member in members:
             for symbol in filter(is_suitable, member.summary.symbols):
                 providers.setdefault(symbol.name, member)
+    # A member of an `--override` archive is needed for what it replaces, too.
+    overriders = {
+        symbol.name: member
+        for member in members
+        if member.is_override
+        for symbol in filter(_satisfies, member.summary.symbols)
+    }
+    providers |= overriders
     chosen: set[Unit] = set()
     defined: set[str] = set()
     wanted = deque(options.roots)
 
     def take(unit: Unit) -> None:
         chosen.add(unit)
-        defined.update(symbol.name for symbol in unit.summary.symbols if _satisfies(symbol))
+        names = [symbol.name for symbol in unit.summary.symbols if _satisfies(symbol)]
+        defined.update(names)
+        wanted.extend(name for name in names if name in overriders)
         wanted.extend(_wants(unit))
 
     def take_providers() -> None:
         while wanted:
             name = wanted.popleft()
             provider = providers.get(name)
-            if name not in defined and provider and provider not in chosen:
+            is_needed = name not in defined or name in overriders
+            if is_needed and provider and provider not in chosen:
                 provider.needed_for = name
                 take(provider)
 

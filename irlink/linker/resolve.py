@@ -140,6 +140,17 @@ class Resolution:
         return winner if winner and winner.rank > Rank.AVAILABLE_EXTERNALLY else None
 
     @cached_property
+    def first_input(self) -> set[Unit]:
+        """What `--only-needed` and `--internalize` spare: a module, or an archive's members."""
+
+        def archive(unit: Unit) -> str | None:
+            return unit.name.rpartition("(")[0] if unit.is_archive_member else None
+
+        if self.units and (name := archive(self.units[0])):
+            return {unit for unit in self.units if archive(unit) == name}
+        return set(self.units[:1])
+
+    @cached_property
     def triple(self) -> str:
         return merged_triple([unit.summary.directives.get("triple", "") for unit in self.units])
 

@@ -256,3 +256,33 @@ def test_appending_parts_are_converted_to_the_first_parts_type():
 def test_gc_keeps_what_a_kept_global_is_associated_with(link):
     text = "@a = internal global i32 0\n@b = global i32 0, !associated !0\n!0 = !{ptr @a}\n"
     assert set(link(text + "@c = internal global i32 0", gc=True).symbols) == {"a", "b"}
+
+
+def archive_of(write, *texts):
+    members = [write(f"member{i}.ll", text) for i, text in enumerate(texts)]
+    path = members[0].parent / "lib.a"
+    run_tool("ar", "rc", path, *members)
+    return path
+
+
+@pytest.mark.parametrize("engine", ["text", "llvm"])
+def test_an_archive_that_gives_up_nothing_links_to_an_empty_module(write, engine):
+    archive = archive_of(write, "@unused = global i8 0")
+    assert not irlink.link([archive], engine=engine, roots=["main"]).symbols
+
+
+@pytest.mark.parametrize("flag", ["only_needed", "internalize"])
+def test_every_member_of_a_first_archive_counts_as_the_first_input(write, flag):
+    linked = irlink.link(
+        [archive_of(write, "@a = global i8 0", "@b = global i8 0")], **{flag: True}
+    )
+    assert [symbol.linkage for symbol in linked.symbols.values()] == ["external", "external"]
+
+
+def test_an_override_archive_gives_up_the_members_that_replace_something(write):
+    program = b"""define i32 @f() { ret i32 1 }
+    define i32 @main() { %r = call i32 @f() ret i32 %r }"""
+    overrides = archive_of(write, "define i32 @f() { ret i32 2 }", "@unused = global i8 0")
+    linked = irlink.link([program], override=[overrides])
+    assert exit_status(linked) == 2
+    assert "unused" not in linked.symbols

@@ -258,3 +258,8 @@ def test_a_glob_leaves_out_only_the_functions_own_parameters(glob, wanted):
     text = "".join(f"declare void @{name}()\n" for name in names)
     text += f"define void @main() {{ {' '.join(f'call void @{n}()' for n in names)} ret void }}"
     assert list(ids(irlink.link([text.encode()], device=[glob]))) == [wanted]
+
+
+def test_inspect_lists_a_function_that_only_a_call_marks(write):
+    text = 'declare void @d()\ndefine void @f() { call void @d() "device-call" ret void }'
+    assert "d  (the link assigns one)" in command("inspect", write("a.ll", text)).stdout
