@@ -77,7 +77,11 @@ def dask_cluster(address: str) -> Iterator[Cluster]:
                 raise Error(f"the Dask scheduler at '{address}' has lost all its workers")
             return int(threads)
 
-        yield Cluster(lambda shard: executor.submit(run_shard, shard), slots)
+        lost = (distributed.KilledWorker, distributed.comm.CommClosedError, futures.CancelledError)
+        try:
+            yield Cluster(lambda shard: executor.submit(run_shard, shard), slots)
+        except lost as fault:
+            raise Error(f"the Dask cluster at '{address}' failed: {fault}") from None
 
 
 @dataclass

@@ -115,10 +115,11 @@ def check_stubs(case: Case) -> None:
 
 def older_llvm_cases() -> st.SearchStrategy[Case]:
     versions = st.integers(15, 21)
-    return st.one_of(
+    plain, optimised = (
         st.builds(Case.of, programs(features), version=versions, pipeline=st.just(pipeline))
         for features, pipeline in ((DEFAULT_FEATURES, ""), (OPTIMISABLE, "default<O2>"))
     )
+    return plain | optimised
 
 
 def check_older_llvm(case: Case) -> None:

@@ -52,7 +52,9 @@ def load_pass(spelling: str) -> Pass:
     """The one pass that `spelling` names, or an error that says how to mend it."""
     try:
         found = parse_pipeline(spelling)
-    except TypeError as fault:
+    except Error:
+        raise
+    except Exception as fault:
         hint = "give each field of the pass a default, or set it as in 'module:Class<field=value>'"
         raise Error(error(f"cannot create the pass '{spelling}': {fault}", None, hint)) from None
     if len(found) != 1:
@@ -105,6 +107,8 @@ def _expect_untouched_bytes(given: bytes, result: bytes, after: Printed, command
     before, kept = Printed(given), Module(lexer.decode(result)).symbols
     spellings = {lexer.name_of(name): name for name in before.entities if name[0] == "@"}
     for function in Module(lexer.decode(given)).definitions:
+        if function.name.startswith(lexer.UNNAMED):
+            continue  # LLVM prints it under another number
         name = spellings[function.name]
         is_respelled = function.name in kept and kept[function.name].text != function.text
         if is_respelled and before.function(name) == after.function(name):

@@ -31,6 +31,7 @@ _COMDAT_KIND = re.compile(r"^(\$.* = comdat) \w+$", re.M)
 _PADDING = "@fuzz.padding = global [2 x i64] [i64 1, i64 1]\n"
 _CPU_SECONDS = 1
 _OUTPUT_BYTES = 2**20
+_VARIABLE_BYTES = 2**16
 _UNDEFINED_STATUS = 127
 
 
@@ -48,19 +49,22 @@ def _leave(status: int) -> NoReturn:
 
 
 @cache
-def _supplied(name: str) -> Any:
-    """A function that a program may leave to its runtime. Any other says so when it is called."""
+def _supplied(name: str, type_: str) -> Any:
+    """What stands for a symbol that the program leaves to its runtime, or to a pass's."""
+    if name == marks.TRAP_FUNCTION:
+        return ctypes.CFUNCTYPE(None)(lambda: _leave(TRAP_STATUS))
     if name == marks.EXTRACT_POINTER or name.startswith(marks.RESOLVE_POINTER_PREFIX):
         handle = ctypes.POINTER(ctypes.c_size_t)
         return ctypes.CFUNCTYPE(ctypes.c_size_t, handle)(lambda descriptor: descriptor[0])
+    if not type_.endswith(")"):
+        return ctypes.create_string_buffer(_VARIABLE_BYTES)
 
-    def stop() -> None:
-        if name == marks.TRAP_FUNCTION:
-            _leave(TRAP_STATUS)
-        LIBC.printf(b"called '%s', which nothing defines\n", name.encode())
-        _leave(_UNDEFINED_STATUS)
+    def hook() -> None:
+        if not type_.startswith("void"):
+            LIBC.printf(b"called '%s', which nothing defines\n", name.encode())
+            _leave(_UNDEFINED_STATUS)
 
-    return ctypes.CFUNCTYPE(None)(stop)
+    return ctypes.CFUNCTYPE(None)(hook)
 
 
 @contextmanager
@@ -120,7 +124,8 @@ def _library(module: Any) -> tuple[Any, dict[str, int]]:
             symbol.name, symbol.linkage = _STRUCTORS[name], "external"
             builder.export_symbol(_STRUCTORS[name])
         elif _is_missing(symbol):
-            builder.import_symbol(name, ctypes.cast(_supplied(name), ctypes.c_void_p).value)
+            supplied = _supplied(name, str(symbol.global_value_type))
+            builder.import_symbol(name, ctypes.cast(supplied, ctypes.c_void_p).value)
     module.triple, module.data_layout = _machine().triple, str(_machine().target_data)
     builder.add_object_img(_machine().emit_object(module))
     return builder.add_current_process().export_symbol("main"), lengths

@@ -116,7 +116,7 @@ def _check_here(target: Target, case: Case, scratch: str) -> bool:
         except (Exception, SystemExit) as fault:
             frames = traceback.extract_tb(fault.__traceback__)
             summary = f"{type(fault).__name__} is raised in {frames[-1].name}()"
-            stack = "".join(traceback.format_list(frames[:0:-1]))
+            stack = "\n".join(f"in {f.name}, at {f.filename}:{f.lineno}" for f in frames[:0:-1])
             raise Failure(summary, f"{fault}\n{stack}") from None
 
 

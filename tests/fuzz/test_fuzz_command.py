@@ -120,6 +120,20 @@ def test_each_broken_promise_is_named(fuzz_pass, statement, summary):
     assert f"FAILED: {summary}" in done.stdout
 
 
+def test_a_pass_may_call_hooks_and_count_in_variables_of_its_runtime(fuzz_pass):
+    body = """
+    def apply(self, module):
+        module.declare("declare void @hook()")
+        module.declare("@count = external global i64")
+        for function in module.definitions:
+            for end in function.instructions("ret"):
+                end.insert_before("call void @hook()")
+                end.insert_before("store i64 1, i64* @count")
+"""
+    done = fuzz_pass(body, "--seconds", "1")
+    assert done.returncode == 0, done.stderr
+
+
 def test_a_pass_that_does_nothing_gets_a_warning(fuzz_pass):
     done = fuzz_pass("    def apply(self, module): print('hello')", "--seconds", "0")
     assert done.returncode == 0
@@ -183,6 +197,7 @@ def test_a_dask_cluster_runs_the_shards(fuzz_pass, tmp_path):
         threads_per_worker=2,
         host="127.0.0.1",
         dashboard_address=None,
+        worker_dashboard_address="127.0.0.1:0",
         scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
         local_directory=tmp_path,
     ) as cluster:
