@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
 
-from irlink.demangle import demangle, describe
+from irlink.demangle import describe
 from irlink.diagnostics import Diagnostic, Location, Note, error
 from irlink.ir import lexer
 from irlink.linker.link import Link
+from irlink.linker.spellings import spellings
 from irlink.linker.unit import Unit
 
 from .compiler import Resolved
@@ -19,7 +20,7 @@ _MOST_LETTERS_APART = 3
 
 def _stem(name: str) -> str:
     """The same for overloads, and for a function with and without `extern "C"`."""
-    return (demangle(name) or name).partition("(")[0]
+    return spellings(name)[-1]
 
 
 class NearNames:

@@ -75,7 +75,7 @@ def called_device_functions(module: Module, globs: Sequence[str] = ()) -> list[F
     """The device functions that the module calls directly, in the order that it lists them."""
     groups = module.attribute_groups
     marking = [name for name, group in groups.items() if group.attributes.has(marks.DEVICE_CALL)]
-    signs = (*marking, "device-call")
+    signs = (*marking, "device-call", "device\\2")
     id_signs = [name for name, group in groups.items() if "cudaq-fnid" in group.text]
     marked = {*_annotated(module), *(name for name in module.symbols if matches(name, globs))}
     for function in module.functions:

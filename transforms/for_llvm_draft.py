@@ -19,8 +19,8 @@ from irlink.ir import lexer
 from irlink.ir.cursor import Cursor, Malformed
 from irlink.ir.dialect import uses_opaque_pointers
 from irlink.ir.entities import Function
-from irlink.ir.module import Module, entity_name
-from irlink.ir.scanner import Entity, scan
+from irlink.ir.module import Module
+from irlink.ir.scanner import Entity, entity_name, scan
 
 _PUNCTUATION = re.compile(r"[(){}\[\]<>,]")
 _WORD_CHARACTER = re.compile(r"[-\w$.@%!#]")

@@ -7,8 +7,7 @@ from collections.abc import Container, Iterator, Sequence
 
 from irlink.ir import lexer
 from irlink.ir.entities import Function
-from irlink.ir.module import entity_name
-from irlink.ir.scanner import Entity
+from irlink.ir.scanner import Entity, entity_name
 from irlink.ir.values import has_result, value_offsets
 
 from .for_llvm_draft import Draft, Span

@@ -29,7 +29,7 @@ from .entities import (
 )
 from .layout import DataLayout
 from .metadata import Metadata
-from .scanner import Entity, scan
+from .scanner import Entity, entity_name, scan
 from .types import Named, Pointer, Type
 
 ItemT = TypeVar("ItemT", bound=Item)
@@ -52,18 +52,6 @@ _SYMBOLS = (Function, Variable, Alias)
 def is_alias(masked: str, entity: Entity) -> bool:
     """Whether an entity of the kind `global` is an alias or an ifunc, and not a variable."""
     return _ALIAS.match(masked, masked.index("=", entity.name_end)) is not None
-
-
-def entity_name(text: str, entity: Entity) -> str:
-    """The name under which the model knows an entity."""
-    spelled = text[entity.name_start - 1 : entity.name_end]
-    if entity.kind == "attributes":
-        return f"#{int(spelled[1:])}"
-    if entity.kind == "named":
-        return lexer.unescape(f'"{spelled[1:]}"')
-    if entity.kind == "nodes":
-        return ""
-    return lexer.name_of(spelled) if entity.kind in (*_ITEM_CLASSES, "global") else entity.kind
 
 
 class Module:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from .. import limits
 from .cursor import Malformed, too_deep
-from .lexer import BYTE_ORDER_MARK, NAME, NAME_CHAR, OPENERS
+from .lexer import BYTE_ORDER_MARK, NAME, NAME_CHAR, OPENERS, chunks, name_of, unescape
 
 _WORD_START = r"(?<![-\w$.@%!#].)"
 # Each alternative starts with a literal, which lets `re` skip to candidates quickly.
@@ -51,6 +51,7 @@ _NODE_LINES = re.compile(r"(?:!\d++ = [^\n=@]*+(?<=[)}])\n)++")
 _BRACKET = re.compile(r"[][(){}<>]")
 _AS_PARENTHESES = bytes.maketrans(b"[{<]}>", b"((()))")
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"([{<)]}>"))
+_NAMED_KINDS = ("define", "declare", "global", "type", "comdat")
 _NOT_SPACE = re.compile(r"[^\s\0]")
 
 
@@ -65,6 +66,18 @@ class Entity(NamedTuple):
 
 
 _entity = partial(tuple.__new__, Entity)  # half the cost of calling the class
+
+
+def entity_name(text: str, entity: Entity) -> str:
+    """The name under which the model knows an entity."""
+    spelled = text[entity.name_start - 1 : entity.name_end]
+    if entity.kind == "attributes":
+        return f"#{int(spelled[1:])}"
+    if entity.kind == "named":
+        return unescape(f'"{spelled[1:]}"')
+    if entity.kind == "nodes":
+        return ""
+    return name_of(spelled) if entity.kind in _NAMED_KINDS else entity.kind
 
 
 def _closing_brace(masked: str, opening: int) -> int:
@@ -105,7 +118,8 @@ def _last_node_line(masked: str, start: int) -> int:
 
 def check_depth(masked: str) -> None:
     """LLVM's parser recurses, and so does much else: deep brackets would overflow a stack."""
-    brackets = masked.encode("ascii", "replace").translate(_AS_PARENTHESES, _NOT_BRACKETS)
+    pieces = (chunk.encode("ascii", "replace") for chunk in chunks(masked))
+    brackets = b"".join([piece.translate(_AS_PARENTHESES, _NOT_BRACKETS) for piece in pieces])
     for _ in range(32):  # each round peels off the innermost pairs, and real IR soon has none
         brackets = brackets.replace(b"()", b"")
     depth = 0

@@ -17,7 +17,7 @@ from ..ir.cursor import Cursor
 from .summary import Span
 
 _NODE = re.compile(r"!(?=\d)")
-_GROUP = re.compile(r"#(?=\d)")
+_GROUP = re.compile(r"#0*(?=\d)")
 _NUMBERED = re.compile(r"([!#]\d++)")
 _NAMES = {
     "@": re.compile(r'(@(?:[-\w$.]++|"[^"]*+"))', re.ASCII),
@@ -36,24 +36,30 @@ _ALWAYS_IN_THE_WAY = frozenset(('@"', '%"'))
 _MOST_DECOYS = 1000
 
 
-class _Renamer(dict[str, str]):
-    """The new text for each token with one sigil, worked out when the token is first seen."""
+class _Renamer:
+    """Replaces the names that have one sigil."""
 
     def __init__(self, sigil: str, replacements: Mapping[str, str]) -> None:
         self._sigil, self._replacements = sigil, replacements
         self._pattern = _NAMES[sigil]
         if sigil == "@" and not any(name.startswith("_Z") for name in replacements):
             self._pattern = _UNMANGLED_GLOBALS
+        self._by_token = {f'{sigil}"{name}"': new for name, new in replacements.items()}
+        self._by_token |= {lexer.spell(sigil, name): new for name, new in replacements.items()}
 
-    def __missing__(self, token: str) -> str:
-        self[token] = self._replacements.get(lexer.name_of(token.replace("\0", "")), token)
-        return self[token]
+    def _in_any_spelling(self, token: str) -> str:
+        return self._replacements.get(lexer.name_of(token.replace("\0", "")), token)
 
     def apply(self, text: str) -> str:
         if self._sigil not in text:
             return text
         parts = self._pattern.split(text)
-        parts[1::2] = map(self.__getitem__, parts[1::2])
+        tokens = parts[1::2]
+        spelled = "".join(tokens)
+        if "\\" in spelled or "\0" in spelled or "@0" in spelled:
+            parts[1::2] = map(self._in_any_spelling, tokens)
+        else:
+            parts[1::2] = map(self._by_token.get, tokens, tokens)
         return "".join(parts)
 
 

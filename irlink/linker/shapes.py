@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from typing import TypeVar
 
@@ -19,6 +20,7 @@ from ..ir.headers import (
     AliasHeader,
     Binding,
     FunctionHeader,
+    Header,
     Parameter,
     read_header,
     read_parameters,
@@ -48,6 +50,11 @@ _HINTS = re.compile(
     r"|captures\(none\)|(?<=[\w)] )%[\w.]++(?=[,)]))(?![\w.])"
 )
 _GROUP = re.compile(r" #\d++")
+# A variable as LLVM prints a vtable, type information or a string. Its value need not be read.
+_PLAIN_VARIABLE = re.compile(
+    r" = ((?:[a-z_]++ )*?(?:global|constant) (?:\w++|\[\d++ x \w++\]|\{[^{}%]*+\}))"
+    r'(?: (?:c"_*+"|\{[^"!]*\}|[-\w]++))?((?:, comdat)?(?:, align \d++)?)(?:, ![\w.]++ !\d++)*+'
+)
 _LOCAL_VARIABLE = re.compile(r"\s*+=\s*+(private|internal)\b(?![^;]*?(?:comdat|alias|ifunc))")
 
 
@@ -106,6 +113,7 @@ class Shapes:
         self._ends = _Memo(self._plain_end)
         self._functions = _Memo(self._from_parts)
         self._signatures = _Memo[str, str](lambda text: self._spell_parameters(*_parameters(text)))
+        self._variables = _Memo(self._plain_variable)
         self._values = _Memo(self._spell_value)
 
     def _resolve(self, type_: Type) -> Type:
@@ -165,7 +173,7 @@ class Shapes:
             start.is_definition,
             binding,
             self._layout.address_spaces["P"] if end.address_space is None else end.address_space,
-            "" if binding.is_local else f"{start.convention} {result} {parameters}".lstrip(),
+            f"{start.convention} {result} {parameters}".lstrip() if parameters else "",
             marks=tuple(attributes and attributes.only((marks.DEVICE_CALL, marks.FUNCTION_ID))),
             is_stub=bool(attributes) and start.is_definition and attributes.has(marks.STUB),
             has_debug_info=has_debug_info,
@@ -196,6 +204,7 @@ class Shapes:
                 return (known[0], name) if known[1] == _OWN_NAME else known
         header = FunctionHeader.read(Cursor(text[start:end]))
         parameters = self._spell_parameters(header.parameters, header.variadic)
+        parameters = "" if header.binding.is_local else parameters
         has_debug_info = header.is_definition and "!dbg" in dict(header.metadata)
         return self._function(header, parameters, header, has_debug_info), header.comdat
 
@@ -205,17 +214,29 @@ class Shapes:
     def _from_parts(self, key: tuple[str, str, str, bool]) -> tuple[Shape, str | None] | None:
         start, parameters, end, has_debug_info = key
         try:
-            signature, clauses = self._signatures[parameters], _clauses(end)
-            return self._function(_start(start), signature, clauses, has_debug_info), clauses.comdat
+            header, clauses = _start(start), _clauses(end)
+            signature = "" if header.binding.is_local else self._signatures[parameters]
+            return self._function(header, signature, clauses, has_debug_info), clauses.comdat
         except Malformed:
             # A brace in the header was taken for the body's, or the header is wrong.
             return None
 
-    def data(self, entity: Entity) -> tuple[Shape, str | None, AliasHeader | None]:
+    def data(self, entity: Entity, name: str) -> tuple[Shape, str | None, AliasHeader | None]:
         """The shape and comdat of a variable, alias or ifunc, and the header of the last two."""
         if local := _LOCAL_VARIABLE.match(self._masked, entity.name_end, entity.end):
             return _LOCAL_SHAPES[local[1]], None, None
-        header = read_header(self._text[entity.start : entity.end])
+        if plain := _PLAIN_VARIABLE.fullmatch(self._masked, entity.name_end, entity.end):
+            with suppress(Malformed):
+                shape = self._variables[plain[1], plain[2]]
+                return shape, name if "comdat" in plain[2] else None, None
+        return self._data(read_header(self._text[entity.start : entity.end]))
+
+    def _plain_variable(self, parts: tuple[str, str]) -> Shape:
+        start, clauses = parts
+        value = "" if start.startswith(("external ", "extern_weak ")) else " undef"
+        return self._data(read_header(f"@v = {start}{value}{clauses}"))[0]
+
+    def _data(self, header: Header) -> tuple[Shape, str | None, AliasHeader | None]:
         assert not isinstance(header, FunctionHeader)
         type_, space = header.value_type, header.address_space or 0
         if isinstance(type_, FunctionType):

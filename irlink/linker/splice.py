@@ -97,7 +97,8 @@ class Splicer:
         is_ambiguous = Trait.LABELS_LIKE_TYPES in unit.summary.traits or any(
             name[0] == lexer.UNNAMED for name in renaming.types
         )
-        if is_ambiguous and renaming.types:
+        # A value that is spelled like a type is renamed with it, so the new name must be free too.
+        if renaming.types and (is_ambiguous or f".m{plan.number}" in text):
             from ..ir.retype import rename_types
 
             text = rename_types(text, self.naming.types.renames[plan.number])

@@ -12,8 +12,7 @@ from ..ir import lexer, marks
 from ..ir.cursor import Cursor, Malformed, elements, too_deep
 from ..ir.dialect import uses_opaque_pointers
 from ..ir.lexer import NAME, name_of
-from ..ir.module import entity_name
-from ..ir.scanner import COMDAT_LINE, Entity, scan
+from ..ir.scanner import COMDAT_LINE, Entity, entity_name, scan
 from .node_finder import NodeFinder
 from .rewrite import find_decoys
 from .shapes import Shapes
@@ -32,10 +31,10 @@ _KEPT_IN_PLACE = ("define", "declare", "global", "nodes", "attributes", "comdat"
 _MARKS = (marks.DEVICE_CALL, marks.FUNCTION_ID, marks.STUB)
 _TYPE_KEYWORD = re.compile(r"\s*+=\s*+type\s*+")
 _SELECTION = re.compile(r"\s*+=\s*+comdat\s++(any|exactmatch|largest|nodeduplicate|samesize)")
-_BLOCK_ADDRESS = re.compile(rf"blockaddress\s*+\(\s*+(@{NAME})")
+_RARE_WORD = re.compile(r"k(?:(?<=nocallback)|(?<=block)address\s*\()")
+_BLOCK_ADDRESS = re.compile(rf"kaddress\s*+\(\s*+(@{NAME})")
 _SYMBOLIC_SPACE = re.compile(r'addrspace\s*+\(\s*+"')
 _NO_CALLBACK = re.compile(r'nocallback(?=\s++[\w"])')
-_IRREGULAR_GROUP = re.compile(r"#(?:0\d|\d{7})")
 _NAMED_LABEL_END = re.compile(r":(?<!\n\d:)(?<!\n\d\d:)(?<!\n\d{3}:)(?<!\n\d{4}:)")
 _REVERSED_NAME = re.compile(NAME, re.ASCII)
 _LONGEST_LABEL = 1024  # LLVM cuts local names there
@@ -108,7 +107,7 @@ class _Summarizer:
                 if kind != "global":
                     shape, comdat = shapes.function(entity, name)
                 else:
-                    shape, comdat, alias = shapes.data(entity)
+                    shape, comdat, alias = shapes.data(entity, name)
                     if alias:
                         indirect[name] = tuple(used for used, _ in lexer.references(alias.target))
             except Malformed as fault:
@@ -136,7 +135,8 @@ class _Summarizer:
         for found in _mentions_pattern(tuple(listed)).finditer(self.masked):
             counts[found[1]] += 1
             self.nodes.notice(found.start())
-        if counts.keys() - listed.keys() or _IRREGULAR_GROUP.search(self.masked):
+        groups = (self.masked[each.name_start : each.name_end] for each in self.of("attributes"))
+        if counts.keys() - listed.keys() or any(str(int(n))[:6] != n for n in groups):
             self.traits.add(Trait.IRREGULAR_NUMBERS)
             return []
         spans = (self.nodes.span(int(n)) for n in listed if counts[n] == listed[n] + 1)
@@ -172,7 +172,7 @@ class _Summarizer:
                 labels.add(name_of("%" + self.text[end - name.end() : end]))
         return any(each.name in labels for each in types)
 
-    def no_callback_spans(self) -> list[Span]:
+    def no_callback_spans(self, mentions: int) -> list[Span]:
         """The word can just be cut from a group that has more in it, as all of clang's have.
 
         Intrinsics may keep the promise, but LLVM gives them their attributes back in any case.
@@ -182,17 +182,17 @@ class _Summarizer:
             for group in self.of("attributes")
             for found in _NO_CALLBACK.finditer(self.masked, group.start, group.end)
         ]
-        if len(spans) < self.count_outside_metadata("nocallback"):
+        if len(spans) < mentions:
             self.traits.add(Trait.NO_CALLBACK)
         return spans
 
-    def count_outside_metadata(self, word: str) -> int:
-        edges = [0, *(edge for block in self.of("nodes") for edge in block[1:3]), len(self.masked)]
-        return sum(map(self.masked.count, [word] * len(edges), edges[::2], edges[1::2]))
+    def rare_words(self) -> list[int]:
+        """The offset of the `k` of each `nocallback` and `blockaddress`, from one pass for both."""
+        return [found.start() for found in _RARE_WORD.finditer(self.masked)]
 
     def find_traits(self, symbols: list[Symbol], types: list[TypeEntry]) -> None:
         masked, strings = self.masked, self.strings_joined
-        has_debug_info = "D" in masked and "!DI" in masked
+        has_debug_info = any(masked.find("!DI", *block[1:3]) >= 0 for block in self.of("nodes"))
         present = {
             Trait.TYPED_POINTERS: "*" in masked,
             Trait.OPAQUE_POINTERS: uses_opaque_pointers(masked),
@@ -202,9 +202,8 @@ class _Summarizer:
             Trait.SYMBOLIC_ADDRESS_SPACES: any(f'"{space}"' in strings for space in "AGP")
             and _SYMBOLIC_SPACE.search(masked),
             Trait.LABELS_LIKE_TYPES: types and self.has_labels_like(types),
-            Trait.DEVICE_CALLS: "device-call" in strings
-            or "cudaq-fnid" in strings
-            or marks.RESOLVE_POINTER_PREFIX in "".join(map(itemgetter(0), symbols)),
+            Trait.DEVICE_CALLS: marks.RESOLVE_POINTER_PREFIX
+            in "".join(map(itemgetter(0), symbols)),
         }
         self.traits.update(trait for trait, is_present in present.items() if is_present)
 
@@ -219,7 +218,10 @@ class _Summarizer:
             entity_name(self.text, e): self.text[e.start : e.end] for e in self.of("attributes")
         }
         bodies = {each.name: each.body for each in types}
-        is_marked = any(mark[1:-1] in self.strings_joined for mark in _MARKS)
+        plain = self.strings_joined.replace("\\2D", "-").replace("\\2d", "-")
+        is_marked = any(mark[1:-1] in plain for mark in _MARKS)
+        if is_marked:
+            self.traits.add(Trait.DEVICE_CALLS)
         layout = directives.get("datalayout", "")
         shapes = Shapes(self.text, self.masked, layout, bodies, groups if is_marked else None)
         indirect: dict[str, tuple[str, ...]] = {}
@@ -231,8 +233,9 @@ class _Summarizer:
         merged = [(e.start, e.end) for e in self.ordered if e.kind not in _KEPT_IN_PLACE]
         merged += self.flag_spans(flags)
         self.find_traits(symbols, types)
-        merged += self.no_callback_spans()
-        addresses = (found.span(1) for found in _BLOCK_ADDRESS.finditer(self.masked))
+        words = [_BLOCK_ADDRESS.match(self.masked, at) for at in self.rare_words()]
+        merged += self.no_callback_spans(words.count(None))
+        addresses = (found.span(1) for found in words if found)
         return Summary(
             symbols,
             types,

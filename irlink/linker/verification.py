@@ -31,7 +31,7 @@ def _bundles(units: list[Unit], jobs: int) -> list[list[Unit]]:
         lightest = sizes.index(min(sizes))
         bundles[lightest].append(unit)
         sizes[lightest] += len(unit.data)
-    return [bundle for bundle in bundles if bundle]
+    return [bundle[::-1] for bundle in bundles if bundle]  # the largest last, never to be freed
 
 
 def _refusals(

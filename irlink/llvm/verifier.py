@@ -18,6 +18,7 @@ from ..ir import lexer
 # Without it the parser itself verifies a module that has debug info, and aborts if it is invalid.
 KEEP_DEBUG_INFO = "-disable-auto-upgrade-debug-info"
 _SUMMARY_ENTRY = re.compile(rb"\^\d+\s*=")
+_contexts: list[object] = []
 _PARSE_ERROR = re.compile(r"<string>:(\d+):(\d+): error: (.*)")
 
 
@@ -78,9 +79,12 @@ def verdict(data: bytes) -> Rejected | None:
 
     data = digestible(data)
     library, said = _library(), c_char_p()
-    context = c_void_p(library.LLVMPY_ContextCreate())
+    # Freeing is left until now, since the command's workers are stopped after their last input.
+    while _contexts:
+        library.LLVMPY_ContextDispose(_contexts.pop())  # it owns its module
+    _contexts.append(c_void_p(library.LLVMPY_ContextCreate()))
     try:
-        module = library.LLVMPY_ParseAssembly(context, data, byref(said))
+        module = library.LLVMPY_ParseAssembly(_contexts[0], data, byref(said))
         if not module:
             return Rejected.by_parser(lexer.decode(said.value or b""))
         if library.LLVMPY_VerifyModule(c_void_p(module), byref(said)):
@@ -88,7 +92,6 @@ def verdict(data: bytes) -> Rejected | None:
         return None
     finally:
         library.LLVMPY_DisposeString(said)
-        library.LLVMPY_ContextDispose(context)  # it owns the module
 
 
 def verdicts(inputs: Sequence[bytes]) -> list[Rejected | None]:

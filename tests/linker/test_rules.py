@@ -286,3 +286,8 @@ def test_an_override_archive_gives_up_the_members_that_replace_something(write):
     linked = irlink.link([program], override=[overrides])
     assert exit_status(linked) == 2
     assert "unused" not in linked.symbols
+
+
+def test_a_types_new_name_may_be_that_of_a_value(link):
+    second = "%a = type { i64 }\ndefine i64 @g(%a %a) {\n  %a.m1 = extractvalue %a %a, 0\n  ret i64 %a.m1\n}"  # noqa: E501
+    assert link("%a = type { i32 }\n@v = global %a zeroinitializer", second).function("g")

@@ -263,3 +263,8 @@ def test_a_glob_leaves_out_only_the_functions_own_parameters(glob, wanted):
 def test_inspect_lists_a_function_that_only_a_call_marks(write):
     text = 'declare void @d()\ndefine void @f() { call void @d() "device-call" ret void }'
     assert "d  (the link assigns one)" in command("inspect", write("a.ll", text)).stdout
+
+
+def test_a_mark_may_be_spelled_with_an_escape():
+    module = irlink.parse(CALLER.replace("device-call", "device\\2Dcall"))
+    assert ids(irlink.link([module])) == {"decode_syndrome": 472969195}
