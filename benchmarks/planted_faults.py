@@ -33,6 +33,10 @@ class Fault(NamedTuple):
     wrong: str
 
 
+class RealFault(Exception):
+    """A finding that replays with no fault planted. The argument is its folder."""
+
+
 FAULTS = [
     Fault(
         "quote-in-comment",
@@ -216,9 +220,9 @@ def hunt(fault: Fault, sound: Path, *flags: str) -> tuple[str, float] | None:
         saved = next(out.glob("*/case.json"), None)
         if saved is None:
             raise SystemExit(f"the campaign for '{fault.name}' broke:\n{done.stderr}")
-        if (control := fuzz(sound, "--replay", saved.parent)).returncode:
+        if fuzz(sound, "--replay", saved.parent).returncode:
             kept = shutil.copytree(saved.parent, RESULTS / saved.parent.name, dirs_exist_ok=True)
-            raise SystemExit(f"{kept} fails with no fault planted:\n{control.stderr}")
+            raise RealFault(kept)
         return json.loads(saved.read_text())["name"], seconds
 
 
@@ -231,19 +235,24 @@ def main() -> int:
     if unknown := set(args.names) - {fault.name for fault in FAULTS}:
         parser.error(f"there is no fault '{min(unknown)}'")
     chosen = [fault for fault in FAULTS if fault.name in args.names or not args.names]
-    found = 0
+    found, is_sound = 0, True
     with tempfile.TemporaryDirectory() as folder:
         sound = copy_package(Path(folder))
         for fault in chosen:
             planted(fault, sound)
         print("| Planted fault | Found by | Seconds |\n|---|---|--:|")
         for fault in chosen:
-            finding = hunt(fault, sound, "--seconds", args.seconds, "--seed", args.seed)
+            try:
+                finding = hunt(fault, sound, "--seconds", args.seconds, "--seed", args.seed)
+            except RealFault as real:
+                print(f"| {fault.what} | stopped by a real fault, kept in {real} | |", flush=True)
+                is_sound = False
+                continue
             found += finding is not None
             cells = f"`{finding[0]}` | {finding[1]:.0f}" if finding else "not found | "
             print(f"| {fault.what} | {cells} |", flush=True)
     print(f"\nFound {found} of {len(chosen)}.")
-    return int(found < min(AT_LEAST, len(chosen)))
+    return int(found < min(AT_LEAST, len(chosen)) or not is_sound)
 
 
 if __name__ == "__main__":
