@@ -9,7 +9,6 @@ from irlink.ir.lexer import UNNAMED, decode
 from irlink.linker.summarize import summarize
 from irlink.llvm import judge, native
 
-
 pytestmark = pytest.mark.filterwarnings("ignore::irlink.LinkWarning")
 
 
