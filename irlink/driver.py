@@ -41,7 +41,9 @@ def read_one(source: Source, options: Options, verbatim: bool = False) -> Module
         module.items  # noqa: B018  (a text that can't be indexed is refused now, not on first use)
         return module
 
-    return while_verifying(units, index, options.jobs) if options.verify else index(units)
+    if not options.verify:
+        return index(units)
+    return while_verifying(units, index, options.jobs, summaries=False)
 
 
 def passes_for(options: Options, lower_device_calls: bool) -> list[Pass]:

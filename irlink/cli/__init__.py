@@ -9,6 +9,7 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from functools import partial
 from importlib import import_module
 from typing import NoReturn
 
@@ -73,7 +74,11 @@ def _dispatch(arguments: Sequence[str]) -> int:
         _overview().parse_args([name] if name else [])
     command = import_module(f"{__name__}.{name}")
     parser = argparse.ArgumentParser(
-        prog=f"irlink {name}", description=command.__doc__, allow_abbrev=False
+        prog=f"irlink {name}",
+        description=command.__doc__,
+        allow_abbrev=False,
+        # Asking the terminal for its width would import shutil, and three compressors with it.
+        formatter_class=partial(argparse.HelpFormatter, width=100),
     )
     command.add_arguments(parser)
     theirs = list(arguments[split + 1 :])

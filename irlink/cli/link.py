@@ -6,6 +6,7 @@ import argparse
 
 from .. import driver, output
 from ..linker.options import ENGINES
+from ..llvm import workers
 from .shared import add_link_flags, add_output_flags, options_from, wants_bitcode
 
 
@@ -27,5 +28,7 @@ def run(args: argparse.Namespace) -> int:
 
         output.write(args.output, [judge.to_bitcode(driver.link(args.inputs, options))])
     else:
-        output.write(args.output, driver.link_to_text(args.inputs, options))
+        pieces = driver.link_to_text(args.inputs, options)
+        workers.dismiss()
+        output.write(args.output, pieces)
     return 0

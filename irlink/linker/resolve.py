@@ -9,7 +9,7 @@ merge engines and the JIT all read the result.
 from __future__ import annotations
 
 from enum import IntEnum
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from ..demangle import describe
@@ -92,6 +92,7 @@ class Resolution:
 
     def _collect(self) -> None:
         entries, appending = self.entries, dict[str, None]()
+        new_entry = partial(tuple.__new__, Entry)  # half the cost of calling the class
         for unit in self.units:
             for symbol in unit.summary.symbols:
                 name, shape, comdat, _, _ = symbol
@@ -108,7 +109,7 @@ class Resolution:
                     appending[name] = None
                 elif unit.is_override and rank > Rank.AVAILABLE_EXTERNALLY:
                     rank = Rank.OVERRIDE
-                entries.setdefault(name, []).append(Entry(unit, symbol, rank))
+                entries.setdefault(name, []).append(new_entry((unit, symbol, rank)))
         self.appending += appending
 
     def _choose(self, name: str, entries: list[Entry]) -> Entry:

@@ -72,19 +72,14 @@ class Splicer:
                 # A bare `comdat` means the one named like the symbol, so it must be spelled out.
                 replacements[old] = plan.edits.get(old, Edit())._replace(spell_comdat=True)
         joined = [name for name in self._resolution.appending if name in unit.symbols]
-        replacements |= dict.fromkeys([*plan.losers, *plan.unneeded, *joined])
         comdats = self._comdats(plan)
-        facts = (
-            sorted(replacements.items()),
-            sorted(plan.unneeded),
-            plan.copies,
-            comdats,
-            renaming,
-        )
-        entry = key("fragment", unit.digest, repr(facts))
+        facts = repr((sorted(replacements.items()), plan.copies, renaming, joined))
+        names = (sorted(plan.losers), sorted(plan.unneeded), comdats, comdats.values())
+        entry = key("fragment", unit.digest, facts, *map("\0\0".join, names))
         if (cached := unit.cache.get(entry)) is not None:
             return cached
 
+        replacements |= dict.fromkeys([*plan.losers, *plan.unneeded, *joined])
         changes = [(span, "") for span in unit.summary.merged_spans]
         changes += symbol_changes(plan, replacements)
         for name, (selection, start, end) in unit.summary.comdats.items():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import marshal
+from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -28,6 +29,7 @@ class Unit:
         self.is_override = False
         self.is_archive_member = False
         self.needed_for = ""  # the symbol for which an archive gave up this member
+        self.delegated_summary: Callable[[], bytes | None] | None = None  # waits for a worker
         self.original: Unit | None = None  # what this was rewritten from
 
     def __repr__(self) -> str:
@@ -59,6 +61,9 @@ class Unit:
         entry = key("summary", self.digest)
         if cached := self.cache.get(entry):
             return Summary.load(cached)
+        if self.delegated_summary and (delivered := self.delegated_summary()):
+            self.cache.put(entry, delivered)
+            return Summary.load(delivered)
         from .summarize import summarize
 
         try:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ..diagnostics import Diagnostic, Location, PastLimit, checkpoint, listening, warning
 from ..llvm import native, verifier, workers
 from ..llvm.cache import key
+from . import delegation
 from .unit import Unit
 
 T = TypeVar("T")
@@ -70,21 +72,31 @@ def _salvage(unit: Unit, fault: Refusal) -> tuple[Unit, Diagnostic]:
     return unit, finding
 
 
-def while_verifying(units: list[Unit], work: Callable[[list[Unit]], T], jobs: int | None) -> T:
-    """`work(units)`, provided that every unit is valid.
+def while_verifying(
+    units: list[Unit], work: Callable[[list[Unit]], T], jobs: int | None, summaries: bool = True
+) -> T:
+    """`work(units)`, provided that every unit is valid. Workers help with `summaries` too.
 
     The work starts before the verdicts are in, so it may meet invalid text. Whatever it says or
     raises is held back until they are: LLVM's complaint about the input is the one to show.
     """
     unknown = [unit for unit in units if unit.cache.get(_entry(unit)) is None]
-    bundles = _bundles(unknown, jobs or workers.default_jobs())
+    jobs = jobs or workers.default_jobs()
+    bundles = _bundles(unknown, jobs)
     if not bundles:
         return work(units)
     said: list[Diagnostic] = []
     outcome: list[T] = []
     failure: Exception | None = None
-    with workers.Batch(jobs) as batch:
-        tasks = batch.submit_all(verifier.verdicts, [([u.data for u in b],) for b in bundles])
+    shares = delegation.shares(unknown, jobs) if summaries else []
+    calls: list[tuple[object, list[bytes]]] = [
+        *((delegation.summaries, [unit.data for unit in share]) for share in shares),
+        *((verifier.verdicts, [unit.data for unit in bundle]) for bundle in bundles),
+    ]
+    with workers.Batch(jobs + len(shares)) as batch:
+        tasks: list[workers.Task[Any]] = batch.submit_all(operator.call, calls)
+        for share in shares:
+            delegation.expect(share, tasks.pop(0))
         try:
             with listening(said.append):
                 outcome.append(work(units))

@@ -73,7 +73,10 @@ def verify(data: bytes) -> None:
 
 def printed(module: Any) -> str:
     """The module's text without the first line, a comment with a name that llvmlite made up."""
-    text: str = str(module)
+    try:
+        text: str = str(module)
+    except UnicodeDecodeError:  # the printer escapes all that a sound module can hold
+        raise Rejected("damaged bitcode: it holds a name that can't be printed") from None
     text = text.partition("\n")[2] if text.startswith("; ModuleID") else text
     return text.removeprefix('source_filename = "<string>"\n')
 

@@ -76,12 +76,24 @@ def _pipe() -> tuple[int, int]:
     return reader, writer
 
 
-def _exit_when_orphaned(requests: BinaryIO) -> None:
-    """A parent that is killed outright can't stop us, and LLVM may be busy for minutes."""
+@contextlib.contextmanager
+def _dying_if_orphaned(requests: BinaryIO) -> Iterator[None]:
+    """A parent that is killed outright can't stop us, and LLVM may be busy for minutes.
+
+    During a task the pipe stirs only if the parent has gone, and SIGIO then ends this process. A
+    thread could watch instead, but malloc is a tenth slower once a process has had two.
+    """
+    flags = fcntl.fcntl(requests, fcntl.F_GETFL)
+    fcntl.fcntl(requests, fcntl.F_SETOWN, os.getpid())
+    fcntl.fcntl(requests, fcntl.F_SETFL, flags | os.O_ASYNC)
     watcher = select.poll()
     watcher.register(requests, 0)  # a hang-up is always reported
-    watcher.poll()
-    os._exit(0)
+    if watcher.poll(0):
+        os._exit(0)
+    try:
+        yield
+    finally:
+        fcntl.fcntl(requests, fcntl.F_SETFL, flags)
 
 
 def serve(inherited: Task[Any] | None = None) -> None:
@@ -95,13 +107,14 @@ def serve(inherited: Task[Any] | None = None) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
-    threading.Thread(target=_exit_when_orphaned, args=(requests,), daemon=True).start()
+    signal.signal(signal.SIGIO, signal.SIG_DFL)
     while inherited or requests.peek(1):
         os.ftruncate(2, 0)
         os.lseek(2, 0, os.SEEK_SET)
         try:
             function, arguments = inherited.request if inherited else pickle.load(requests)
-            reply = (True, function(*arguments))
+            with _dying_if_orphaned(requests):
+                reply = (True, function(*arguments))
         except MemoryError:
             reply = (False, WorkerDied("out of memory"))
         except Exception as fault:
@@ -290,6 +303,13 @@ _pool = _Pool()
 def allow_fork() -> None:
     """For a program that owns its process, as the command does. Never for a library's host."""
     _pool.may_fork = True
+
+
+def dismiss() -> None:
+    """Kill the idle workers without waiting: a large one takes a while to go."""
+    with _pool.lock:
+        for process in _pool.idle:
+            process.kill()
 
 
 def shut_down() -> None:
