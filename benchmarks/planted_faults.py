@@ -98,8 +98,8 @@ FAULTS = [
         "stale-cache",
         "The cache forgets that an input's numbers depend on its place",
         "linker/splice.py",
-        "            renaming,\n",
-        "",
+        "plan.copies, renaming, joined",
+        "plan.copies, joined",
     ),
     Fault(
         "narrow-argument",

@@ -274,8 +274,16 @@ class _Comparison:
             harm = Harm.CERTAIN if needs_count else Harm.NONE
             yield Difference(harm, f"{message}: the count of vector registers is not set")
 
+    def one_sided_copies(self) -> Iterator[Difference]:
+        """In one module, a call of the callee's very type takes on the callee's `byval` too."""
+        ours, theirs = self.caller.parameters, self.callee.parameters
+        if [value.form for value in ours] == [value.form for value in theirs]:
+            for owner, (sent, read) in enumerate(zip(ours, theirs, strict=True)):
+                if (sent.role == "byval") != (read.role == "byval"):
+                    yield Difference(Harm.CERTAIN, self._contrast(owner, owner))
+
     def differences(self) -> list[Difference]:
-        found = [*self.arguments(), *self.varargs()]
+        found = [*self.arguments(), *self.varargs(), *self.one_sided_copies()]
         ours, theirs = (
             any(slot.kind == "sret" for slot in side.slots) for side in (self.passed, self.received)
         )

@@ -10,56 +10,36 @@ parameter agrees, and nothing that the kernel does with the pair contradicts eit
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Container, Iterable
 
 from ..demangle import describe
 from ..diagnostics import emit, remark
 from ..ir.attributes import Attributes
-from ..ir.calls import Call
-from ..ir.headers import Binding, FunctionHeader, Parameter, words
-from ..ir.lexer import spell
-from ..ir.marks import DEVICE_CALL, FUNCTION_ID
-from ..ir.module import Module
-from ..ir.types import PTR, VOID, Integer, Struct
+from ..ir.headers import FunctionHeader, Parameter
+from ..ir.types import Integer
 from . import prototypes
+from .adapters import PAIR, Adapters, Bridge, trampoline_header, travelling
 from .agreement import Harm, differences
 from .disputes import Copy, reached
 from .pair_flow import PairFlow
 from .placement import X86, Machine, machine_for
-from .prototypes import Callable, Scalar, Unprovable
+from .prototypes import Unprovable
 from .resolve import Resolution
-from .signatures import Readers, Value, relevant
+from .signatures import Readers, Value
 from .unit import Unit
-
-PAIR = Struct((PTR, PTR))
-# In libstdc++'s std::function: the manager, null if it is empty, and the invoker.
-_MANAGER_OFFSET, _INVOKER_OFFSET = 16, 24
-_THROW_IF_EMPTY = "_ZSt25__throw_bad_function_callv"
-
-
-class _Bridge(NamedTuple):
-    host: FunctionHeader  # the function as its callers see it
-    kernel: FunctionHeader  # the declaration by which the adapter calls it
-    callables: dict[int, Callable]  # by the number of the parameter
 
 
 def _declaration(host: FunctionHeader, pairs: Container[int], extends: bool) -> FunctionHeader:
     """The host's hints were about other code. If the kernel extends no result, the adapter will."""
     parameters = tuple(
-        Parameter(PAIR) if i in pairs else Parameter(each.type, _travel(each.attributes))
+        Parameter(PAIR) if i in pairs else Parameter(each.type, travelling(each.attributes))
         for i, each in enumerate(host.parameters)
     )
     return FunctionHeader(
         *(host.name, host.result, parameters),
         convention=host.convention,
-        result_attributes=_travel(host.result_attributes) if extends else Attributes(),
+        result_attributes=travelling(host.result_attributes) if extends else Attributes(),
     )
-
-
-def _travel(attributes: Attributes) -> Attributes:
-    kept = relevant(attributes)
-    return Attributes((*kept, *attributes.only(["align"]))) if kept.has("byval") else kept
 
 
 def _is_pair(value: Value) -> bool:
@@ -96,7 +76,7 @@ def _long_double(machine: Machine) -> str:
     return "x86_fp80" if isinstance(machine, X86) else "double" if machine.is_darwin else "fp128"
 
 
-def _plan(resolution: Resolution, readers: Readers, claim: Copy, target: Copy) -> _Bridge | None:
+def _plan(resolution: Resolution, readers: Readers, claim: Copy, target: Copy) -> Bridge | None:
     """None if no callable is at stake."""
     host, kernel = claim.unit.header(claim.symbol), target.unit.header(target.symbol)
     if not (isinstance(host, FunctionHeader) and isinstance(kernel, FunctionHeader)):
@@ -118,11 +98,11 @@ def _plan(resolution: Resolution, readers: Readers, claim: Copy, target: Copy) -
     long_double = _long_double(machine)
     spelled = {number: _spelled_as(host, number, long_double) for number in numbers}
     callables = {i: prototypes.read_callable(text, long_double) for i, text in spelled.items()}
-    bridge = _Bridge(host, _declaration(host, numbers, bool(theirs.result.extension)), callables)
+    bridge = Bridge(host, _declaration(host, numbers, bool(theirs.result.extension)), callables)
     if rest := differences(readers[claim.unit].of_function(bridge.kernel), theirs, machine):
         raise Unprovable(f"more than the callable differs: {rest[0].message}")
     for number, callable_ in bridge.callables.items():
-        expected = readers[claim.unit].of_function(_trampoline_header("", callable_))
+        expected = readers[claim.unit].of_function(trampoline_header("", callable_))
         flow = PairFlow(resolution, readers, target, number)
         for call, place in flow.calls:
             faults = [d for d in differences(call, expected, machine) if d.harm is not Harm.NONE]
@@ -148,94 +128,6 @@ def advice(resolution: Resolution, readers: Readers, claim: Copy, target: Copy) 
     return "this looks like a callable; --bridge-callables converts it"
 
 
-def _extension(scalar: Scalar) -> Attributes:
-    return Attributes([scalar.extension] if scalar.extension else [])
-
-
-def _trampoline_header(name: str, callable_: Callable) -> FunctionHeader:
-    """It relies on no extension by the kernel, and extends its own result."""
-    arguments = [Parameter(s.type, value=f"%a{i}") for i, s in enumerate(callable_.parameters)]
-    return FunctionHeader(
-        *(name, callable_.result.type, (Parameter(PAIR, value="%pair"), *arguments)),
-        is_definition=True,
-        binding=Binding("internal"),
-        result_attributes=_extension(callable_.result),
-    )
-
-
-def _call_and_return(call: Call) -> list[str]:
-    if call.type == VOID:
-        return [str(call), "ret void"]
-    return [str(call._replace(result="%result")), f"ret {call.type} %result"]
-
-
-def _invoke_std_function(callable_: Callable) -> Iterator[str]:
-    """The invoker takes the object, and then each argument by reference."""
-    arguments = [Parameter(PTR, value="%closure")]
-    for i, (type_, _, is_reference) in enumerate(callable_.parameters):
-        value = f"%a{i}"
-        if type_ == Integer(1):
-            yield f"%byte{i} = zext i1 {value} to i8"
-            type_, value = Integer(8), f"%byte{i}"
-        if not is_reference:
-            yield f"%slot{i} = alloca {type_}, align 16"
-            yield f"store {type_} {value}, ptr %slot{i}"
-        arguments.append(Parameter(PTR, value=value if is_reference else f"%slot{i}"))
-    for field, offset in (("manager", _MANAGER_OFFSET), ("invoker", _INVOKER_OFFSET)):
-        yield f"%{field}.address = getelementptr inbounds i8, ptr %closure, i64 {offset}"
-        yield f"%{field} = load ptr, ptr %{field}.address"
-    yield "%is.empty = icmp eq ptr %manager, null"
-    yield "br i1 %is.empty, label %empty, label %full"
-    yield from ("empty:", f"call void @{_THROW_IF_EMPTY}()", "unreachable", "full:")
-    yield from _call_and_return(Call("%invoker", callable_.result.type, tuple(arguments)))
-
-
-def _definition(header: FunctionHeader, lines: Iterable[str]) -> str:
-    body = "".join(f"{line}\n" if line.endswith(":") else f"  {line}\n" for line in lines)
-    return f"{header} {{\n{body}}}"
-
-
-def _trampoline(name: str, callable_: Callable) -> str:
-    lines = [f"%closure = extractvalue {PAIR} %pair, 1"]
-    if callable_.is_std_function:
-        lines += _invoke_std_function(callable_)
-    else:
-        scalars = enumerate(callable_.parameters)
-        arguments = tuple(Parameter(s.type, _extension(s), f"%a{i}") for i, s in scalars)
-        lines += _call_and_return(Call("%closure", callable_.result.type, arguments))
-    return _definition(_trampoline_header(name, callable_), lines)
-
-
-def _add_adapter(module: Module, bridge: _Bridge) -> None:
-    kernel = bridge.kernel
-    name = module.fresh_name(f"{kernel.name}.bridge")
-    module.rename({kernel.name: name})
-    adapter = module.symbols[name]
-    lines, parameters, arguments = [], [], []
-    for i, (given, wanted) in enumerate(
-        zip(bridge.host.parameters, kernel.parameters, strict=True)
-    ):
-        parameters.append(Parameter(given.type, _travel(given.attributes), f"%a{i}"))
-        arguments.append(wanted._replace(value=f"%pair{i}" if i in bridge.callables else f"%a{i}"))
-        if callable_ := bridge.callables.get(i):
-            trampoline = module.fresh_name(f"{kernel.name}.trampoline{i}")
-            module.add(_trampoline(trampoline, callable_), after=adapter)
-            start = f"{{ ptr {spell('@', trampoline)}, ptr null }}"
-            lines.append(words(f"%pair{i} = insertvalue", PAIR, f"{start}, ptr %a{i}, 1"))
-    if any(callable_.is_std_function for callable_ in bridge.callables.values()):
-        module.declare(f"declare void @{_THROW_IF_EMPTY}()")
-    call = Call(spell("@", kernel.name), kernel.result, tuple(arguments))
-    call = call._replace(convention=kernel.convention, result_attributes=kernel.result_attributes)
-    # One adapter serves all inputs, so that the kernel has one address as the host sees it.
-    header = kernel._replace(name=name, parameters=tuple(parameters), is_definition=True)
-    header = header._replace(
-        binding=Binding("linkonce_odr"), result_attributes=_travel(bridge.host.result_attributes)
-    )
-    marks = Attributes(module.expand(bridge.host.attributes).only((DEVICE_CALL, FUNCTION_ID)))
-    adapter.text = _definition(header, [*lines, *_call_and_return(call)])
-    module.add(str(kernel._replace(attributes=marks)), after=adapter)
-
-
 def with_adapters(resolution: Resolution, unit: Unit, disputed: Iterable[str]) -> Unit:
     """The unit with an adapter for each kernel that can have one. The check refuses the rest."""
     readers = Readers(resolution.datalayout)
@@ -259,6 +151,7 @@ def with_adapters(resolution: Resolution, unit: Unit, disputed: Iterable[str]) -
     if not bridges:
         return unit
     module = unit.module.copy()
+    adapters = Adapters(module, typed=resolution.has_typed_pointers)
     for bridge in bridges:
-        _add_adapter(module, bridge)
+        adapters.add(bridge)
     return unit.rewritten(str(module))

@@ -18,12 +18,6 @@ _MOST_INPUTS_WITH_PREFIXES = 3000
 _TAKE_A_NAME = ("no_cfi", "dso_local_equivalent")
 
 
-def is_typed_link(planner: Planner) -> bool:
-    """Whether the result will have typed pointers alone, so that an older LLVM may read it."""
-    traits = set[str]().union(*(unit.summary.traits for unit in planner.plans))
-    return Trait.OPAQUE_POINTERS not in traits and Trait.TYPED_POINTERS in traits
-
-
 def _members(plan: Plan, aggregate: Type, count: int) -> list[tuple[Plan, Type]]:
     body = plan.unit.module.resolve(aggregate)
     if isinstance(body, (Array, Vector)):
@@ -50,7 +44,7 @@ class Naming:
     def __init__(self, planner: Planner) -> None:
         self._planner = planner
         self._resolution = planner.resolution
-        self._is_typed = is_typed_link(planner)
+        self._is_typed = planner.resolution.has_typed_pointers
         self._taken: set[str] = set()
         self._unnamed = 0
         plans = list(planner.plans.values())

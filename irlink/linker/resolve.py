@@ -18,7 +18,7 @@ from ..ir.headers import LOCAL_LINKAGES
 from ..ir.lexer import UNNAMED
 from .comdats import Choice, choose_comdats
 from .options import Options
-from .summary import Symbol
+from .summary import Symbol, Trait
 from .unit import Unit
 
 
@@ -150,6 +150,12 @@ class Resolution:
         if self.units and (name := archive(self.units[0])):
             return {unit for unit in self.units if archive(unit) == name}
         return set(self.units[:1])
+
+    @cached_property
+    def has_typed_pointers(self) -> bool:
+        """Whether the result will have typed pointers alone, so that an older LLVM may read it."""
+        traits = set[str]().union(*(unit.summary.traits for unit in self.units))
+        return Trait.OPAQUE_POINTERS not in traits and Trait.TYPED_POINTERS in traits
 
     @cached_property
     def triple(self) -> str:

@@ -4,6 +4,7 @@ import tomllib
 
 import pytest
 
+import irlink
 from irlink.linker.link import Link, with_units
 from irlink.linker.options import Options
 from support.tools import CASES
@@ -353,3 +354,17 @@ def test_system_vs_own_name_for_the_c_convention_is_no_mismatch():
     callee = "define x86_64_sysvcc void @f(i32 %x) { ret void }"
     assert verdict(caller("void (i32)"), callee, triple=X86) == "ok"
     assert verdict(caller("void (i32)"), callee, triple="x86_64-pc-windows-msvc") == "error"
+
+
+def test_byval_on_one_side_is_refused_even_where_the_slots_line_up():
+    def parameters(fourth):
+        return f"i64 %a, i64 %b, i64 %c, {fourth} %d, i64 %e, i64 %f, i64 %g"
+
+    caller = f"""declare void @f({parameters("ptr")})
+        define void @g({parameters("ptr")}) {{
+          call void @f({parameters("ptr")})
+          ret void
+        }}"""
+    callee = f"define void @f({parameters('ptr byval({ ptr }) align 8')}) {{ ret void }}"
+    with pytest.raises(irlink.Error, match="argument 4"):
+        irlink.link([caller.encode(), callee.encode()])

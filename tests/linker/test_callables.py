@@ -2,6 +2,7 @@
 
 import pytest
 
+from irlink import link
 from support.tools import CASES, compile_to_ir, execute, irlink, run_tool
 
 FOLDER = CASES / "callable"
@@ -166,3 +167,45 @@ def test_the_flag_changes_nothing_where_nothing_needs_it(write):
     assert (
         irlink("link", "--bridge-callables", *inputs).stdout == irlink("link", *inputs).stdout != ""
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "callable_", "setup"),
+    [
+        ("_Z6kernelPFiiE", "i32 (i32)*", "  %c = bitcast i32 (i32)* @twice to i32 (i32)*"),
+        (
+            "_Z6kernelRKSt8functionIFiiEE",
+            "%function*",
+            "  %c = bitcast %function* @object to %function*",
+        ),
+    ],
+)
+def test_an_adapter_between_typed_modules_has_typed_pointers(name, callable_, setup):
+    host = f"""
+        %function = type {{ [16 x i8], i8*, i32 (i8*, i32*)* }}
+        @object = global %function {{
+          [16 x i8] zeroinitializer, i8* inttoptr (i64 1 to i8*), i32 (i8*, i32*)* @invoker }}
+        define i32 @twice(i32 %x) {{
+          %y = add i32 %x, %x
+          ret i32 %y
+        }}
+        define i32 @invoker(i8* %object, i32* %at) {{
+          %x = load i32, i32* %at
+          %y = call i32 @twice(i32 %x)
+          ret i32 %y
+        }}
+        declare i32 @{name}({callable_})
+        define i32 @main() {{
+        {setup}
+          %r = call i32 @{name}({callable_} %c)
+          ret i32 %r
+        }}"""
+    kernel = f"""
+        define i32 @{name}({{ i8*, i8* }} %pair) {{
+          %raw = extractvalue {{ i8*, i8* }} %pair, 0
+          %function = bitcast i8* %raw to i32 ({{ i8*, i8* }}, i32)*
+          %r = call i32 %function({{ i8*, i8* }} %pair, i32 21)
+          ret i32 %r
+        }}"""
+    linked = link([host.encode(), kernel.encode()], bridge_callables=True)
+    assert run_tool("lli-14", input=str(linked), check=False).returncode == 42

@@ -126,3 +126,8 @@ def test_nothing_but_an_empty_archive_is_refused():
 def test_a_rewritten_entity_does_not_run_into_the_next(engine):
     text = b"@v = weak global [1 x i8] [i8 0]@a = appending global [0 x i8] []attributes #0={cold}"
     assert "a" in irlink.link([text, text], engine=engine, verify_output=True).symbols
+
+
+def test_bitcode_that_cannot_be_printed_is_refused():
+    with pytest.raises(irlink.Error, match="damaged bitcode"):
+        irlink.link([CASES / "linking/unprintable.bc"])
