@@ -114,7 +114,12 @@ def resolve(sources: Source | list[Source], options: Options, merge: bool = Fals
     """Read, verify and check the inputs. They are merged only if asked, or if they must be."""
     started = time.monotonic()
     driver.passes_for(options, False)  # a mistake in the pipeline should not wait for the link
-    link = original = with_link(sources, options._replace(native=True), lambda link: link)
+    link = with_link(sources, options._replace(native=True), lambda link: link)
+    return from_link(link, started, merge)
+
+
+def from_link(original: Link, started: float, merge: bool = False) -> Resolved:
+    link = original
     if merge or _must_merge(link):
         link, new = _merged(link), []
     else:

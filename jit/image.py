@@ -5,12 +5,15 @@ from __future__ import annotations
 import ctypes
 import os
 import sys
+import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from irlink.diagnostics import Diagnostic, Error, Location, error
+from irlink.linker.link import checked_link, taken_units
 from irlink.linker.options import Options, Source
 from irlink.linker.unit import Unit
+from irlink.linker.verification import verifying_on_failure
 from irlink.llvm import codegen, orc
 
 from . import compiler, runtime, system
@@ -76,7 +79,14 @@ def compile_program(
     sources: Source | list[Source], options: Options, level: int | None = None
 ) -> Compiled:
     codegen.host()  # workers that are forked after this need not import LLVM again
-    return compile_resolved(compiler.resolve(sources, options), level)
+    if options.pipeline:  # passes may only be given valid IR
+        return compile_resolved(compiler.resolve(sources, options), level)
+    started, options = time.monotonic(), options._replace(native=True)
+
+    def compiled(units: list[Unit]) -> Compiled:
+        return compile_resolved(compiler.from_link(checked_link(units, options), started), level)
+
+    return verifying_on_failure(taken_units(sources, options), compiled, options.jobs)
 
 
 class Image:

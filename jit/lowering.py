@@ -27,6 +27,9 @@ _STRUCTOR_SECTIONS = {"llvm.global_ctors": ".init_array", "llvm.global_dtors": "
 _NEARNESS_FLAGS = ("PIE Level", "direct-access-external-data", "Code Model")
 _KEPT_LINKAGES = {"linkonce": "weak", "linkonce_odr": "weak_odr"}
 
+# Level 2 takes longer to make nearly the same code.
+_USUAL_GENERATOR_LEVEL = 1
+
 
 def _is_stub(function: Function) -> bool:
     return function.is_definition and function.attributes.has(marks.STUB)
@@ -127,13 +130,14 @@ def generator_level(module: Module, recipe: Recipe) -> int:
     if recipe.level is not None:
         return recipe.level
     if "optnone" not in module.source:
-        return 2
+        return _USUAL_GENERATOR_LEVEL
     # clang leaves `optnone` off static initialisers and `always_inline` functions.
     unoptimised = ("optnone", "noinline", "alwaysinline")
     groups = module.attribute_groups.items()
     signs = [f" {name} " for name, group in groups if group.attributes.has("optnone")]
     doubtful = (f for f in module.definitions if not any(sign in f.text for sign in signs))
-    return 0 if all(function.attributes.only(unoptimised) for function in doubtful) else 2
+    is_unoptimised = all(function.attributes.only(unoptimised) for function in doubtful)
+    return 0 if is_unoptimised else _USUAL_GENERATOR_LEVEL
 
 
 def lower(source: str | Module, recipe: Recipe) -> Module:

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import TypeVar
 
 from ..ir import lexer
 from ..llvm import workers
 from .unit import Unit
 
+T = TypeVar("T")
+
 _LEAST_BYTES_FOR_A_WORKER = 1_000_000
 
 
-def shares(units: list[Unit], jobs: int) -> list[list[Unit]]:
-    """What each worker takes. They take from the end, which this process needs last."""
+def shares(units: list[Unit], cores: int) -> list[list[Unit]]:
+    """What each core but this one takes. They take from the end, which this process needs last."""
     total = sum(len(unit.data) for unit in units)
-    cores = jobs - 1  # verifying takes as long as all the rest, so a second core is full already
     budget = max(total // max(cores, 1), _LEAST_BYTES_FOR_A_WORKER)
     taken: list[list[Unit]] = [[] for _ in range(min(cores, total // budget) - 1)]
     room = [budget] * len(taken)
@@ -44,3 +46,14 @@ def _delivered(task: workers.Task[list[bytes]], index: int) -> bytes | None:
 def expect(share: list[Unit], task: workers.Task[list[bytes]]) -> None:
     for index, unit in enumerate(share):
         unit.delegated_summary = partial(_delivered, task, index)
+
+
+def while_sharing(units: list[Unit], work: Callable[[list[Unit]], T], jobs: int | None) -> T:
+    """`work(units)`, with no verifying to keep the other cores busy."""
+    unknown = [unit for unit in units if not unit.has_cached_summary]
+    taken = shares(unknown, jobs or workers.default_jobs())
+    with workers.Batch(jobs) as batch:
+        tasks = batch.submit_all(summaries, [([unit.data for unit in share],) for share in taken])
+        for share, task in zip(taken, tasks, strict=True):
+            expect(share, task)
+        return work(units)

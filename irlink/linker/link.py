@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 from ..diagnostics import Diagnostic, Location, checkpoint
 from ..llvm.cache import Cache
 from . import appending, checks
+from .delegation import while_sharing
 from .flags import FlagMerger
 from .inputs import read_units
 from .members import needed_units
@@ -123,13 +124,24 @@ class Link:
         return unit.locate(name, sum(len(line) + 1 for line in above) + indent)
 
 
+def taken_units(sources: Source | list[Source], options: Options) -> list[Unit]:
+    """Read the inputs, and choose the members of archives."""
+    units = needed_units(read_units(sources, options), options)
+    return units or [Unit("<empty>", b"", Cache(False))]  # archives that gave up nothing
+
+
+def checked_link(units: list[Unit], options: Options) -> Link:
+    link = Link(units, options)
+    checkpoint(link.findings)
+    return link
+
+
 def with_units(
     sources: Source | list[Source], options: Options, work: Callable[[list[Unit]], T]
 ) -> T:
-    """Read the inputs, choose the archive members, and do `work` while LLVM verifies them."""
-    units = needed_units(read_units(sources, options), options)
-    units = units or [Unit("<empty>", b"", Cache(False))]  # archives that gave up nothing
-    return while_verifying(units, work, options.jobs) if options.verify else work(units)
+    """Do `work` on the inputs while LLVM verifies them."""
+    units = taken_units(sources, options)
+    return (while_verifying if options.verify else while_sharing)(units, work, options.jobs)
 
 
 def with_link(sources: Source | list[Source], options: Options, work: Callable[[Link], T]) -> T:
@@ -137,10 +149,4 @@ def with_link(sources: Source | list[Source], options: Options, work: Callable[[
 
     The work may start before LLVM's verdicts are in, so it must have no effect outside itself.
     """
-
-    def checked(units: list[Unit]) -> T:
-        link = Link(units, options)
-        checkpoint(link.findings)
-        return work(link)
-
-    return with_units(sources, options, checked)
+    return with_units(sources, options, lambda units: work(checked_link(units, options)))

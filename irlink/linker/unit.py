@@ -56,6 +56,10 @@ class Unit:
         """Decoding again is cheaper than the fresh memory that keeping every text would take."""
         self.__dict__.pop("text", None)
 
+    @property
+    def has_cached_summary(self) -> bool:
+        return self.cache.has(key("summary", self.digest))
+
     @cached_property
     def summary(self) -> Summary:
         entry = key("summary", self.digest)

@@ -88,7 +88,8 @@ def while_verifying(
     said: list[Diagnostic] = []
     outcome: list[T] = []
     failure: Exception | None = None
-    shares = delegation.shares(unknown, jobs) if summaries else []
+    # Verifying takes as long as all the rest, so it fills one core by itself.
+    shares = delegation.shares(unknown, jobs - 1) if summaries else []
     calls: list[tuple[object, list[bytes]]] = [
         *((delegation.summaries, [unit.data for unit in share]) for share in shares),
         *((verifier.verdicts, [unit.data for unit in bundle]) for bundle in bundles),
@@ -117,3 +118,20 @@ def while_verifying(
     if failure:
         raise failure
     return outcome[0]
+
+
+def verifying_on_failure(units: list[Unit], work: Callable[[list[Unit]], T], jobs: int | None) -> T:
+    """For work in which LLVM verifies all that matters, as compiling does.
+
+    Only if it fails are the inputs verified as given, for a line to point at.
+    """
+    said: list[Diagnostic] = []
+    try:
+        with listening(said.append):
+            outcome = delegation.while_sharing(units, work, jobs)
+    except PastLimit:
+        raise
+    except Exception:
+        return while_verifying(units, work, jobs)
+    checkpoint(said)
+    return outcome

@@ -102,6 +102,10 @@ class Cache:
             return False
         return status.st_uid == os.geteuid() and not status.st_mode & 0o077
 
+    def has(self, entry_key: str) -> bool:
+        """A hint only: the entry may yet prove damaged."""
+        return self.enabled and os.path.exists(os.path.join(self._entries, entry_key))
+
     def get(self, entry_key: str) -> bytes | None:
         if not self.enabled:
             return None
