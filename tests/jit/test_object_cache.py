@@ -63,7 +63,7 @@ def test_runs_at_the_same_time_share_a_cache(write):
     assert run(main) == (4, [])
 
 
-@pytest.mark.parametrize(("flag", "level"), [("-O0", 0), ("-O2", 2)])
+@pytest.mark.parametrize(("flag", "level"), [("-O0", 0), ("-O2", 1)])
 def test_unoptimised_modules_get_the_quick_code_generator(flag, level, write, tmp_path):
     source = write("a.cpp", "int f();  int initialised = f();  int g() { return f(); }")
     module = Module(compile_to_ir(source, tmp_path, flag).read_text())
