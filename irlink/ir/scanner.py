@@ -47,7 +47,9 @@ COMDAT_LINE = re.compile(
 )
 _COMDAT_LINES = re.compile(rf"(?:\n*+{COMDAT_LINE.pattern})++", re.ASCII)
 _FUNCTION_NAME = re.compile(rf"@({NAME})\s*+\(", re.ASCII)
-_NODE_LINES = re.compile(r"(?:!\d++ = [^\n=@]*+(?<=[)}])\n)++")
+_LINES_LIKE_NODES = re.compile(r"(?:!\d{1,6}+ = [^\n]*+(?<=[)}])\n)++")
+_NODE_LINES = re.compile(r"(?:!\d{1,6}+ = [^\n=@]*+(?<=[)}])\n)++")
+_LONGEST_RUN = 100_000
 _BRACKET = re.compile(r"[][(){}<>]")
 _AS_PARENTHESES = bytes.maketrans(b"[{<]}>", b"((()))")
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"([{<)]}>"))
@@ -61,7 +63,7 @@ class Entity(NamedTuple):
     kind: str
     start: int
     end: int
-    name_start: int  # after the sigil
+    name_start: int  # after the sigil; for `nodes`, of a number over six digits if there is one
     name_end: int
 
 
@@ -112,7 +114,11 @@ def _last_node_line(masked: str, start: int) -> int:
     Any other entity that fits within a line has an `=` or an `@`, or ends in a string. One that
     goes on to the next line ends the run, which is why the last line is left to be searched.
     """
-    run = _NODE_LINES.match(masked, start)
+    limit = start + _LONGEST_RUN
+    at_sign = masked.find("@", start, limit)
+    run = _LINES_LIKE_NODES.match(masked, start, limit if at_sign < 0 else at_sign)
+    if run and masked.count("=", *run.span()) != masked.count("\n", *run.span()):
+        run = _NODE_LINES.match(masked, start)  # exact, but several times slower
     return max(start, masked.rfind("\n", start, run.end() - 1) + 1) if run else start
 
 
@@ -162,6 +168,8 @@ def scan(masked: str, comdat_runs: bool = False) -> Iterator[Entity]:
             kind, position = "comdats", run.end()
         if kind == "nodes":
             while found is not None and found.lastgroup == "nodes":
+                if len(found["nodes"]) > name_span[1] - name_span[0]:
+                    name_span = found.span("nodes")
                 position = _last_node_line(masked, found.start()) + 1
                 found = _ENTITY.search(masked, position)
         else:

@@ -11,15 +11,12 @@ from ..ir.cursor import Cursor, Malformed, elements
 from ..ir.scanner import Entity
 from .summary import UNIQUE, Flag, Operand
 
-_SEARCHES_BEFORE_INDEXING = 32
 _NODE = re.compile(r"!(\d++)\s*+=\s*+")
 
 
 class NodeFinder:
     def __init__(self, text: str, masked: str, blocks: list[Entity]) -> None:
         self._text, self._masked, self._blocks = text, masked, blocks
-        self._searches = 0
-        self._starts: dict[int, int] = {}
         self._meanings: dict[int, str] = {}
 
     @cached_property
@@ -30,22 +27,21 @@ class NodeFinder:
             for found in _NODE.finditer(self._masked, block.start, block.end)
         }
 
-    def notice(self, offset: int) -> None:
-        """Remember the node that is defined here, if one is."""
-        if offset >= 0 and (found := _NODE.match(self._masked, offset)):
-            self._starts[int(found[1])] = offset
+    def _bisect(self, number: int) -> int | None:
+        """LLVM prints nodes in order. In any other text this may miss, but is never wrong."""
+        low, high = (self._blocks[0].start, self._blocks[-1].end) if self._blocks else (0, 0)
+        while low < high:
+            middle = (low + high) // 2
+            found = _NODE.search(self._masked, middle)
+            if found and int(found[1]) == number:
+                return found.start()
+            low, high = (found.end(), high) if found and int(found[1]) < number else (low, middle)
+        return None
 
     def span(self, number: int) -> tuple[int, int, int]:
         """Where a node's definition starts, where its value starts, and where both end."""
-        if number not in self._starts:
-            self._searches += 1
-            if self._blocks and self._searches <= _SEARCHES_BEFORE_INDEXING:
-                # What a link reads tends to lie close together.
-                near = max(self._starts.values(), default=self._blocks[0].start)
-                self.notice(self._masked.find(f"!{number} =", near, near + 2**16))
-            if number not in self._starts and self._searches <= _SEARCHES_BEFORE_INDEXING:
-                self.notice(self._masked.find(f"!{number} ="))
-        start = self._starts.get(number) or self._index.get(number, -1)
+        start = self._bisect(number)
+        start = self._index.get(number, -1) if start is None else start
         if start < 0:
             mention = self._masked.find(f"!{number}")
             raise Malformed(f"use of undefined metadata '!{number}'", mention)

@@ -16,7 +16,7 @@ from ..ir import lexer
 from ..ir.cursor import Cursor
 from .summary import Span
 
-_NODE = re.compile(r"!(?=\d)")
+_NODE = re.compile(r"!0*(?=\d)")
 _GROUP = re.compile(r"#0*(?=\d)")
 _NUMBERED = re.compile(r"([!#]\d++)")
 _NAMES = {

@@ -49,8 +49,8 @@ class Splicer:
         fragments = [self._fragment(plan) for plan in self._planner.plans.values()]
         head = _paragraphs(self._target(), self._assembly(), self.naming.types.definitions())
         tail = _paragraphs(self._arrays(), self._named_metadata(), self._module_flags())
-        pieces = [piece for piece in (head, *fragments, tail) if piece]
-        return [part for piece in pieces for part in (b"\n", piece)][1:]
+        parts = [part for part in ([head], *fragments, [tail]) if any(part)]
+        return [piece for part in parts for piece in (b"\n", *part)][1:]
 
     def _respell(self, unit: Unit, text: str) -> str:
         """A small piece of an input's text, as it must read in the linked module."""
@@ -64,7 +64,7 @@ class Splicer:
         numbered = {old: new for old, new in types.items() if old[0] == lexer.UNNAMED}
         return lexer.replace_references(text, numbered, "%") if numbered else text
 
-    def _fragment(self, plan: Plan) -> bytes:
+    def _fragment(self, plan: Plan) -> list[bytes]:
         unit, renaming = plan.unit, self.naming.renamings[plan.unit]
         replacements: dict[str, Edit | None] = dict(plan.edits)
         for old in self.naming.locals[plan.number]:
@@ -77,7 +77,7 @@ class Splicer:
         names = (sorted(plan.losers), sorted(plan.unneeded), comdats, comdats.values())
         entry = key("fragment", unit.digest, facts, *map("\0\0".join, names))
         if (cached := unit.cache.get(entry)) is not None:
-            return cached
+            return [cached]
 
         replacements |= dict.fromkeys([*plan.losers, *plan.unneeded, *joined])
         changes = [(span, "") for span in unit.summary.merged_spans]
@@ -101,8 +101,8 @@ class Splicer:
         chunks = renaming.apply_in_chunks(text, unit.summary.decoys)
         if any(new[0] != "@" for new in renaming.symbols.values()):
             chunks = iter([with_casts_outside("".join(chunks), renaming)])
-        fragment = b"".join(map(str.encode, chunks))
-        unit.cache.put(entry, fragment)
+        fragment = list(map(str.encode, chunks))
+        unit.cache.put(entry, *fragment)
         return fragment
 
     def _comdats(self, plan: Plan) -> dict[str, str]:

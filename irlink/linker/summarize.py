@@ -46,10 +46,6 @@ _UNLOCATED_CALL = re.compile(
 )
 
 
-def _mentions_pattern(numbers: tuple[str, ...]) -> re.Pattern[str]:
-    return re.compile(rf"!(0\d|\d{{7}}|(?:{'|'.join(numbers) or 'none'})(?!\d))")
-
-
 class _Summarizer:
     def __init__(self, text: str) -> None:
         self.text = text
@@ -128,18 +124,14 @@ class _Summarizer:
     def flag_spans(self, references: list[str]) -> list[Span]:
         """The nodes of the module flags, where nothing else refers to them.
 
-        The same pass over the text finds numbers that can't take a prefix.
+        Cutting them only tidies the text, so it is not worth a search through debug info.
         """
-        listed = Counter(reference[1:] for reference in references)
-        counts = Counter[str]()
-        for found in _mentions_pattern(tuple(listed)).finditer(self.masked):
-            counts[found[1]] += 1
-            self.nodes.notice(found.start())
-        groups = (self.masked[each.name_start : each.name_end] for each in self.of("attributes"))
-        if counts.keys() - listed.keys() or any(str(int(n))[:6] != n for n in groups):
-            self.traits.add(Trait.IRREGULAR_NUMBERS)
+        if not references or Trait.DEBUG_INFO in self.traits:
             return []
-        spans = (self.nodes.span(int(n)) for n in listed if counts[n] == listed[n] + 1)
+        listed = Counter(int(reference[1:]) for reference in references)
+        mentions = re.findall(rf"!0*({'|'.join(map(str, listed))})(?!\d)", self.masked)
+        counts = Counter(map(int, mentions))
+        spans = (self.nodes.span(n) for n in listed if counts[n] == listed[n] + 1)
         return [(start, end) for start, _, end in spans]
 
     def holders(self, symbols: list[Symbol], found: Iterator[Span]) -> dict[str, list[str]]:
@@ -197,6 +189,10 @@ class _Summarizer:
             Trait.TYPED_POINTERS: "*" in masked,
             Trait.OPAQUE_POINTERS: uses_opaque_pointers(masked),
             Trait.DEBUG_INFO: has_debug_info,
+            Trait.IRREGULAR_NUMBERS: any(
+                each.name_end - each.name_start > 6
+                for each in (*self.of("nodes"), *self.of("attributes"))
+            ),
             Trait.DEBUG_RECORDS: has_debug_info and masked.find("#dbg_", *self.code) >= 0,
             Trait.USE_LIST_ORDER: masked.find("uselistorder", *self.code) >= 0,
             Trait.SYMBOLIC_ADDRESS_SPACES: any(f'"{space}"' in strings for space in "AGP")
@@ -231,8 +227,8 @@ class _Summarizer:
         if not all(reference[1:].isdigit() for reference in flags):
             raise Malformed("a module flag must be a numbered node", self.masked.find(FLAGS))
         merged = [(e.start, e.end) for e in self.ordered if e.kind not in _KEPT_IN_PLACE]
-        merged += self.flag_spans(flags)
         self.find_traits(symbols, types)
+        merged += self.flag_spans(flags)
         words = [_BLOCK_ADDRESS.match(self.masked, at) for at in self.rare_words()]
         merged += self.no_callback_spans(words.count(None))
         addresses = (found.span(1) for found in words if found)

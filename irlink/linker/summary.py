@@ -153,7 +153,7 @@ class Trait:
     DEBUG_RECORDS = "debug records"
     USE_LIST_ORDER = "use-list orders"
     SYMBOLIC_ADDRESS_SPACES = "symbolic address spaces"
-    IRREGULAR_NUMBERS = "metadata or group numbers that are long or start with a zero"
+    IRREGULAR_NUMBERS = "metadata or group numbers too long to take a prefix"
     LABELS_LIKE_TYPES = "labels spelled like types"
     NO_CALLBACK = "nocallback promises that can't just be cut from a group"
     DEVICE_CALLS = "device calls"

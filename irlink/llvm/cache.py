@@ -72,8 +72,11 @@ def key(*parts: str | bytes) -> str:
     return digest.hexdigest()[:_KEY_LENGTH]
 
 
-def _checksum(entry_key: str, data: bytes) -> bytes:
-    return zlib.crc32(data, zlib.crc32(entry_key.encode())).to_bytes(4, "little")
+def _checksum(entry_key: str, *pieces: bytes) -> bytes:
+    total = zlib.crc32(entry_key.encode())
+    for piece in pieces:
+        total = zlib.crc32(piece, total)
+    return total.to_bytes(4, "little")
 
 
 def _is_ours(name: str) -> bool:
@@ -123,17 +126,18 @@ class Cache:
                 os.utime(path)
         return data
 
-    def put(self, entry_key: str, data: bytes) -> None:
-        if not self.enabled or len(data) > limit_bytes() // 2:
+    def put(self, entry_key: str, *pieces: bytes) -> None:
+        """The entry is the pieces, one after another."""
+        size = sum(map(len, pieces))
+        if not self.enabled or size > limit_bytes() // 2:
             return
         path = os.path.join(self._entries, entry_key)
         draft = f"{path}.{os.urandom(6).hex()}"
         try:
             with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-                file.write(_checksum(entry_key, data))
-                file.write(data)
+                file.writelines((_checksum(entry_key, *pieces), *pieces))
             os.replace(draft, path)
-            self._account(len(data))
+            self._account(size)
         except BaseException as fault:
             with contextlib.suppress(OSError):
                 os.unlink(draft)
