@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 
@@ -10,6 +11,12 @@ def private_cache(tmp_path_factory):
     """No test reads or writes the user's own cache."""
     os.environ["IRLINK_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
     os.environ["IRLINK_TRACEBACK"] = "1"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def interruptible():
+    """A background job ignores Ctrl-C, and so would the commands that the tests interrupt."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

@@ -95,11 +95,7 @@ def until(condition):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_signal_leaves_no_output_no_traceback_and_no_worker(tmp_path, number):
     arguments = ["link", *workloads.googletest("O0g"), "--no-cache", "-o", tmp_path / "out.ll"]
-    process = subprocess.Popen(
-        [*COMMAND, *arguments],
-        stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    )
+    process = subprocess.Popen([*COMMAND, *arguments], stderr=subprocess.PIPE)
     workers = until(lambda: children(process.pid))
     process.send_signal(number)
     assert process.communicate()[1] == b""
