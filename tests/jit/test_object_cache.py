@@ -88,3 +88,23 @@ compiler.compile_all([job], Options(cache=False))
         os.write(theirs, b"\n")
         assert b"compiling" in terminal.read(4096)
     assert subprocess.run(command, capture_output=True, cwd=folder, check=True).stderr == b""
+
+
+def test_a_run_that_is_killed_while_it_fills_the_cache_spoils_nothing(write, tmp_path):
+    modules = [write(f"m{i}.ll", f"@v{i} = global [9999 x i32] zeroinitializer") for i in range(12)]
+    modules.append(write("main.ll", "define i32 @main() { ret i32 4 }"))
+    environment = {**os.environ, "IRLINK_CACHE_DIR": str(tmp_path / "killed")}
+    for entries in (1, 8, 16, 22):
+        command = [sys.executable, "-P", "-m", "irlink", "run", *modules]
+        process = subprocess.Popen(command, env=environment)
+        while process.poll() is None and len(list(tmp_path.glob("killed/*/*"))) < entries:
+            pass
+        process.kill()
+        process.wait()
+    assert irlink("run", *modules, env=environment).returncode == 4
+
+
+def test_a_cache_that_cannot_be_written_is_only_a_miss(write):
+    main = write("main.ll", "define i32 @main() { ret i32 4 }")
+    done = irlink("run", main, env={**os.environ, "IRLINK_CACHE_DIR": "/proc/self/irlink"})
+    assert (done.returncode, done.stderr) == (4, "")
