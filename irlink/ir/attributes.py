@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from .lexer import quote, tokenize, unescape
+from .lexer import mask, quote, tokenize, unescape
 
 
 def string_attribute(key: str, value: str | None = None) -> str:
@@ -44,7 +44,7 @@ class Attributes(tuple[str, ...]):
         if len(tokens) == 1:
             return ""
         if tokens[1] == "(":
-            return spelling[spelling.index("(") + 1 : -1].strip()
+            return spelling[mask(spelling).index("(") + 1 : -1].strip()
         return unescape(tokens[-1]) if tokens[-1][0] == '"' else tokens[-1]
 
     def adding(self, *spellings: str) -> Attributes:

@@ -27,6 +27,7 @@ from ..ir.headers import (
     words,
 )
 from ..ir.layout import X86_64, DataLayout, Unsized
+from ..ir.lexer import mask
 from ..ir.scanner import Entity
 from ..ir.types import FunctionType, Named, Pointer, Type
 from .summary import Shape
@@ -184,8 +185,10 @@ class Shapes:
         if self._groups is None:
             return NO_ATTRIBUTES
         for each in attributes:
-            group = self._groups.get(f"#{int(each[1:])}", "{") if each[0] == "#" else None
-            found += Cursor(group, group.index("{") + 1).attributes() if group else [each]
+            if each[0] != "#":
+                found.append(each)
+            elif group := self._groups.get(f"#{int(each[1:])}"):
+                found += Cursor(group, mask(group).find("{") + 1).attributes()
         return Attributes(found)
 
     def function(self, entity: Entity, name: str) -> tuple[Shape, str | None]:

@@ -179,3 +179,8 @@ def test_an_edit_does_not_run_into_what_follows_with_no_space():
     call.call = call.call._replace(attributes=Attributes(["nounwind"]))
     module.function("g").update(attributes=Attributes(["nounwind"]))
     judge.verify(module)
+
+
+def test_a_bracket_in_a_comment_is_no_part_of_an_attributes_value():
+    module = irlink.parse("declare void @f(ptr byval ; (i8\n(i64))")
+    assert module.function("f").header.parameters[0].attributes.value("byval") == "i64"

@@ -268,3 +268,9 @@ def test_inspect_lists_a_function_that_only_a_call_marks(write):
 def test_a_mark_may_be_spelled_with_an_escape():
     module = irlink.parse(CALLER.replace("device-call", "device\\2Dcall"))
     assert ids(irlink.link([module])) == {"decode_syndrome": 472969195}
+
+
+def test_a_brace_in_a_comment_does_not_hide_a_groups_mark():
+    caller = CALLER.replace('"device-call"', "#0") + 'attributes #0 = ; {\n{ "device-call" }\n'
+    texts = [caller, "define i32 @decode_syndrome(i32 %x) { ret i32 42 }"]
+    assert ids(irlink.link(map(irlink.parse, texts))) == {"decode_syndrome": 472969195}
