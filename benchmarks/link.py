@@ -6,6 +6,7 @@ import itertools
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -17,13 +18,15 @@ COLD_TARGETS = {"O0": 0.9, "O0g": 0.7, "O2": 0.9}
 
 
 def peak_megabytes(command: Sequence[str | Path]) -> float:
-    """Of the largest process, workers included."""
-    process = subprocess.Popen(command)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        raise subprocess.CalledProcessError(process.returncode, command)
-    return usage.ru_maxrss / 1024
+    """Of the largest process, workers included.
+
+    A child starts with its parent's peak, so a fresh and small process is the parent.
+    """
+    script = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    return int(subprocess.check_output([sys.executable, "-S", "-c", script, *command])) / 1024
 
 
 def empty_cache() -> None:

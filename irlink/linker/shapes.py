@@ -117,6 +117,10 @@ class Shapes:
         self._variables = _Memo(self._plain_variable)
         self._values = _Memo(self._spell_value)
 
+    def close(self) -> None:
+        """The memos refer back to this object, which would keep both texts until a collection."""
+        self._text = self._masked = ""
+
     def _resolve(self, type_: Type) -> Type:
         if not isinstance(type_, Named):
             return type_

@@ -222,6 +222,7 @@ class _Summarizer:
         shapes = Shapes(self.text, self.masked, layout, bodies, groups if is_marked else None)
         indirect: dict[str, tuple[str, ...]] = {}
         symbols = self.symbols(shapes, indirect)
+        shapes.close()
         named = self.named_metadata()
         flags = named.pop(FLAGS, [])
         if not all(reference[1:].isdigit() for reference in flags):

@@ -111,7 +111,14 @@ class Unit:
             ),
         )
 
+    @cached_property
+    def _is_plain(self) -> bool:
+        """Whether offsets into the text are offsets into the data too."""
+        return self.data.isascii() and b"\0" not in self.data and b"\r" not in self.data
+
     def text_of(self, symbol: Symbol) -> str:
+        if self._is_plain:  # one symbol is no reason to decode megabytes
+            return self.data[symbol.start : symbol.end].decode()
         return self.text[symbol.start : symbol.end]
 
     def header(self, symbol: Symbol) -> Header:
