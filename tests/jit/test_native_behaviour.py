@@ -132,14 +132,30 @@ def test_code_reaches_libraries_and_other_modules_across_gigabytes(tmp_path):
     script = f"""
 import ctypes, mmap, irlink.jit
 irlink.jit.load(b"")
-# Fill every gap among the libraries, so that new code can only land far from them.
-mappings = [mmap.mmap(-1, 3 << 30, prot=0)]
-mappings += [mmap.mmap(-1, 4096, prot=0) for _ in range(8000)] + [mmap.mmap(-1, 3 << 30, prot=0)]
-puts = ctypes.cast(ctypes.CDLL(None).puts, ctypes.c_void_p).value
+libc = ctypes.CDLL(None)
+libc.mmap.restype = ctypes.c_size_t
+puts = ctypes.cast(libc.puts, ctypes.c_void_p).value
+
+def lands_far(size):
+    flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
+    address = libc.mmap(None, ctypes.c_size_t(size), 0, flags, -1, ctypes.c_long(0))
+    return abs(address - puts) > 2**31
+
+def load_far_away(modules):
+    # Fill every gap among the libraries. Loading may open another, so it can take a few tries.
+    near = []
+    for _ in range(20):
+        for size in (2**20, 4096):
+            while not lands_far(size):
+                pass
+        near.append(irlink.jit.load(modules))
+        if abs(near[-1]["main"].address - puts) > 2**31:
+            return near[-1]
+    raise SystemExit("the code never landed far from the C library")
+
+assert lands_far(3 << 30) and lands_far(3 << 30)
 for modules in {list(programs.values())}:
-    mappings += [mmap.mmap(-1, 4096, prot=0) for _ in range(2000)]
-    with irlink.jit.load(modules) as program:
-        assert abs(program["main"].address - puts) > 2**31
+    with load_far_away(modules) as program:
         program["main"]()
 """
     expected = "".join(irlink("run", *modules).stdout for modules in programs.values())
