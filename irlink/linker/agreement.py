@@ -142,10 +142,10 @@ class _Transfer:
             return None if first.bits == read.bits else sizes
         if not under or not (first or (under[0].kind == "byval" != read.kind)):
             return ""
-        last = under[-1]
-        is_covered = last.offset + (last.bits + 7) // 8 >= end
-        is_padded = len(under) > 1 and last.kind != "byval" and last.offset + 8 >= end
-        return None if is_covered or is_padded else "some of its bytes are undefined"
+        # A gap may be padding, but nothing here says that the copy has no field in it.
+        ends = [start, *(slot.offset + (slot.bits + 7) // 8 for slot in under)]
+        has_gap = any(slot.offset > before for slot, before in zip(under, ends, strict=False))
+        return "some of its bytes are undefined" if has_gap or ends[-1] < end else None
 
 
 def _way(slots: list[Slot], other: list[Slot]) -> str:

@@ -368,3 +368,17 @@ def test_byval_on_one_side_is_refused_even_where_the_slots_line_up():
     callee = f"define void @f({parameters('ptr byval({ ptr }) align 8')}) {{ ret void }}"
     with pytest.raises(irlink.Error, match="argument 4"):
         irlink.link([caller.encode(), callee.encode()])
+
+
+@pytest.mark.parametrize("sent", ["{ i8, i128 }", "{ i64, i64, i8 }"])
+def test_narrow_values_on_the_stack_do_not_fill_a_copy(sent):
+    types = ["i64"] * 6
+    arguments = ", ".join(f"{type_} zeroinitializer" for type_ in [*types, sent])
+    caller = f"""declare void @f({", ".join([*types, sent])})
+        define void @g() {{
+          call void @f({arguments})
+          ret void
+        }}"""
+    callee = f"define void @f({', '.join(types)}, ptr byval([3 x i64]) align 8) {{ ret void }}"
+    with pytest.raises(irlink.Error, match="argument 7 is passed as"):
+        irlink.link([caller.encode(), callee.encode()])
