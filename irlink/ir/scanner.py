@@ -2,8 +2,8 @@
 
 It works on masked text, where no string or comment can mislead it. The words and the `name =`
 forms that open an entity never occur inside one, so an entity ends where the next starts.
-Short cuts skip most of the bytes: a body is searched only for braces, and lines of numbered
-metadata are taken as one block.
+Short cuts skip most of the bytes: a body is searched only for braces, functions and comdats are
+matched a run at a time, and lines of numbered metadata are taken as one block.
 """
 
 from __future__ import annotations
@@ -11,6 +11,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from functools import partial
+from itertools import takewhile
+from operator import attrgetter
 from typing import NamedTuple
 
 from .. import limits
@@ -33,23 +35,29 @@ _ENTITY = re.compile(
     rf"|u{_WORD_START}(?P<uselistorder>selistorder)",
     re.ASCII,
 )
-# A definition, to the first brace that starts a line or that something like an entity follows.
-# It matches only if a function does follow, since then that brace is certainly the end.
-_DEFINITION = re.compile(
-    rf"define\s[^@]*+@({NAME})\s*+\("
-    r"(?:[^}]*+\}(?<!\n\})(?![\s\0]*+(?:[@$!^dasmu]|ta|%[-\w$.\"]++\s*+=\s*+type)))*+[^}]*+\}()"
-    r"[\s\0]*+(?=de(?:fine|clare)\s)",
+# A definition ends at the first brace that starts a line or that something like an entity follows.
+_BODY = (
+    r"[^}]*+\}"
+    r"(?:(?<!\n\})(?![\s\0]*+(?:[@$!^dasmu]|ta|%[-\w$.\"]++\s*+=\s*+type|\Z))[^}]*+\})*+"
+)
+# A declaration ends with its line, if that has no sign of another entity.
+_REST_OF_LINE = r'(?:[^\n=@"{]++|(?<=%)"_*+")*+(?<![\s\0])'
+# These two match the empty string where a run ends. The groups are described in `Run`.
+# `re` crosses text ten times as fast when one character decides, as in `[^(]`, as with a class.
+_FUNCTIONS = re.compile(
+    r"de(?:(fine)|clare)\s[^@]*+@([^(]++)(?<![\s\0])(?=(\([^\n]{0,2000}+)(?![^\n]))"
+    rf"(?(1){_BODY}|{_REST_OF_LINE})()\n*+ *+[\s\0]*+"
+    r"(?=de(?:fine|clare)\s|attributes\s|\Z)|",  # only before these is that certainly the end
     re.ASCII,
 )
-COMDAT_LINE = re.compile(
-    r"\$([a-zA-Z_][\w$.]*+) = comdat (any|exactmatch|largest|nodeduplicate|samesize)(?=\n)",
+_COMDATS = re.compile(
+    r"(\$)([a-zA-Z_][\w$.]*+) = comdat (any|exactmatch|largest|nodeduplicate|samesize)()\n++|",
     re.ASCII,
 )
-_COMDAT_LINES = re.compile(rf"(?:\n*+{COMDAT_LINE.pattern})++", re.ASCII)
 _FUNCTION_NAME = re.compile(rf"@({NAME})\s*+\(", re.ASCII)
 _LINES_LIKE_NODES = re.compile(r"(?:!\d{1,6}+ = [^\n]*+(?<=[)}])\n)++")
 _NODE_LINES = re.compile(r"(?:!\d{1,6}+ = [^\n=@]*+(?<=[)}])\n)++")
-_LONGEST_RUN = 100_000
+_LONGEST_LINE, _LONGEST_RUN = 10_000, 100_000
 _BRACKET = re.compile(r"[][(){}<>]")
 _AS_PARENTHESES = bytes.maketrans(b"[{<]}>", b"((()))")
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"([{<)]}>"))
@@ -65,6 +73,23 @@ class Entity(NamedTuple):
     end: int
     name_start: int  # after the sigil; for `nodes`, of a number over six digits if there is one
     name_end: int
+
+
+class Run(NamedTuple):
+    """Functions or comdats in a row. Making an `Entity` of each would cost as much as finding it.
+
+    In a match, group 2 is the name and group 4 marks the end. Group 3 is a comdat's selection
+    kind, or the rest of the line after a function's name.
+    """
+
+    kind: str  # "functions" or "comdats"
+    start: int
+    end: int
+    matches: list[re.Match[str]]
+
+    def entity(self, found: re.Match[str]) -> Entity:
+        kind = "comdat" if self.kind == "comdats" else "define" if found[1] else "declare"
+        return _entity((kind, found.start(), found.end(4), *found.span(2)))
 
 
 _entity = partial(tuple.__new__, Entity)  # half the cost of calling the class
@@ -122,6 +147,19 @@ def _last_node_line(masked: str, start: int) -> int:
     return max(start, masked.rfind("\n", start, run.end() - 1) + 1) if run else start
 
 
+def _next_entity(masked: str, position: int) -> re.Match[str] | None:
+    """As `_ENTITY.search`, which is slow to cross a line. Most lines hold only one entity."""
+    line_end = masked.find("\n", position, position + _LONGEST_LINE)
+    if line_end >= 0:
+        rest = masked[position:line_end]
+        may_hold_one = "=" in rest or "define" in rest or "declare" in rest or "asm" in rest
+        if not may_hold_one and "uselistorder" not in rest:
+            below = _NOT_SPACE.search(masked, line_end)
+            if found := below and _ENTITY.match(masked, below.start()):
+                return found
+    return _ENTITY.search(masked, position)
+
+
 def check_depth(masked: str) -> None:
     """LLVM's parser recurses, and so does much else: deep brackets would overflow a stack."""
     pieces = (chunk.encode("ascii", "replace") for chunk in chunks(masked))
@@ -135,11 +173,14 @@ def check_depth(masked: str) -> None:
             raise too_deep(found.start())
 
 
-def scan(masked: str, comdat_runs: bool = False) -> Iterator[Entity]:
-    """The entities of a module, in order. Adjacent numbered metadata is one entity, `nodes`.
+def _run(masked: str, kind: str, start: int) -> Run | None:
+    kind, pattern = ("comdats", _COMDATS) if kind == "comdat" else ("functions", _FUNCTIONS)
+    matches = list(takewhile(attrgetter("lastindex"), pattern.finditer(masked, start)))
+    return Run(kind, start, matches[-1].end(4), matches) if matches else None
 
-    If asked, so are adjacent lines that match `COMDAT_LINE`, as `comdats`.
-    """
+
+def scan_in_runs(masked: str) -> Iterator[Entity | Run]:
+    """The entities of a module, in order. Adjacent numbered metadata is one entity, `nodes`."""
     check_depth(masked)
     first = _NOT_SPACE.search(masked, masked.startswith(BYTE_ORDER_MARK))
     if first is None:
@@ -149,12 +190,9 @@ def scan(masked: str, comdat_runs: bool = False) -> Iterator[Entity]:
         raise Malformed("expected a top-level entity", first.start())
     while found is not None:
         kind, start, position = found.lastgroup or "", found.start(), found.end()
-        if kind == "define" and (definition := _DEFINITION.match(masked, start)):
-            while definition:
-                (start, position), (name_start, name_end), (end, _) = definition.regs
-                yield _entity((kind, start, end, name_start, name_end))
-                definition = _DEFINITION.match(masked, position)
-            found = _ENTITY.match(masked, position)
+        if kind in ("define", "declare", "comdat") and (run := _run(masked, kind, start)):
+            yield run
+            found = _ENTITY.search(masked, run.end)
             continue
         name_span = found.span(kind)
         if kind in ("define", "declare"):
@@ -164,8 +202,6 @@ def scan(masked: str, comdat_runs: bool = False) -> Iterator[Entity]:
             name_span, position = name.span(1), name.end()
             if kind == "define":
                 position = _function_end(masked, position, start)
-        elif kind == "comdat" and comdat_runs and (run := _COMDAT_LINES.match(masked, start)):
-            kind, position = "comdats", run.end()
         if kind == "nodes":
             while found is not None and found.lastgroup == "nodes":
                 if len(found["nodes"]) > name_span[1] - name_span[0]:
@@ -173,6 +209,15 @@ def scan(masked: str, comdat_runs: bool = False) -> Iterator[Entity]:
                 position = _last_node_line(masked, found.start()) + 1
                 found = _ENTITY.search(masked, position)
         else:
-            found = _ENTITY.search(masked, position)
+            found = _next_entity(masked, position)
         tail = masked[position : found.start() if found else len(masked)]
         yield _entity((kind, start, position + len(tail.rstrip(" \t\r\n\0")), *name_span))
+
+
+def scan(masked: str) -> Iterator[Entity]:
+    """As `scan_in_runs`, one entity at a time."""
+    for found in scan_in_runs(masked):
+        if isinstance(found, Run):
+            yield from map(found.entity, found.matches)
+        else:
+            yield found

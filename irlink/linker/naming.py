@@ -8,7 +8,6 @@ from ..ir import lexer
 from ..ir.cursor import CONSTANT_WORDS, elements, typed_value
 from ..ir.types import Array, Named, Pointer, Struct, Type, Vector
 from .plan import Plan, Planner
-from .resolve import is_shared
 from .rewrite import Renaming, dense_numbers
 from .summary import Trait
 from .type_table import TypeTable
@@ -69,9 +68,9 @@ class Naming:
     def _rename_locals(self, plan: Plan) -> dict[str, str]:
         renames = {}
         shared, taken = self._resolution.entries, self._taken
-        for symbol in plan.unit.summary.symbols:
+        for symbol in self._resolution.unshared[plan.unit]:
             name = symbol.name
-            if is_shared(symbol) or name in plan.unneeded:
+            if name in plan.unneeded:
                 continue
             if name[0] == lexer.UNNAMED:
                 renames[name] = f"{lexer.UNNAMED}{self._unnamed}"

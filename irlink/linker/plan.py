@@ -172,13 +172,7 @@ class Planner:
     def _leave_out_lost_locals(self, plan: Plan) -> None:
         """A local symbol goes with its comdat, unless something that stays still uses it."""
         unit, resolution = plan.unit, self.resolution
-        doomed = {
-            symbol.name
-            for symbol in unit.summary.symbols
-            if symbol.comdat is not None
-            and not is_shared(symbol)
-            and resolution.lost_comdat(unit, symbol)
-        }
+        doomed = {s.name for s in resolution.unshared[unit] if resolution.lost_comdat(unit, s)}
         if not doomed:
             return
         waiting: list[str] = []

@@ -76,32 +76,45 @@ class Resolution:
         self.options = options
         self.findings: list[Diagnostic] = []
         self.comdats: dict[str, Choice] = choose_comdats(units, self.findings)
+        self._lost_comdats = {unit: self._comdats_lost_by(unit) for unit in units}
         # Every mention of each shared name, in input order.
         self.entries: dict[str, list[Entry]] = {}
         # The definition that wins or, where there is none, the declaration that stands for all.
         self.winners: dict[str, Entry] = {}
         # Names of appending arrays, which are joined instead.
         self.appending: list[str] = []
+        # The symbols that no other input can name.
+        self.unshared: dict[Unit, list[Symbol]] = {unit: [] for unit in units}
         self._collect()
         for name, entries in self.entries.items():
             self.winners[name] = entries[0] if len(entries) == 1 else self._choose(name, entries)
 
     def lost_comdat(self, unit: Unit, symbol: Symbol) -> bool:
-        choice = None if symbol.comdat is None else self.comdats.get(symbol.comdat)
-        return bool(choice and choice.unit is not unit and choice.selection != "nodeduplicate")
+        return symbol.comdat in self._lost_comdats[unit]
+
+    def _comdats_lost_by(self, unit: Unit) -> set[str]:
+        return {
+            name
+            for name in unit.summary.comdats
+            if (choice := self.comdats.get(name))
+            and choice.unit is not unit
+            and choice.selection != "nodeduplicate"
+        }
 
     def _collect(self) -> None:
         entries, appending = self.entries, dict[str, None]()
         new_entry = partial(tuple.__new__, Entry)  # half the cost of calling the class
         for unit in self.units:
+            lost = self._lost_comdats[unit]
             for symbol in unit.summary.symbols:
                 name, shape, comdat, _, _ = symbol
                 rank = _RANKS.get(shape.binding.linkage)
                 if rank is None or name[:1] == UNNAMED:
+                    self.unshared[unit].append(symbol)
                     continue
                 if not shape.is_definition:
                     rank = min(rank, Rank.DECLARATION)
-                elif comdat is not None and self.lost_comdat(unit, symbol):
+                elif comdat in lost:
                     rank = Rank.DISCARDED
                 elif shape.is_stub:
                     rank = Rank.STUB

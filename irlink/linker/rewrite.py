@@ -19,12 +19,6 @@ from .summary import Span
 _NODE = re.compile(r"!0*(?=\d)")
 _GROUP = re.compile(r"#0*(?=\d)")
 _NUMBERED = re.compile(r"([!#]\d++)")
-_NAMES = {
-    "@": re.compile(r'(@(?:[-\w$.]++|"[^"]*+"))', re.ASCII),
-    "%": re.compile(r'(%(?:"[^"]*+"|[-a-zA-Z$._][-\w$.]*+))', re.ASCII),
-}
-# Most of the names in C++ are mangled, and most of those that clash are not.
-_UNMANGLED_GLOBALS = re.compile(r'(@(?!_Z)(?:[-\w$.]++|"[^"]*+"))', re.ASCII)
 _DECOYS = {
     "!": re.compile(r"!\d"),
     "#": re.compile(r"#\d"),
@@ -34,6 +28,24 @@ _DECOYS = {
 # A sigil at a string's end looks like the start of a quoted name.
 _ALWAYS_IN_THE_WAY = frozenset(('@"', '%"'))
 _MOST_DECOYS = 1000
+_NOT_BARE = '"0123456789'
+_MOST_BEGINNINGS, _LONGEST_BEGINNING = 16, 8
+
+
+def _tokens_like(sigil: str, names: Iterable[str]) -> re.Pattern[str]:
+    """Matches these names in any spelling, and few others: reading a mangled name is slow."""
+    tokens = [lexer.spell(sigil, name) for name in names]
+    bare = {
+        token[1] + token[2:].rstrip(".0123456789") for token in tokens if token[1] not in _NOT_BARE
+    }
+    for length in range(_LONGEST_BEGINNING, 0, -1):
+        bare = {name[:length] for name in bare}
+        if len(bare) <= _MOST_BEGINNINGS:
+            break
+    forms = ['"[^"]*+"', *(rf"{re.escape(start)}[-\w$.]*+" for start in sorted(bare))]
+    if sigil == "@" and any(token[1].isdigit() for token in tokens):
+        forms.append(r"\d++")
+    return re.compile(f"({sigil}(?:{'|'.join(forms)}))", re.ASCII)
 
 
 class _Renamer:
@@ -41,9 +53,7 @@ class _Renamer:
 
     def __init__(self, sigil: str, replacements: Mapping[str, str]) -> None:
         self._sigil, self._replacements = sigil, replacements
-        self._pattern = _NAMES[sigil]
-        if sigil == "@" and not any(name.startswith("_Z") for name in replacements):
-            self._pattern = _UNMANGLED_GLOBALS
+        self._pattern = _tokens_like(sigil, replacements)
         self._by_token = {f'{sigil}"{name}"': new for name, new in replacements.items()}
         self._by_token |= {lexer.spell(sigil, name): new for name, new in replacements.items()}
 

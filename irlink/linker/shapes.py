@@ -1,20 +1,21 @@
 """Reads the `Shape` of each symbol.
 
 A module has thousands of functions but few ways to start a header, to list parameters and to end
-one. Each of those three parts is parsed once, however often it occurs.
+one. Each of those three parts is parsed once, however often it occurs, and a header that names no
+type has one shape in all modules.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from typing import TypeVar
 
 from ..ir import marks
 from ..ir.attributes import NO_ATTRIBUTES, Attributes, attribute_key
-from ..ir.cursor import Cursor, Malformed, parse_type
+from ..ir.cursor import Cursor, Malformed, parse_type, too_deep
 from ..ir.headers import (
     LOCAL_LINKAGES,
     AliasHeader,
@@ -22,18 +23,22 @@ from ..ir.headers import (
     FunctionHeader,
     Header,
     Parameter,
+    VariableHeader,
     read_header,
     read_parameters,
     words,
 )
 from ..ir.layout import X86_64, DataLayout, Unsized
-from ..ir.lexer import mask
-from ..ir.scanner import Entity
+from ..ir.lexer import mask, name_of, references
+from ..ir.scanner import Entity, Run
 from ..ir.types import FunctionType, Named, Pointer, Type
 from .summary import Shape
 
 K = TypeVar("K")
 V = TypeVar("V")
+_Parts = tuple[str, str, str, bool]  # the start, the parameters, the clauses, and any `!dbg`
+Row = tuple[str, Shape, str | None, int, int]  # the fields of a `Symbol`
+_Known = tuple[Shape, str | None] | None  # with the comdat
 
 # Attributes that change how a value travels. The rest are hints.
 _ABI_FLAGS = frozenset(
@@ -41,6 +46,7 @@ _ABI_FLAGS = frozenset(
 )
 _ABI_MEMORY = frozenset(("byval", "sret", "byref", "inalloca", "preallocated"))
 _LONGEST_EXPANSION = 4096
+_MOST_REMEMBERED = 2**14
 _OWN_NAME = "\0"
 _PARTS = re.compile(
     r"\s*+(\((?:[^()]++|\((?:[^()]++|\([^()]*+\))*+\))*+\))"  # parameters
@@ -53,10 +59,10 @@ _HINTS = re.compile(
 _GROUP = re.compile(r" #\d++")
 # A variable as LLVM prints a vtable, type information or a string. Its value need not be read.
 _PLAIN_VARIABLE = re.compile(
-    r" = ((?:[a-z_]++ )*?(?:global|constant) (?:\w++|\[\d++ x \w++\]|\{[^{}%]*+\}))"
+    r" = ((?:[a-z_]++ )*?(?:global|constant)) (\w++|\[\d++ x \w++\]|\{[^{}%]*+\})"
     r'(?: (?:c"_*+"|\{[^"!]*\}|[-\w]++))?((?:, comdat)?(?:, align \d++)?)(?:, ![\w.]++ !\d++)*+'
 )
-_LOCAL_VARIABLE = re.compile(r"\s*+=\s*+(private|internal)\b(?![^;]*?(?:comdat|alias|ifunc))")
+_LOCAL_VARIABLE = re.compile(r"\s*+=\s*+(private|internal)\b")
 
 
 @lru_cache(maxsize=2**14)
@@ -75,12 +81,45 @@ def _clauses(text: str) -> FunctionHeader:
 
 
 @lru_cache(maxsize=2**14)
+def _variable(start: str, clauses: str) -> VariableHeader:
+    value = "" if start.startswith(("external ", "extern_weak ")) else " undef"
+    return VariableHeader.read(Cursor(f"@v = {start} i8{value}{clauses}"))
+
+
+_type = lru_cache(maxsize=2**14)(parse_type)
+
+
+@lru_cache(maxsize=2**14)
 def _without_hints(text: str) -> str:
     """Far fewer headers differ once the commonest hints and the parameters' names are gone."""
     if "byval" in text:  # its alignment is no hint
         return text
     quoted, quote, rest = text.rpartition('"')
     return quoted + quote + _HINTS.sub("", rest)
+
+
+@lru_cache(maxsize=2**14)
+def _parts(before: str, after: str, has_marks: bool) -> _Parts | None:
+    """Cut up the text on either side of a function's name, and drop what no shape depends on."""
+    found = _PARTS.match(mask(after))
+    if found is None or before.startswith("define") != found[0].endswith("{"):
+        return None
+    parameters, clauses = after[: found.start(2)], after[slice(*found.span(2))]
+    if not has_marks and '"' not in clauses:
+        clauses = _GROUP.sub("", clauses)
+    return _without_hints(before), _without_hints(parameters), clauses, "!dbg" in found[3]
+
+
+def _placed(fault: Malformed | RecursionError, start: int) -> Malformed:
+    """A fault in the entity at `start`, with its offset in the module."""
+    if isinstance(fault, RecursionError):  # through a chain of named types
+        return too_deep(start)
+    return type(fault)(fault.message, start + fault.offset)
+
+
+@lru_cache(maxsize=4)
+def _shared_by_modules(datalayout: str) -> dict[_Parts, _Known]:
+    return {}
 
 
 class _Memo(dict[K, V]):
@@ -107,12 +146,13 @@ class Shapes:
     ) -> None:
         self._text, self._masked = text, masked
         self._type_texts, self._groups = types, groups
+        # The globals that each alias and ifunc read so far points at.
+        self.indirect: dict[str, tuple[str, ...]] = {}
         self._types: dict[str, Type] = {}
         self._expansions: dict[Type, Type] = {}
         self._layout = DataLayout(datalayout or X86_64, self._resolve)
-        self._plain = _Memo(_without_hints)
-        self._ends = _Memo(self._plain_end)
-        self._functions = _Memo(self._from_parts)
+        self._shared = _shared_by_modules(datalayout)
+        self._functions = _Memo(self._shared_or_own)
         self._signatures = _Memo[str, str](lambda text: self._spell_parameters(*_parameters(text)))
         self._variables = _Memo(self._plain_variable)
         self._values = _Memo(self._spell_value)
@@ -128,7 +168,7 @@ class Shapes:
             self._types[type_.name] = type_
             body = self._type_texts.get(type_.name, "opaque")
             if body != "opaque":
-                self._types[type_.name] = self._resolve(parse_type(body))
+                self._types[type_.name] = self._resolve(_type(body))
         return self._types[type_.name]
 
     def _expand(self, type_: Type) -> Type:
@@ -157,7 +197,7 @@ class Shapes:
             if key in _ABI_FLAGS:
                 parts.append(spelling)
             elif key in _ABI_MEMORY:
-                pointee = parse_type(attributes.value(key) or "void")
+                pointee = _type(attributes.value(key) or "void")
                 parts.append(f"{key}({self._size(pointee)})")
                 if key == "byval":
                     parts.append(attributes.value("align") or str(self._expand(pointee)))
@@ -195,31 +235,54 @@ class Shapes:
                 found += Cursor(group, mask(group).find("{") + 1).attributes()
         return Attributes(found)
 
-    def function(self, entity: Entity, name: str) -> tuple[Shape, str | None]:
-        """A function's shape and comdat."""
-        text = self._text
-        _, start, end, name_start, name_end = entity
-        if parts := _PARTS.match(self._masked, name_end, end):
-            clauses_start, clauses_end = parts.span(2)
-            key = (
-                self._plain[text[start:name_start]],
-                self._plain[text[name_end:clauses_start]],
-                self._ends[text[clauses_start:clauses_end]],
-                "!dbg" in parts[3],
-            )
-            if known := self._functions[key]:
-                return (known[0], name) if known[1] == _OWN_NAME else known
-        header = FunctionHeader.read(Cursor(text[start:end]))
+    def of_run(self, run: Run) -> Iterator[Row]:
+        text, has_marks, shapes = self._text, self._groups is not None, self._functions
+        for found in run.matches:
+            start, (name_start, name_end), end = found.start(), found.span(2), found.end(4)
+            after = text[name_end : found.end(3)]
+            if "!" in after and (node := found[3].find(" !dbg ")) >= 0:
+                after = after[:node] + " !dbg !0 {"  # its number would make every header differ
+            try:
+                parts = _parts(text[start:name_start], after, has_marks)
+                known = parts and shapes[parts]
+            except RecursionError as fault:
+                raise _placed(fault, start) from None
+            name = text[name_start:name_end]
+            if known and name[0] > "9":  # neither quoted nor a number
+                shape, comdat = known
+                yield name, shape, name if comdat == _OWN_NAME else comdat, start, end
+            else:
+                yield self.of(run.entity(found), known)
+
+    def of(self, entity: Entity, known: _Known = None) -> Row:
+        """Any symbol, in any layout."""
+        kind, start, end, name_start, name_end = entity
+        name = name_of(self._text[name_start - 1 : name_end])
+        try:
+            read = self._data if kind == "global" else self._function_in_full
+            shape, comdat = known or read(entity, name)
+        except (Malformed, RecursionError) as fault:
+            raise _placed(fault, start) from None
+        return name, shape, name if comdat == _OWN_NAME else comdat, start, end
+
+    def _function_in_full(self, entity: Entity, name: str) -> tuple[Shape, str | None]:
+        header = FunctionHeader.read(Cursor(self._text[entity.start : entity.end]))
         parameters = self._spell_parameters(header.parameters, header.variadic)
         parameters = "" if header.binding.is_local else parameters
         has_debug_info = header.is_definition and "!dbg" in dict(header.metadata)
         return self._function(header, parameters, header, has_debug_info), header.comdat
 
-    def _plain_end(self, clauses: str) -> str:
-        return _GROUP.sub("", clauses) if self._groups is None and '"' not in clauses else clauses
+    def _shared_or_own(self, parts: _Parts) -> _Known:
+        if self._groups is not None or "%" in parts[0] or "%" in parts[1]:
+            return self._from_parts(parts)
+        if (known := self._shared.get(parts)) is None:
+            if len(self._shared) > _MOST_REMEMBERED:
+                self._shared.clear()
+            known = self._shared[parts] = self._from_parts(parts)
+        return known
 
-    def _from_parts(self, key: tuple[str, str, str, bool]) -> tuple[Shape, str | None] | None:
-        start, parameters, end, has_debug_info = key
+    def _from_parts(self, parts: _Parts) -> _Known:
+        start, parameters, end, has_debug_info = parts
         try:
             header, clauses = _start(start), _clauses(end)
             signature = "" if header.binding.is_local else self._signatures[parameters]
@@ -228,22 +291,25 @@ class Shapes:
             # A brace in the header was taken for the body's, or the header is wrong.
             return None
 
-    def data(self, entity: Entity, name: str) -> tuple[Shape, str | None, AliasHeader | None]:
-        """The shape and comdat of a variable, alias or ifunc, and the header of the last two."""
+    def _data(self, entity: Entity, name: str) -> tuple[Shape, str | None]:
+        """The shape and comdat of a variable, an alias or an ifunc."""
         if local := _LOCAL_VARIABLE.match(self._masked, entity.name_end, entity.end):
-            return _LOCAL_SHAPES[local[1]], None, None
+            rest = self._masked[local.end() : entity.end]
+            if "comdat" not in rest and "alias" not in rest and "ifunc" not in rest:
+                return _LOCAL_SHAPES[local[1]], None
         if plain := _PLAIN_VARIABLE.fullmatch(self._masked, entity.name_end, entity.end):
             with suppress(Malformed):
-                shape = self._variables[plain[1], plain[2]]
-                return shape, name if "comdat" in plain[2] else None, None
-        return self._data(read_header(self._text[entity.start : entity.end]))
+                return self._variables[plain.groups()], name if "comdat" in plain[3] else None
+        header = read_header(self._text[entity.start : entity.end])
+        if isinstance(header, AliasHeader):
+            self.indirect[name] = tuple(used for used, _ in references(header.target))
+        return self._from_header(header), header.comdat
 
-    def _plain_variable(self, parts: tuple[str, str]) -> Shape:
-        start, clauses = parts
-        value = "" if start.startswith(("external ", "extern_weak ")) else " undef"
-        return self._data(read_header(f"@v = {start}{value}{clauses}"))[0]
+    def _plain_variable(self, parts: tuple[str, ...]) -> Shape:
+        start, type_, clauses = parts
+        return self._from_header(_variable(start, clauses)._replace(value_type=_type(type_)))
 
-    def _data(self, header: Header) -> tuple[Shape, str | None, AliasHeader | None]:
+    def _from_header(self, header: Header) -> Shape:
         assert not isinstance(header, FunctionHeader)
         type_, space = header.value_type, header.address_space or 0
         if isinstance(type_, FunctionType):
@@ -255,8 +321,8 @@ class Shapes:
             size = self._size(type_)
             signature = words(header.binding.thread_local and "thread_local", f"{size} bytes")
         if isinstance(header, AliasHeader):
-            return Shape(header.keyword, True, header.binding, space, signature, size), None, header
-        shape = Shape(
+            return Shape(header.keyword, True, header.binding, space, signature, size)
+        return Shape(
             "variable",
             header.is_definition,
             header.binding,
@@ -266,7 +332,6 @@ class Shapes:
             header.align,
             header.is_constant,
         )
-        return shape, header.comdat, None
 
 
 _LOCAL_SHAPES = {linkage: Shape("variable", True, Binding(linkage)) for linkage in LOCAL_LINKAGES}

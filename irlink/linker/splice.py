@@ -6,6 +6,7 @@ assembly before their text, and appending arrays, named metadata and module flag
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -93,7 +94,7 @@ class Splicer:
             name[0] == lexer.UNNAMED for name in renaming.types
         )
         # A value that is spelled like a type is renamed with it, so the new name must be free too.
-        if renaming.types and (is_ambiguous or f".m{plan.number}" in text):
+        if renaming.types and (is_ambiguous or re.search(rf"\.m{plan.number}", text)):
             from ..ir.retype import rename_types
 
             text = rename_types(text, self.naming.types.renames[plan.number])

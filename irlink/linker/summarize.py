@@ -7,12 +7,13 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator
 from operator import itemgetter
+from sys import intern
 
 from ..ir import lexer, marks
-from ..ir.cursor import Cursor, Malformed, elements, too_deep
+from ..ir.cursor import Cursor, Malformed, elements
 from ..ir.dialect import uses_opaque_pointers
 from ..ir.lexer import NAME, name_of
-from ..ir.scanner import COMDAT_LINE, Entity, entity_name, scan
+from ..ir.scanner import Entity, Run, entity_name, scan_in_runs
 from .node_finder import NodeFinder
 from .rewrite import find_decoys
 from .shapes import Shapes
@@ -27,7 +28,9 @@ from .summary import (
 )
 
 FLAGS = "llvm.module.flags"
-_KEPT_IN_PLACE = ("define", "declare", "global", "nodes", "attributes", "comdat", "comdats")
+_SYMBOL_KINDS = ("define", "declare", "global")
+_KEPT_IN_PLACE = (*_SYMBOL_KINDS, "functions", "nodes", "attributes", "comdat", "comdats")
+_LONGEST_TO_TIDY = 50_000
 _MARKS = (marks.DEVICE_CALL, marks.FUNCTION_ID, marks.STUB)
 _TYPE_KEYWORD = re.compile(r"\s*+=\s*+type\s*+")
 _SELECTION = re.compile(r"\s*+=\s*+comdat\s++(any|exactmatch|largest|nodeduplicate|samesize)")
@@ -51,13 +54,14 @@ class _Summarizer:
         self.text = text
         self.masked, self.strings_joined, self.comments = lexer.mask_apart(text)
         self.entities: dict[str, list[Entity]] = {}
-        self.ordered = list(scan(self.masked, comdat_runs=True))
+        self.ordered = list(scan_in_runs(self.masked))
         for entity in self.ordered:
-            self.entities.setdefault(entity.kind, []).append(entity)
+            if isinstance(entity, Entity):
+                self.entities.setdefault(entity.kind, []).append(entity)
         self.nodes = NodeFinder(text, self.masked, self.of("nodes"))
         self.traits: set[str] = set()
-        definitions = self.of("define")
-        self.code = (definitions[0].start, definitions[-1].end) if definitions else (0, 0)
+        code = [each for each in self.ordered if each.kind in ("define", "functions")]
+        self.code = (code[0].start, code[-1].end) if code else (0, 0)
 
     def of(self, kind: str) -> list[Entity]:
         return self.entities.get(kind, [])
@@ -79,9 +83,10 @@ class _Summarizer:
 
     def comdats(self) -> dict[str, tuple[str, int, int]]:
         comdats = {
-            line[1]: (line[2], *line.span())
-            for run in self.of("comdats")
-            for line in COMDAT_LINE.finditer(self.masked, run.start, run.end + 1)
+            line[2]: (intern(line[3]), line.start(), line.end(3))
+            for run in self.ordered
+            if isinstance(run, Run) and run.kind == "comdats"
+            for line in run.matches
         }
         for entity in self.of("comdat"):
             selection = _SELECTION.match(self.masked, entity.name_end)
@@ -90,29 +95,14 @@ class _Summarizer:
             comdats[self.name(entity)] = (selection[1], entity.start, entity.end)
         return comdats
 
-    def symbols(self, shapes: Shapes, indirect: dict[str, tuple[str, ...]]) -> list[Symbol]:
-        rows, text = [], self.text
-        for entity in self.ordered:
-            kind, start, end, name_start, name_end = entity
-            if kind not in ("define", "declare", "global"):
-                continue
-            name = text[name_start:name_end]
-            if name[0] <= "9":  # it may be quoted, or a number
-                name = name_of("@" + name)
-            try:
-                if kind != "global":
-                    shape, comdat = shapes.function(entity, name)
-                else:
-                    shape, comdat, alias = shapes.data(entity, name)
-                    if alias:
-                        indirect[name] = tuple(used for used, _ in lexer.references(alias.target))
-            except Malformed as fault:
-                raise type(fault)(fault.message, start + fault.offset) from None
-            except RecursionError:  # through a chain of named types
-                raise too_deep(start) from None
-            rows.append((name, shape, comdat, start, end))
-        symbols = records(Symbol, rows)
-        return _with_alias_comdats(symbols, indirect) if indirect else symbols
+    def symbols(self, shapes: Shapes) -> list[Symbol]:
+        symbols: list[Symbol] = []
+        for each in self.ordered:
+            if isinstance(each, Run):
+                symbols += records(Symbol, shapes.of_run(each)) if each.kind == "functions" else ()
+            elif each.kind in _SYMBOL_KINDS:
+                symbols.append(Symbol._make(shapes.of(each)))
+        return _with_alias_comdats(symbols, shapes.indirect) if shapes.indirect else symbols
 
     def named_metadata(self) -> dict[str, list[str]]:
         named: dict[str, list[str]] = {}
@@ -124,9 +114,10 @@ class _Summarizer:
     def flag_spans(self, references: list[str]) -> list[Span]:
         """The nodes of the module flags, where nothing else refers to them.
 
-        Cutting them only tidies the text, so it is not worth a search through debug info.
+        Cutting them only tidies the text, so it is not worth a search through debug info or a
+        large module.
         """
-        if not references or Trait.DEBUG_INFO in self.traits:
+        if not references or Trait.DEBUG_INFO in self.traits or len(self.text) > _LONGEST_TO_TIDY:
             return []
         listed = Counter(int(reference[1:]) for reference in references)
         mentions = re.findall(rf"!0*({'|'.join(map(str, listed))})(?!\d)", self.masked)
@@ -220,8 +211,7 @@ class _Summarizer:
             self.traits.add(Trait.DEVICE_CALLS)
         layout = directives.get("datalayout", "")
         shapes = Shapes(self.text, self.masked, layout, bodies, groups if is_marked else None)
-        indirect: dict[str, tuple[str, ...]] = {}
-        symbols = self.symbols(shapes, indirect)
+        symbols = self.symbols(shapes)
         shapes.close()
         named = self.named_metadata()
         flags = named.pop(FLAGS, [])
@@ -242,7 +232,7 @@ class _Summarizer:
             {name: list(map(self.nodes.operand, operands)) for name, operands in named.items()},
             list(map(self.nodes.flag, flags)),
             merged,
-            indirect,
+            shapes.indirect,
             self.unlocated_calls(symbols),
             self.holders(symbols, addresses),
             find_decoys(self.strings_joined + self.comments),

@@ -99,7 +99,7 @@ def while_verifying(
         for share in shares:
             delegation.expect(share, tasks.pop(0))
         try:
-            with listening(said.append):
+            with listening(said.append), batch.sparing_a_core():
                 outcome.append(work(units))
         except PastLimit:
             raise

@@ -43,6 +43,14 @@ def default_jobs() -> int:
     return os.cpu_count() or 1
 
 
+def _current_core() -> int:
+    try:
+        with open("/proc/thread-self/stat", "rb") as status:
+            return int(status.read().rpartition(b")")[2].split()[36])
+    except OSError:
+        return 0
+
+
 def messages() -> str:
     """In a task: what LLVM has written to standard error since the task began."""
     return _read_log(2)
@@ -154,6 +162,11 @@ class _Process:
         watcher.register(self._replies, select.POLLIN)
         return bool(watcher.poll(seconds and seconds * 1000))
 
+    def confine(self, cores: set[int]) -> None:
+        if self._alive:
+            with contextlib.suppress(OSError):
+                os.sched_setaffinity(self._pid, cores)
+
     def kill(self) -> None:
         if self._alive:
             with contextlib.suppress(ProcessLookupError):
@@ -198,7 +211,6 @@ def _fork(streams: tuple[int, int, int], task: Task[Any]) -> int:
             for target, descriptor in enumerate(streams):
                 os.dup2(descriptor, target)
             os.closerange(3, 2**16)
-            os.nice(3)  # the parent's work can't be shared out, so it is the one not to hold up
             serve(task)
         finally:
             os._exit(0)
@@ -375,6 +387,24 @@ class Batch:
                 self._feeders += 1
                 threading.Thread(target=self._feed, daemon=True).start()
         return tasks
+
+    @contextlib.contextmanager
+    def sparing_a_core(self) -> Iterator[None]:
+        """For work of the caller's that can't be shared out, and so must not wait for a core.
+
+        A lower priority would do the same, but can't be taken back, and starves on a busy machine.
+        """
+        running = [process for task in self._tasks if (process := task._process)]
+        cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set()
+        crowded = running if len(running) >= len(cores) > 1 else []
+        others = cores - {_current_core()} if crowded else cores
+        for process in crowded:
+            process.confine(others)
+        try:
+            yield
+        finally:
+            for process in crowded:
+                process.confine(cores)
 
     def _take(self) -> Iterator[Task[Any]]:
         while True:
