@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeVar
 
 from .diagnostics import Error, Location, Note, error
 from .ir import lexer
+from .linker.delegation import while_sharing
 from .linker.inputs import read_units
-from .linker.link import Link, with_link
+from .linker.members import taken_units
 from .linker.options import Options, Source
 from .linker.unit import Unit
 from .linker.verification import while_verifying
 
 if TYPE_CHECKING:
     from .ir.module import Module
+    from .linker.link import Link
     from .transforms.base import Pass
+
+T = TypeVar("T")
 
 
 def read_one(source: Source, options: Options, verbatim: bool = False) -> Module:
@@ -78,31 +83,56 @@ def _verify_output(module: Module) -> None:
         raise Error(*(d._replace(notes=(*d.notes, note)) for d in fault.diagnostics)) from None
 
 
-def finish(link: Link) -> Module:
-    """Merge a checked link, lower its device calls and run its pipeline."""
-    options = link.options
-    return transform(link.merge(), passes_for(options, link.has_device_calls), options)
+def with_link(sources: Source | list[Source], options: Options, work: Callable[[Link], T]) -> T:
+    """`work(link)`, if the inputs are valid and the link has no errors.
+
+    The work may start before LLVM's verdicts are in, so it must have no effect outside itself.
+    """
+
+    def on_units(units: list[Unit]) -> T:
+        from .linker.link import checked_link  # only now, so that the workers start sooner
+
+        return work(checked_link(units, options))
+
+    passes_for(options, False)  # a mistake in the pipeline should not wait for the link
+    meanwhile = while_verifying if options.verify else while_sharing
+    return meanwhile(taken_units(sources, options), on_units, options.jobs)
 
 
-def _is_plain(link: Link) -> bool:
-    options = link.options
-    has_more_steps = options.pipeline or options.verify_output or options.for_llvm is not None
-    return not (has_more_steps or link.has_device_calls)
+def finish(link: Link, merged: Module) -> Module:
+    """Lower the device calls of a link's result, and run its pipeline."""
+    return transform(merged, passes_for(link.options, link.has_device_calls), link.options)
 
 
 def link(sources: Source | list[Source], options: Options) -> Module:
-    passes_for(options, False)  # a mistake in the pipeline should not wait for the link
-    checked, module = with_link(sources, options, lambda link: (link, link.merge()))
-    return transform(module, passes_for(options, checked.has_device_calls), options)
+    return finish(*with_link(sources, options, lambda link: (link, link.merge())))
 
 
-def link_to_text(sources: Source | list[Source], options: Options) -> list[bytes]:
-    """As `link`, in pieces. A link with no further steps never builds a model of its result."""
-    passes_for(options, False)
-    checked, pieces = with_link(
-        sources, options, lambda link: (link, link.pieces() if _is_plain(link) else None)
-    )
-    return [bytes(finish(checked))] if pieces is None else pieces
+def link_to_text(
+    sources: Source | list[Source], options: Options, offer: Callable[[list[bytes]], None]
+) -> None:
+    """As `link`, for `output.drafting`.
+
+    A link with no further steps builds no model of its result, and offers it before the verdicts.
+    """
+    has_more_steps = options.pipeline or options.verify_output or options.for_llvm is not None
+
+    def merge(link: Link) -> tuple[Link, Module | None]:
+        if has_more_steps or link.has_device_calls:
+            return link, link.merge()
+        offer(link.pieces())
+        return link, None
+
+    checked, merged = with_link(sources, options, merge)
+    if merged is not None:
+        offer([bytes(finish(checked, merged))])
+    _leave_to_the_collector(checked)
+
+
+def _leave_to_the_collector(value: object) -> None:
+    """Freeing a link takes a hundredth of its time, and the command ends before any collection."""
+    cycle = [value]
+    cycle.append(cycle)
 
 
 def optimize(source: Source, options: Options) -> Module:

@@ -6,7 +6,8 @@ import contextlib
 import os
 import stat
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 
 from .diagnostics import Error, Location, error
 
@@ -42,11 +43,32 @@ def replacing(path: str | os.PathLike[str], executable: bool = False) -> Iterato
         raise _cannot_write(name, fault) from None
 
 
+@contextlib.contextmanager
+def drafting(path: str | None) -> Iterator[Callable[[list[bytes]], None]]:
+    """As `write`, for a result that may yet prove wrong. The block offers it, or offers again.
+
+    A file is written at once, under another name. The last offer stands, unless the block raises.
+    """
+    if path is None or path == "-" or (os.path.exists(path) and not os.path.isfile(path)):
+        offers: list[list[bytes]] = []
+        yield offers.append
+        write(path, offers[-1])
+        return
+    with contextlib.ExitStack() as stack:
+        draft = cache(lambda: stack.enter_context(replacing(path)))
+        yield lambda pieces: _write_file(draft(), pieces)
+
+
+def _write_file(path: str, pieces: Iterable[bytes]) -> None:
+    with open(path, "wb") as file:
+        file.writelines(pieces)
+
+
 def write(path: str | os.PathLike[str] | None, pieces: Iterable[bytes]) -> None:
     """None and `-` mean standard output."""
     if path is not None and os.fspath(path) != "-":
-        with replacing(path) as draft, open(draft, "wb") as file:
-            file.writelines(pieces)
+        with replacing(path) as draft:
+            _write_file(draft, pieces)
         return
     if sys.stdout is None:
         raise Error("standard output is closed")

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from irlink import driver
 from irlink.diagnostics import Diagnostic, Error, Location, emit, error, remark
 from irlink.linker.isolate import Isolation
-from irlink.linker.link import Link, with_link
+from irlink.linker.link import Link
 from irlink.linker.options import Options, Source
 from irlink.linker.resolve import Rank
 from irlink.linker.unit import Unit
@@ -90,7 +90,7 @@ def _remembered(link: Link, what: str, work: Callable[[], bytes]) -> bytes:
 
 
 def _merged(link: Link) -> Link:
-    text = _remembered(link, "merged", lambda: bytes(driver.finish(link)))
+    text = _remembered(link, "merged", lambda: bytes(driver.finish(link, link.merge())))
     name = link.units[0].name if len(link.units) == 1 else "<linked>"
     unit = Unit(name, text, link.units[0].cache, from_bitcode=True)  # its lines are no file's
     return Link([unit], Options(native=True, cache=link.options.cache, allow_mismatch=True))
@@ -113,8 +113,7 @@ def _new_stubs(link: Link) -> list[str]:
 def resolve(sources: Source | list[Source], options: Options, merge: bool = False) -> Resolved:
     """Read, verify and check the inputs. They are merged only if asked, or if they must be."""
     started = time.monotonic()
-    driver.passes_for(options, False)  # a mistake in the pipeline should not wait for the link
-    link = with_link(sources, options._replace(native=True), lambda link: link)
+    link = driver.with_link(sources, options._replace(native=True), lambda link: link)
     return from_link(link, started, merge)
 
 

@@ -10,7 +10,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from irlink.diagnostics import Diagnostic, Error, Location, error
-from irlink.linker.link import checked_link, taken_units
+from irlink.linker.link import checked_link
+from irlink.linker.members import taken_units
 from irlink.linker.options import Options, Source
 from irlink.linker.unit import Unit
 from irlink.linker.verification import verifying_on_failure

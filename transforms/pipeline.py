@@ -42,10 +42,17 @@ def _import_users(name: str) -> ModuleType:
         # The installed command, unlike `python -m`, does not look in the current folder.
         sys.path += [os.getcwd()] * (os.getcwd() not in sys.path)
         return import_module(name)
-    spec = spec_from_file_location(f"irlink_user_pass_{os.path.basename(name)[:-3]}", name)
-    assert spec and spec.loader
+    with open(name, "rb") as file:
+        return _import_file(os.path.abspath(name), file.read())
+
+
+@cache
+def _import_file(path: str, contents: bytes) -> ModuleType:
+    """A pipeline is read more than once, but a user's file runs again only if it has changed."""
+    spec = spec_from_file_location(f"irlink_user_pass_{os.path.basename(path)[:-3]}", path)
+    assert spec
     module = sys.modules[spec.name] = module_from_spec(spec)
-    spec.loader.exec_module(module)
+    exec(compile(contents, path, "exec", dont_inherit=True), vars(module))
     return module
 
 

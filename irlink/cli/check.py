@@ -62,7 +62,7 @@ def _examine(args: argparse.Namespace, options: Options, report: _Report) -> Non
     for name in args.why:
         report.explanations.extend(explainer.explain(name))
     if is_sound and (options.pipeline or link.has_device_calls):
-        driver.finish(link)  # the passes have findings of their own
+        driver.finish(link, link.merge())  # the passes have findings of their own
 
 
 def _as_json(report: _Report, findings: list[Diagnostic], with_why: bool) -> str:

@@ -28,7 +28,7 @@ def run(args: argparse.Namespace) -> int:
 
         output.write(args.output, [judge.to_bitcode(driver.link(args.inputs, options))])
     else:
-        pieces = driver.link_to_text(args.inputs, options)
-        workers.dismiss()
-        output.write(args.output, pieces)
+        with output.drafting(args.output) as offer:
+            driver.link_to_text(args.inputs, options, offer)
+            workers.dismiss()
     return 0

@@ -1,33 +1,25 @@
-"""A link from its inputs to a checked resolution, and from there to one module."""
+"""A link from its units to a checked resolution, and from there to one module."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from ..diagnostics import Diagnostic, Location, checkpoint
-from ..llvm.cache import Cache
 from . import appending, checks
-from .delegation import while_sharing
 from .flags import FlagMerger
-from .inputs import read_units
-from .members import needed_units
-from .options import Options, Source
+from .options import Options
 from .plan import Planner
 from .resolve import Resolution
 from .respell import respelled
 from .splice import Splicer
 from .summary import Trait
 from .unit import Unit
-from .verification import while_verifying
 
 if TYPE_CHECKING:
     from ..ir.entities import Item
     from ..ir.module import Module
-
-T = TypeVar("T")
 
 # What a splice may change in a line: the numbers of nodes and groups, and the ends of names.
 _RENUMBERED = re.compile(r"(?<=[!#])\d+")
@@ -124,29 +116,7 @@ class Link:
         return unit.locate(name, sum(len(line) + 1 for line in above) + indent)
 
 
-def taken_units(sources: Source | list[Source], options: Options) -> list[Unit]:
-    """Read the inputs, and choose the members of archives."""
-    units = needed_units(read_units(sources, options), options)
-    return units or [Unit("<empty>", b"", Cache(False))]  # archives that gave up nothing
-
-
 def checked_link(units: list[Unit], options: Options) -> Link:
     link = Link(units, options)
     checkpoint(link.findings)
     return link
-
-
-def with_units(
-    sources: Source | list[Source], options: Options, work: Callable[[list[Unit]], T]
-) -> T:
-    """Do `work` on the inputs while LLVM verifies them."""
-    units = taken_units(sources, options)
-    return (while_verifying if options.verify else while_sharing)(units, work, options.jobs)
-
-
-def with_link(sources: Source | list[Source], options: Options, work: Callable[[Link], T]) -> T:
-    """`work(link)`, if the inputs are valid and the link has no errors.
-
-    The work may start before LLVM's verdicts are in, so it must have no effect outside itself.
-    """
-    return with_units(sources, options, lambda units: work(checked_link(units, options)))

@@ -4,10 +4,15 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from .options import Options
-from .summary import Symbol
+from ..llvm.cache import Cache
+from .inputs import read_units
+from .options import Options, Source
 from .unit import Unit
+
+if TYPE_CHECKING:
+    from .summary import Symbol
 
 
 def _satisfies(symbol: Symbol) -> bool:
@@ -78,3 +83,9 @@ def needed_units(units: list[Unit], options: Options) -> list[Unit]:
         wanted.extend(hooks)
         take_providers()
     return [unit for unit in units if unit in chosen]
+
+
+def taken_units(sources: Source | list[Source], options: Options) -> list[Unit]:
+    """Read the inputs, and choose the members of archives."""
+    units = needed_units(read_units(sources, options), options)
+    return units or [Unit("<empty>", b"", Cache(False))]  # archives that gave up nothing

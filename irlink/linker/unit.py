@@ -9,13 +9,12 @@ from typing import TYPE_CHECKING
 
 from ..diagnostics import Location
 from ..ir import lexer
-from ..ir.cursor import Malformed
-from ..ir.headers import Header, read_header
 from ..llvm.cache import Cache, key
-from .summary import Summary, Symbol
 
 if TYPE_CHECKING:
+    from ..ir.headers import Header
     from ..ir.module import Module
+    from .summary import Summary, Symbol
 
 
 class Unit:
@@ -62,12 +61,15 @@ class Unit:
 
     @cached_property
     def summary(self) -> Summary:
+        from .summary import Summary
+
         entry = key("summary", self.digest)
         if cached := self.cache.get(entry):
             return Summary.load(cached)
         if self.delegated_summary and (delivered := self.delegated_summary()):
             self.cache.put(entry, delivered)
             return Summary.load(delivered)
+        from ..ir.cursor import Malformed
         from .summarize import summarize
 
         try:
@@ -122,6 +124,8 @@ class Unit:
         return self.text[symbol.start : symbol.end]
 
     def header(self, symbol: Symbol) -> Header:
+        from ..ir.headers import read_header
+
         return read_header(self.text_of(symbol))
 
     def locate_offset(self, offset: int) -> Location:

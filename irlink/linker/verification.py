@@ -17,10 +17,27 @@ Refusal = native.Rejected | workers.WorkerDied
 
 _LEAST_BYTES_FOR_A_WORKER = 200_000
 _MOST_BYTES_IN_A_TASK = 32_000_000
+_SAMPLE_BYTES, _MOST_DIGESTS = 1024, 1000
 
 
 def _entry(unit: Unit) -> str:
-    return key("verified", unit.digest)
+    """It lists the digests of the valid texts that have this length and this sample of bytes.
+
+    So a new input is known to be new, and its worker can start, before all of it is hashed.
+    """
+    data = unit.data
+    return key("verified", str(len(data)), data[:: len(data) // _SAMPLE_BYTES + 1])
+
+
+def _is_known_to_be_valid(unit: Unit) -> bool:
+    digests = unit.cache.get(_entry(unit))
+    return digests is not None and unit.digest.encode() in digests.split()
+
+
+def _remember_as_valid(unit: Unit) -> None:
+    entry = _entry(unit)
+    digests = [unit.digest.encode(), *(unit.cache.get(entry) or b"").split()]
+    unit.cache.put(entry, b" ".join(digests[:_MOST_DIGESTS]))
 
 
 def _bundles(units: list[Unit], jobs: int) -> list[list[Unit]]:
@@ -80,7 +97,7 @@ def while_verifying(
     The work starts before the verdicts are in, so it may meet invalid text. Whatever it says or
     raises is held back until they are: LLVM's complaint about the input is the one to show.
     """
-    unknown = [unit for unit in units if unit.cache.get(_entry(unit)) is None]
+    unknown = [unit for unit in units if not _is_known_to_be_valid(unit)]
     jobs = jobs or workers.default_jobs()
     bundles = _bundles(unknown, jobs)
     if not bundles:
@@ -108,8 +125,9 @@ def while_verifying(
         refusals: dict[Unit, Refusal] = {}
         for bundle, task in zip(bundles, tasks, strict=True):
             refusals.update(_refusals(bundle, task))
-    for unit in (unit for bundle in bundles for unit in bundle if unit not in refusals):
-        unit.cache.put(_entry(unit), b"")
+            for unit in bundle:
+                if unit not in refusals:
+                    _remember_as_valid(unit)
     if refusals:
         salvaged = {unit: _salvage(unit, refusals[unit]) for unit in units if unit in refusals}
         checkpoint(finding for _, finding in salvaged.values())

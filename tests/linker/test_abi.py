@@ -5,8 +5,10 @@ import tomllib
 import pytest
 
 import irlink
-from irlink.linker.link import Link, with_units
+from irlink.linker.link import Link
+from irlink.linker.members import taken_units
 from irlink.linker.options import Options
+from irlink.linker.verification import while_verifying
 from support.tools import CASES
 
 CASE_TABLE = tomllib.loads((CASES / "abi" / "cases.toml").read_text())
@@ -20,7 +22,8 @@ def findings(*texts, thorough=False, triple="", **flags):
     head = f'target triple = "{triple}"\n' if triple else ""
     options = Options(**flags)
     sources = [(head + text).encode() for text in texts]
-    return with_units(sources, options, lambda units: Link(units, options, thorough)).findings
+    units = taken_units(sources, options)
+    return while_verifying(units, lambda valid: Link(valid, options, thorough), None).findings
 
 
 def verdict(*texts, **keywords):

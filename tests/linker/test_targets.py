@@ -2,8 +2,10 @@
 
 import pytest
 
-from irlink.linker.link import Link, with_units
+from irlink.linker.link import Link
+from irlink.linker.members import taken_units
 from irlink.linker.options import Options
+from irlink.linker.verification import while_verifying
 from support.tools import CASES, irlink
 
 CURRENT = "e-m:e-p270:32:32-p271:32:32-p272:64:64-i64:64-i128:128-f80:128-n8:16:32:64-S128"
@@ -22,7 +24,8 @@ def module(target):
 
 def findings(*targets):
     options = Options()
-    return with_units(list(map(module, targets)), options, lambda u: Link(u, options)).findings
+    units = taken_units(list(map(module, targets)), options)
+    return while_verifying(units, lambda valid: Link(valid, options), None).findings
 
 
 @pytest.mark.parametrize(
