@@ -39,6 +39,7 @@ _ENTITY = re.compile(
 _BODY = (
     r"[^}]*+\}"
     r"(?:(?<!\n\})(?![\s\0]*+(?:[@$!^dasmu]|ta|%[-\w$.\"]++\s*+=\s*+type|\Z))[^}]*+\})*+"
+    r"(?<=[^}\s\0]\s\})"  # a `uselistorder` would have ended the body with a brace of its own
 )
 # A declaration ends with its line, if that has no sign of another entity.
 _REST_OF_LINE = r'(?:[^\n=@"{]++|(?<=%)"_*+")*+(?<![\s\0])'
@@ -78,6 +79,7 @@ class Entity(NamedTuple):
 class Run(NamedTuple):
     """Functions or comdats in a row. Making an `Entity` of each would cost as much as finding it.
 
+    No function in a run holds a `uselistorder`.
     In a match, group 2 is the name and group 4 marks the end. Group 3 is a comdat's selection
     kind, or the rest of the line after a function's name.
     """

@@ -185,7 +185,9 @@ class _Summarizer:
                 for each in (*self.of("nodes"), *self.of("attributes"))
             ),
             Trait.DEBUG_RECORDS: has_debug_info and masked.find("#dbg_", *self.code) >= 0,
-            Trait.USE_LIST_ORDER: masked.find("uselistorder", *self.code) >= 0,
+            Trait.USE_LIST_ORDER: any(
+                "uselistorder" in masked[e.start : e.end] for e in self.of("define")
+            ),
             Trait.SYMBOLIC_ADDRESS_SPACES: any(f'"{space}"' in strings for space in "AGP")
             and _SYMBOLIC_SPACE.search(masked),
             Trait.LABELS_LIKE_TYPES: types and self.has_labels_like(types),

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import mmap
 import operator
 from collections.abc import Callable
+from itertools import chain
 from typing import Any, TypeVar
 
 from ..diagnostics import Diagnostic, Location, PastLimit, checkpoint, listening, warning
@@ -46,26 +49,44 @@ def _bundles(units: list[Unit], jobs: int) -> list[list[Unit]]:
     count = max(min(jobs, total // _LEAST_BYTES_FOR_A_WORKER), 1, total // _MOST_BYTES_IN_A_TASK)
     bundles: list[list[Unit]] = [[] for _ in range(count)]
     sizes = [0] * count
-    for unit in sorted(units, key=lambda unit: -len(unit.data)):
+    for unit in units:
         lightest = sizes.index(min(sizes))
         bundles[lightest].append(unit)
         sizes[lightest] += len(unit.data)
-    return [bundle[::-1] for bundle in bundles if bundle]  # the largest last, never to be freed
+    return [bundle for bundle in bundles if bundle]
 
 
-def _refusals(
-    bundle: list[Unit], task: workers.Task[list[native.Rejected | None]]
-) -> dict[Unit, Refusal]:
+def _assignments(units: list[Unit], jobs: int) -> tuple[list[list[Unit]], mmap.mmap | None]:
+    """What each worker verifies, largest first.
+
+    Forked workers have every input in memory, so each claims the next from one list instead.
+    """
+    units = sorted(units, key=lambda unit: -len(unit.data))
+    bundles = _bundles(units, jobs)
+    if len(bundles) > 1 and workers.will_fork():
+        return [units] * min(len(bundles), jobs), mmap.mmap(-1, len(units))
+    return bundles, None
+
+
+def _alone(unit: Unit) -> Refusal | None:
     try:
-        return {unit: fault for unit, fault in zip(bundle, task.result(), strict=True) if fault}
+        return workers.call(verifier.verdict, unit.data)
     except workers.WorkerDied as fault:
-        if len(bundle) == 1:
-            return {bundle[0]: fault}
-    refusals = {}
-    for unit in bundle:  # one by one, to find which of them killed the worker
-        with workers.Batch(1) as batch:
-            refusals.update(_refusals([unit], batch.submit(verifier.verdicts, [unit.data])))
-    return refusals
+        return fault
+
+
+def _refusals(bundles: list[list[Unit]], tasks: list[workers.Task[Any]]) -> dict[Unit, Refusal]:
+    """Wait for the verdicts, and remember the good ones."""
+    verdicts: dict[Unit, Refusal | None] = {}
+    for bundle, task in reversed(list(zip(bundles, tasks, strict=True))):  # the reserve first
+        with contextlib.suppress(workers.WorkerDied):
+            verdicts.update((bundle[index], fault) for index, fault in task.result().items())
+    for unit in dict.fromkeys(chain(*bundles)):
+        if unit not in verdicts:  # one by one, to find which of them killed a worker
+            verdicts[unit] = _alone(unit)
+        if verdicts[unit] is None:
+            _remember_as_valid(unit)
+    return {unit: fault for unit, fault in verdicts.items() if fault}
 
 
 def _explain(unit: Unit, fault: Refusal) -> Diagnostic:
@@ -99,7 +120,7 @@ def while_verifying(
     """
     unknown = [unit for unit in units if not _is_known_to_be_valid(unit)]
     jobs = jobs or workers.default_jobs()
-    bundles = _bundles(unknown, jobs)
+    bundles, claims = _assignments(unknown, jobs)
     if not bundles:
         return work(units)
     said: list[Diagnostic] = []
@@ -107,27 +128,24 @@ def while_verifying(
     failure: Exception | None = None
     # Verifying takes as long as all the rest, so it fills one core by itself.
     shares = delegation.shares(unknown, jobs - 1) if summaries else []
-    calls: list[tuple[object, list[bytes]]] = [
+    calls: list[tuple[object, ...]] = [
         *((delegation.summaries, [unit.data for unit in share]) for share in shares),
-        *((verifier.verdicts, [unit.data for unit in bundle]) for bundle in bundles),
+        *((verifier.verdicts, [unit.data for unit in bundle], claims) for bundle in bundles),
     ]
     with workers.Batch(jobs + len(shares)) as batch:
-        tasks: list[workers.Task[Any]] = batch.submit_all(operator.call, calls)
+        # One more worker than there are free cores would only crowd this process and the others.
+        is_crowded = claims is not None and len(bundles) == jobs > 1
+        tasks: list[workers.Task[Any]] = batch.submit_all(operator.call, calls, None, is_crowded)
         for share in shares:
             delegation.expect(share, tasks.pop(0))
         try:
-            with listening(said.append), batch.sparing_a_core():
+            with listening(said.append):
                 outcome.append(work(units))
         except PastLimit:
             raise
         except Exception as fault:
             failure = fault
-        refusals: dict[Unit, Refusal] = {}
-        for bundle, task in zip(bundles, tasks, strict=True):
-            refusals.update(_refusals(bundle, task))
-            for unit in bundle:
-                if unit not in refusals:
-                    _remember_as_valid(unit)
+        refusals = _refusals(bundles, tasks)
     if refusals:
         salvaged = {unit: _salvage(unit, refusals[unit]) for unit in units if unit in refusals}
         checkpoint(finding for _, finding in salvaged.values())

@@ -11,9 +11,12 @@ import re
 import sys
 from collections.abc import Sequence
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..ir import lexer
+
+if TYPE_CHECKING:
+    from mmap import mmap
 
 # Without it the parser itself verifies a module that has debug info, and aborts if it is invalid.
 KEEP_DEBUG_INFO = "-disable-auto-upgrade-debug-info"
@@ -74,17 +77,17 @@ def digestible(data: bytes) -> bytes:
     return lexer.encode("".join(pieces) + text[position:])
 
 
-def verdict(data: bytes) -> Rejected | None:
+def verdict(data: bytes, contexts_kept: int = 0) -> Rejected | None:
     from ctypes import byref, c_char_p, c_void_p
 
     data = digestible(data)
     library, said = _library(), c_char_p()
     # Freeing is left until now, since the command's workers are stopped after their last input.
-    while _contexts:
+    while len(_contexts) > contexts_kept:
         library.LLVMPY_ContextDispose(_contexts.pop())  # it owns its module
     _contexts.append(c_void_p(library.LLVMPY_ContextCreate()))
     try:
-        module = library.LLVMPY_ParseAssembly(_contexts[0], data, byref(said))
+        module = library.LLVMPY_ParseAssembly(_contexts[-1], data, byref(said))
         if not module:
             return Rejected.by_parser(lexer.decode(said.value or b""))
         if library.LLVMPY_VerifyModule(c_void_p(module), byref(said)):
@@ -94,5 +97,17 @@ def verdict(data: bytes) -> Rejected | None:
         library.LLVMPY_DisposeString(said)
 
 
-def verdicts(inputs: Sequence[bytes]) -> list[Rejected | None]:
-    return list(map(verdict, inputs))
+def verdicts(inputs: Sequence[bytes], claims: mmap | None = None) -> dict[int, Rejected | None]:
+    """By index, for each input that no other worker has claimed with a byte in shared memory.
+
+    Two workers may claim one input at the same moment, which only wastes time. Put the largest
+    first: that one is not freed, since freeing it would take longer than finding new memory.
+    """
+    found: dict[int, Rejected | None] = {}
+    for index, data in enumerate(inputs):
+        if claims is not None:
+            if claims[index]:
+                continue
+            claims[index] = 1
+        found[index] = verdict(data, contexts_kept=1 if found else 0)
+    return found

@@ -43,14 +43,6 @@ def default_jobs() -> int:
     return os.cpu_count() or 1
 
 
-def _current_core() -> int:
-    try:
-        with open("/proc/thread-self/stat", "rb") as status:
-            return int(status.read().rpartition(b")")[2].split()[36])
-    except OSError:
-        return 0
-
-
 def messages() -> str:
     """In a task: what LLVM has written to standard error since the task began."""
     return _read_log(2)
@@ -116,6 +108,8 @@ def serve(inherited: Task[Any] | None = None) -> None:
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
     signal.signal(signal.SIGIO, signal.SIG_DFL)
+    if inherited and inherited.is_in_reserve and not requests.read(1):
+        return
     while inherited or requests.peek(1):
         os.ftruncate(2, 0)
         os.lseek(2, 0, os.SEEK_SET)
@@ -162,10 +156,10 @@ class _Process:
         watcher.register(self._replies, select.POLLIN)
         return bool(watcher.poll(seconds and seconds * 1000))
 
-    def confine(self, cores: set[int]) -> None:
-        if self._alive:
-            with contextlib.suppress(OSError):
-                os.sched_setaffinity(self._pid, cores)
+    def wake(self) -> None:
+        with contextlib.suppress(OSError, ValueError):  # it may have died
+            self._requests.write(b"\0")
+            self._requests.flush()
 
     def kill(self) -> None:
         if self._alive:
@@ -228,6 +222,7 @@ class Task(Generic[T]):
         self.request = (function, arguments)
         self.timeout: float | None = None
         self.cancelled = False
+        self.is_in_reserve = False  # its forked worker sleeps until the result is asked for
         self._process: _Process | None = None
         self._done = threading.Event()
         self._outcome: tuple[bool, Any] = (False, None)
@@ -246,6 +241,9 @@ class Task(Generic[T]):
 
     def result(self) -> T:
         """Wait, then return what the function returned or raise what it raised."""
+        if self.is_in_reserve and (process := self._process):
+            self.is_in_reserve = False
+            process.wake()
         self.wait()
         succeeded, value = self._outcome
         if not succeeded:
@@ -268,11 +266,15 @@ class _Pool:
         self.idle: list[_Process] = []
         self.processes: set[_Process] = set()
 
-    def fork_for(self, tasks: list[Task[Any]]) -> None:
+    @property
+    def can_fork(self) -> bool:
         """A fork saves starting Python and sending the task, but is safe only with one thread."""
-        if self.may_fork and threading.active_count() == 1:
-            for task in tasks[len(self.idle) :]:
-                task._process = self._start(task)
+        return self.may_fork and threading.active_count() == 1
+
+    def fork_for(self, tasks: list[Task[Any]], reserve: Task[Any] | None) -> None:
+        for task in tasks[len(self.idle) :] if self.can_fork else ():
+            task.is_in_reserve = task is reserve
+            task._process = self._start(task)
 
     def _start(self, forked_for: Task[Any] | None = None) -> _Process:
         process = _Process(forked_for)
@@ -315,6 +317,11 @@ _pool = _Pool()
 def allow_fork() -> None:
     """For a program that owns its process, as the command does. Never for a library's host."""
     _pool.may_fork = True
+
+
+def will_fork() -> bool:
+    """Whether a new batch's first tasks all get forks, which can share memory with each other."""
+    return _pool.can_fork and not _pool.idle
 
 
 def dismiss() -> None:
@@ -374,12 +381,16 @@ class Batch:
         function: Callable[..., T],
         calls: Iterable[tuple[Any, ...]],
         timeout: float | None = None,
+        last_in_reserve: bool = False,
     ) -> list[Task[T]]:
-        """Start tasks in this order, so put the longest first."""
+        """Start tasks in this order, so put the longest first.
+
+        A task in reserve, if it gets a fork, leaves its core to the caller until `result`.
+        """
         tasks = [Task(function, arguments) for arguments in calls]
         for task in tasks:
             task.timeout = timeout
-        _pool.fork_for(tasks[: self._jobs])
+        _pool.fork_for(tasks[: self._jobs], tasks[-1] if last_in_reserve else None)
         with self._lock:
             self._tasks += tasks
             self._waiting += tasks
@@ -387,24 +398,6 @@ class Batch:
                 self._feeders += 1
                 threading.Thread(target=self._feed, daemon=True).start()
         return tasks
-
-    @contextlib.contextmanager
-    def sparing_a_core(self) -> Iterator[None]:
-        """For work of the caller's that can't be shared out, and so must not wait for a core.
-
-        A lower priority would do the same, but can't be taken back, and starves on a busy machine.
-        """
-        running = [process for task in self._tasks if (process := task._process)]
-        cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set()
-        crowded = running if len(running) >= len(cores) > 1 else []
-        others = cores - {_current_core()} if crowded else cores
-        for process in crowded:
-            process.confine(others)
-        try:
-            yield
-        finally:
-            for process in crowded:
-                process.confine(cores)
 
     def _take(self) -> Iterator[Task[Any]]:
         while True:
