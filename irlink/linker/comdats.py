@@ -62,7 +62,14 @@ def _choose(name: str, held: Choice, rival: Choice) -> Choice:
 
 
 def _place(unit: Unit, name: str) -> Location:
-    return unit.locate_offset(unit.summary.comdats[name][1])
+    from ..ir.entities import Comdat
+
+    offsets = {item.name: item.offset for item in unit.module.items_of(Comdat)}
+    return unit.locate_offset(offsets[name])
+
+
+def declaration(name: str, selection: str) -> str:
+    return f"{lexer.spell('$', name)} = comdat {selection}"
 
 
 def choose_comdats(units: list[Unit], findings: list[Diagnostic]) -> dict[str, Choice]:
@@ -71,7 +78,7 @@ def choose_comdats(units: list[Unit], findings: list[Diagnostic]) -> dict[str, C
         # LLVM never sees a comdat that has no member in an earlier input.
         used = {symbol.comdat for symbol in unit.summary.symbols}
         choices = {selection: Choice(unit, selection) for selection in _SELECTIONS}
-        for name, (selection, _, _) in unit.summary.comdats.items():
+        for name, selection in unit.summary.comdats.items():
             held = chosen.get(name)
             if held is None:
                 if name in used:

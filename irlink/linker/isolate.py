@@ -10,13 +10,14 @@ from collections.abc import Iterator
 
 from ..ir import lexer
 from ..ir.types import Array
-from . import appending
+from . import appending, comdats
 from .edits import Edit
 from .plan import Plan, Planner
-from .resolve import Rank
+from .resolve import Rank, Resolution
 from .rewrite import patch, without_mentions
 from .splice import symbol_changes
 from .summary import Span
+from .unit import Unit
 
 
 def _arrays(planner: Planner, plan: Plan) -> Iterator[tuple[Span, str]]:
@@ -30,6 +31,21 @@ def _arrays(planner: Planner, plan: Plan) -> Iterator[tuple[Span, str]]:
                     initializer=f"[{', '.join(values)}]" if values else "zeroinitializer",
                 )
                 yield (part.symbol.start, part.symbol.end), str(header)
+
+
+def _comdats(
+    resolution: Resolution, unit: Unit, still_used: set[str]
+) -> Iterator[tuple[Span, str]]:
+    """Those that stay are declared together, where the first was."""
+    lines = []
+    for name, selection in unit.summary.comdats.items():
+        choice = resolution.comdats.get(name)
+        if name in still_used:
+            lines.append(comdats.declaration(name, selection))
+        elif choice and (choice.unit is unit or choice.selection == "nodeduplicate"):
+            lines.append(comdats.declaration(name, choice.selection))
+    for index, span in enumerate(unit.summary.comdat_spans):
+        yield span, "" if index else "\n".join(lines)
 
 
 class Isolation:
@@ -71,16 +87,7 @@ class Isolation:
                     self._replacements[name] = edit._replace(leave_comdat=True)
                 else:
                     still_used.add(symbol.comdat)
-        self._others = list(_arrays(planner, plan))
-        for name, (selection, start, end) in unit.summary.comdats.items():
-            choice = resolution.comdats.get(name)
-            if name in still_used:
-                continue
-            if not choice or (choice.unit is not unit and choice.selection != "nodeduplicate"):
-                self._others.append(((start, end), ""))
-            elif choice.selection != selection:
-                spelled = f"{lexer.spell('$', name)} = comdat {choice.selection}"
-                self._others.append(((start, end), spelled))
+        self._others = [*_arrays(planner, plan), *_comdats(resolution, unit, still_used)]
         self.facts = repr((sorted(self._replacements.items()), plan.copies, self._others))
 
     def text(self) -> str:

@@ -48,17 +48,28 @@ def _tokens_like(sigil: str, names: Iterable[str]) -> re.Pattern[str]:
     return re.compile(f"({sigil}(?:{'|'.join(forms)}))", re.ASCII)
 
 
+class NameTaken(Exception):
+    """A local value has the name that a type was to get."""
+
+
 class _Renamer:
     """Replaces the names that have one sigil."""
 
-    def __init__(self, sigil: str, replacements: Mapping[str, str]) -> None:
+    def __init__(self, sigil: str, replacements: Mapping[str, str], has_locals: bool) -> None:
         self._sigil, self._replacements = sigil, replacements
         self._pattern = _tokens_like(sigil, replacements)
         self._by_token = {f'{sigil}"{name}"': new for name, new in replacements.items()}
         self._by_token |= {lexer.spell(sigil, name): new for name, new in replacements.items()}
+        self._new_types = set(map(lexer.name_of, replacements.values() if has_locals else ()))
 
     def _in_any_spelling(self, token: str) -> str:
         return self._replacements.get(lexer.name_of(token.replace("\0", "")), token)
+
+    def _refuse_taken_names(self, tokens: list[str]) -> None:
+        """A new name begins as the old one does, so the pattern finds it too."""
+        names = (lexer.name_of(token.replace("\0", "")) for token in set(tokens))
+        if not self._new_types.isdisjoint(names):
+            raise NameTaken
 
     def apply(self, text: str) -> str:
         if self._sigil not in text:
@@ -66,6 +77,8 @@ class _Renamer:
         parts = self._pattern.split(text)
         tokens = parts[1::2]
         spelled = "".join(tokens)
+        if self._new_types and (".m" in spelled or "\\" in spelled):
+            self._refuse_taken_names(tokens)
         if "\\" in spelled or "\0" in spelled or "@0" in spelled:
             parts[1::2] = map(self._in_any_spelling, tokens)
         else:
@@ -110,14 +123,18 @@ class Renaming(NamedTuple):
         return lexer.name_of(decoy) in (self.symbols if decoy[0] == "@" else self.types)
 
     def apply(self, text: str) -> str:
-        return "".join(self.apply_in_chunks(text, _ALWAYS_IN_THE_WAY))
+        """For a constant or an operand of metadata."""
+        return "".join(self.apply_in_chunks(text, _ALWAYS_IN_THE_WAY, has_locals=False))
 
-    def apply_in_chunks(self, text: str, decoys: Iterable[str]) -> Iterator[str]:
+    def apply_in_chunks(
+        self, text: str, decoys: Iterable[str], has_locals: bool = True
+    ) -> Iterator[str]:
         """Strings and comments are set aside only if a decoy in them would be renamed."""
         if is_guarded := any(map(self._would_fall_for, decoys)):
             text = lexer.guard(text)
         # Types first, since a cast that replaces a symbol has its types spelled already.
-        renamers = [_Renamer(*each) for each in (("%", self.types), ("@", self.symbols)) if each[1]]
+        kinds = (("%", self.types, has_locals), ("@", self.symbols, False))
+        renamers = [_Renamer(*kind) for kind in kinds if kind[1]]
         spans_lines = any("\n" in name for name in (*self.types, *self.symbols))
         for chunk in [text] if spans_lines else lexer.chunks(text):
             if self.prefix:

@@ -1,25 +1,25 @@
 """The text engine: the linked module is each input's own text, less what lost, side by side.
 
-What LLVM allows only once comes from all the inputs together: the target, the types and module
-assembly before their text, and appending arrays, named metadata and module flags after it.
+What LLVM allows only once comes from all the inputs together: the target, module assembly, the
+types and the comdats before their text, and appending arrays, named metadata and module flags
+after it.
 """
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
-from functools import cached_property
+from contextlib import suppress
 
 from ..ir import lexer
 from ..ir.cursor import Cursor, typed_value
 from ..ir.types import Array
 from ..llvm.cache import key
-from . import appending, edits
+from . import appending, comdats, edits
 from .edits import Edit
 from .flags import FlagMerger, identity
 from .naming import Naming, with_casts_outside
 from .plan import Plan, Planner
-from .rewrite import patch_and_trim, without_mentions
+from .rewrite import NameTaken, Renaming, patch_and_trim, without_mentions
 from .summary import Span, Trait
 from .unit import Unit
 
@@ -48,7 +48,8 @@ class Splicer:
     def pieces(self) -> list[bytes]:
         """The linked module, to be written one piece after another."""
         fragments = [self._fragment(plan) for plan in self._planner.plans.values()]
-        head = _paragraphs(self._target(), self._assembly(), self.naming.types.definitions())
+        types = self.naming.types.definitions()
+        head = _paragraphs(self._target(), self._assembly(), types, self._comdats())
         tail = _paragraphs(self._arrays(), self._named_metadata(), self._module_flags())
         parts = [part for part in ([head], *fragments, [tail]) if any(part)]
         return [piece for part in parts for piece in (b"\n", *part)][1:]
@@ -73,57 +74,47 @@ class Splicer:
                 # A bare `comdat` means the one named like the symbol, so it must be spelled out.
                 replacements[old] = plan.edits.get(old, Edit())._replace(spell_comdat=True)
         joined = [name for name in self._resolution.appending if name in unit.symbols]
-        comdats = self._comdats(plan)
         facts = repr((sorted(replacements.items()), plan.copies, renaming, joined))
-        names = (sorted(plan.losers), sorted(plan.unneeded), comdats, comdats.values())
+        names = (sorted(plan.losers), sorted(plan.unneeded))
         entry = key("fragment", unit.digest, facts, *map("\0\0".join, names))
         if (cached := unit.cache.get(entry)) is not None:
             return [cached]
 
         replacements |= dict.fromkeys([*plan.losers, *plan.unneeded, *joined])
-        changes = [(span, "") for span in unit.summary.merged_spans]
+        changes = [(span, "") for span in (*unit.summary.merged_spans, *unit.summary.comdat_spans)]
         changes += symbol_changes(plan, replacements)
-        for name, (selection, start, end) in unit.summary.comdats.items():
-            if name not in comdats:
-                changes.append(((start, end), ""))
-            elif comdats[name] != selection:
-                changes.append(((start, end), f"{lexer.spell('$', name)} = comdat {comdats[name]}"))
         text = without_mentions(patch_and_trim(unit.text, changes), plan.unneeded)
         unit.forget_text()
-        is_ambiguous = Trait.LABELS_LIKE_TYPES in unit.summary.traits or any(
-            name[0] == lexer.UNNAMED for name in renaming.types
-        )
-        # A value that is spelled like a type is renamed with it, so the new name must be free too.
-        if renaming.types and (is_ambiguous or re.search(rf"\.m{plan.number}", text)):
-            from ..ir.retype import rename_types
-
-            text = rename_types(text, self.naming.types.renames[plan.number])
-            renaming = renaming._replace(types={})
-        chunks = renaming.apply_in_chunks(text, unit.summary.decoys)
-        if any(new[0] != "@" for new in renaming.symbols.values()):
-            chunks = iter([with_casts_outside("".join(chunks), renaming)])
-        fragment = list(map(str.encode, chunks))
+        fragment = self._renamed(plan, text)
         unit.cache.put(entry, *fragment)
         return fragment
 
-    def _comdats(self, plan: Plan) -> dict[str, str]:
-        """The comdats that this input's text declares for all, with their selection kinds."""
-        chosen, unit = self._resolution.comdats, plan.unit
-        return {
-            name: choice.selection
-            for name in unit.summary.comdats
-            if (choice := chosen.get(name)) and choice.unit is unit and name not in self._emptied
-        }
+    def _renamed(self, plan: Plan, text: str) -> list[bytes]:
+        """A value that is spelled like a type is renamed with it, unless that would go wrong."""
+        renaming, summary = self.naming.renamings[plan.unit], plan.unit.summary
+        is_ambiguous = Trait.LABELS_LIKE_TYPES in summary.traits or any(
+            name[0] == lexer.UNNAMED for name in renaming.types
+        )
+        if not (renaming.types and is_ambiguous):
+            with suppress(NameTaken):
+                return _encoded(text, renaming, summary.decoys)
+        from ..ir.retype import rename_types
 
-    @cached_property
-    def _emptied(self) -> set[str | None]:
-        """The comdats whose members are all left out."""
+        text = rename_types(text, self.naming.types.renames[plan.number])
+        return _encoded(text, renaming._replace(types={}), summary.decoys)
+
+    def _comdats(self) -> list[str]:
+        """The chosen comdats, but for those whose members are all left out."""
         plans = self._planner.plans.values()
         emptied = {plan.unit.symbols[name].comdat for plan in plans for name in plan.unneeded}
         for plan in plans if emptied else ():
             symbols = plan.unit.summary.symbols
             emptied -= {symbol.comdat for symbol in symbols if symbol.name not in plan.unneeded}
-        return emptied
+        return [
+            comdats.declaration(name, choice.selection)
+            for name, choice in self._resolution.comdats.items()
+            if name not in emptied
+        ]
 
     def _target(self) -> Iterator[str]:
         resolution = self._resolution
@@ -190,6 +181,13 @@ class Splicer:
                 values = ", ".join(self._respell(owner, item.text) for owner, item in items)
                 yield f"{node} = distinct !{{{head}, {joined}}}"
                 yield f"{joined} = distinct !{{{values}}}"
+
+
+def _encoded(text: str, renaming: Renaming, decoys: frozenset[str]) -> list[bytes]:
+    chunks = renaming.apply_in_chunks(text, decoys)
+    if any(new[0] != "@" for new in renaming.symbols.values()):
+        chunks = iter([with_casts_outside("".join(chunks), renaming)])
+    return list(map(str.encode, chunks))
 
 
 def _paragraphs(*paragraphs: Iterator[str] | list[str]) -> bytes:

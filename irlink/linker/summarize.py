@@ -81,9 +81,9 @@ class _Summarizer:
             mentions = tuple(sorted(lexer.referenced_names(body, "%"))) if "%" in body else ()
             yield TypeEntry(self.name(entity), body, mentions)
 
-    def comdats(self) -> dict[str, tuple[str, int, int]]:
+    def comdats(self) -> dict[str, str]:
         comdats = {
-            line[2]: (intern(line[3]), line.start(), line.end(3))
+            line[2]: intern(line[3])
             for run in self.ordered
             if isinstance(run, Run) and run.kind == "comdats"
             for line in run.matches
@@ -92,7 +92,7 @@ class _Summarizer:
             selection = _SELECTION.match(self.masked, entity.name_end)
             if selection is None:
                 raise Malformed("expected 'comdat' and its selection kind", entity.name_end)
-            comdats[self.name(entity)] = (selection[1], entity.start, entity.end)
+            comdats[self.name(entity)] = selection[1]
         return comdats
 
     def symbols(self, shapes: Shapes) -> list[Symbol]:
@@ -153,6 +153,8 @@ class _Summarizer:
                 self.masked[max(0, end - 4 * _LONGEST_LABEL) : end][::-1]
             ):
                 labels.add(name_of("%" + self.text[end - name.end() : end]))
+        # A label may also have the name that a clashing type will get.
+        labels |= {label.rpartition(".m")[0] for label in labels}
         return any(each.name in labels for each in types)
 
     def no_callback_spans(self, mentions: int) -> list[Span]:
@@ -234,6 +236,7 @@ class _Summarizer:
             {name: list(map(self.nodes.operand, operands)) for name, operands in named.items()},
             list(map(self.nodes.flag, flags)),
             merged,
+            [(e.start, e.end) for e in self.ordered if e.kind in ("comdat", "comdats")],
             shapes.indirect,
             self.unlocated_calls(symbols),
             self.holders(symbols, addresses),

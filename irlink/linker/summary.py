@@ -80,13 +80,14 @@ class Flag(NamedTuple):
 class Summary(NamedTuple):
     symbols: list[Symbol]
     types: list[TypeEntry]
-    comdats: dict[str, tuple[str, int, int]]  # the selection kind, and the span
+    comdats: dict[str, str]  # the selection kind of each
     directives: dict[str, str]  # `triple`, `datalayout` and `source_filename`
     asm: list[str]
     named_metadata: dict[str, list[Operand]]
     flags: list[Flag]
     # What a merge writes once for all inputs, and so cuts from each.
     merged_spans: list[Span]
+    comdat_spans: list[Span]
     # The globals that each alias and ifunc points at.
     indirect: dict[str, tuple[str, ...]]
     # Functions with debug info that may call a declared function with no location, by callee.
