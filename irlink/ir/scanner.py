@@ -35,10 +35,10 @@ _ENTITY = re.compile(
     rf"|u{_WORD_START}(?P<uselistorder>selistorder)",
     re.ASCII,
 )
+_LIKE_AN_ENTITY = r'[@$!^][-\w$."\\]++\s*+=|%[-\w$."]++\s*+=\s*+type|de[fc]|att|sou|mod|use|tar|\Z'
 # A definition ends at the first brace that starts a line or that something like an entity follows.
 _BODY = (
-    r"[^}]*+\}"
-    r"(?:(?<!\n\})(?![\s\0]*+(?:[@$!^dasmu]|ta|%[-\w$.\"]++\s*+=\s*+type|\Z))[^}]*+\})*+"
+    rf"[^}}]*+\}}(?:(?<!\n\}})(?![\s\0]*+(?:{_LIKE_AN_ENTITY}))[^}}]*+\}})*+"
     r"(?<=[^}\s\0]\s\})"  # a `uselistorder` would have ended the body with a brace of its own
 )
 # A declaration ends with its line, if that has no sign of another entity.

@@ -6,7 +6,7 @@ import re
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from sys import intern
 
 from ..ir import lexer, marks
@@ -127,10 +127,10 @@ class _Summarizer:
 
     def holders(self, symbols: list[Symbol], found: Iterator[Span]) -> dict[str, list[str]]:
         """For each global named at one of these spans, the other symbols whose text it is in."""
-        starts = [symbol.start for symbol in symbols]
         holders: dict[str, dict[str, None]] = {}
         for start, end in found:
-            name, symbol = name_of(self.text[start:end]), symbols[bisect_right(starts, start) - 1]
+            name = name_of(self.text[start:end])
+            symbol = symbols[bisect_right(symbols, start, key=attrgetter("start")) - 1]
             holder = symbol.name if symbol.start <= start < symbol.end else ""
             if holder != name:
                 holders.setdefault(name, {})[holder] = None

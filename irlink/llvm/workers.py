@@ -18,13 +18,14 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, BinaryIO, Generic, TypeVar, cast
+from typing import Any, Generic, TypeVar, cast
 
 from ..diagnostics import Error
 
 T = TypeVar("T")
 
 _PIPE_BYTES = 2**20
+_LIFELINE = 3  # a worker's descriptor, after the standard streams
 _SERVE = "import sys; sys.path[:] = sys.argv[1:]; from irlink.llvm.workers import serve; serve()"
 
 
@@ -52,48 +53,42 @@ def _read_log(descriptor: int) -> str:
     return os.pread(descriptor, 2**16, 0).decode(errors="replace").strip()
 
 
-def _above_standard_streams(descriptor: int) -> int:
-    """Descriptors 0 to 2 are free if the host has closed them, and a worker reassigns those."""
+def _out_of_the_way(descriptor: int) -> int:
+    """A worker reassigns descriptors 0 to 3, so its pipes must not have those here."""
     try:
-        return fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, 3)
+        return fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, _LIFELINE + 1)
     finally:
         os.close(descriptor)
 
 
 def _scratch_file() -> int:
     if hasattr(os, "memfd_create"):
-        return _above_standard_streams(os.memfd_create("irlink-worker"))
+        return _out_of_the_way(os.memfd_create("irlink-worker"))
     import tempfile
 
     with tempfile.TemporaryFile() as file:
-        return _above_standard_streams(os.dup(file.fileno()))
+        return _out_of_the_way(os.dup(file.fileno()))
 
 
 def _pipe() -> tuple[int, int]:
-    reader, writer = map(_above_standard_streams, os.pipe())
+    reader, writer = map(_out_of_the_way, os.pipe())
     with contextlib.suppress(OSError, AttributeError):
         fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
     return reader, writer
 
 
-@contextlib.contextmanager
-def _dying_if_orphaned(requests: BinaryIO) -> Iterator[None]:
+def _die_if_orphaned() -> None:
     """A parent that is killed outright can't stop us, and LLVM may be busy for minutes.
 
-    During a task the pipe stirs only if the parent has gone, and SIGIO then ends this process. A
-    thread could watch instead, but malloc is a tenth slower once a process has had two.
+    Nothing is ever written to the lifeline, so it stirs only when the parent has gone, and SIGIO
+    then ends this process. A thread could watch instead, but would make malloc a tenth slower.
     """
-    flags = fcntl.fcntl(requests, fcntl.F_GETFL)
-    fcntl.fcntl(requests, fcntl.F_SETOWN, os.getpid())
-    fcntl.fcntl(requests, fcntl.F_SETFL, flags | os.O_ASYNC)
-    watcher = select.poll()
-    watcher.register(requests, 0)  # a hang-up is always reported
-    if watcher.poll(0):
+    signal.signal(signal.SIGIO, signal.SIG_DFL)
+    os.set_inheritable(_LIFELINE, False)
+    fcntl.fcntl(_LIFELINE, fcntl.F_SETOWN, os.getpid())
+    fcntl.fcntl(_LIFELINE, fcntl.F_SETFL, os.O_ASYNC)
+    if select.select([_LIFELINE], [], [], 0)[0]:
         os._exit(0)
-    try:
-        yield
-    finally:
-        fcntl.fcntl(requests, fcntl.F_SETFL, flags)
 
 
 def serve(inherited: Task[Any] | None = None) -> None:
@@ -107,7 +102,7 @@ def serve(inherited: Task[Any] | None = None) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
-    signal.signal(signal.SIGIO, signal.SIG_DFL)
+    _die_if_orphaned()
     if inherited and inherited.is_in_reserve and not requests.read(1):
         return
     while inherited or requests.peek(1):
@@ -115,8 +110,7 @@ def serve(inherited: Task[Any] | None = None) -> None:
         os.lseek(2, 0, os.SEEK_SET)
         try:
             function, arguments = inherited.request if inherited else pickle.load(requests)
-            with _dying_if_orphaned(requests):
-                reply = (True, function(*arguments))
+            reply = (True, function(*arguments))
         except MemoryError:
             reply = (False, WorkerDied("out of memory"))
         except Exception as fault:
@@ -130,10 +124,11 @@ class _Process:
     def __init__(self, forked_for: Task[Any] | None = None) -> None:
         (child_in, parent_out), (parent_in, child_out) = _pipe(), _pipe()
         self._log = _scratch_file()
-        streams = (child_in, child_out, self._log)
+        lifeline, self._lifeline = map(_out_of_the_way, os.pipe())
+        streams = (child_in, child_out, self._log, lifeline)
         self._pid = _fork(streams, forked_for) if forked_for else _spawn(streams)
-        os.close(child_in)
-        os.close(child_out)
+        for descriptor in (child_in, child_out, lifeline):
+            os.close(descriptor)
         self._requests, self._replies = os.fdopen(parent_out, "wb"), os.fdopen(parent_in, "rb")
         self._alive = True
 
@@ -181,14 +176,15 @@ class _Process:
             with contextlib.suppress(OSError):
                 stream.close()
         os.close(self._log)
+        os.close(self._lifeline)
 
     def disown(self) -> None:
         """In a fork of the host: let go of the pipes, without touching locks or buffers."""
         if self._alive:
             self._alive = False
             with open(os.devnull, "r+b") as nowhere:
-                for stream in (self._requests, self._replies):
-                    os.dup2(nowhere.fileno(), stream.fileno(), inheritable=False)
+                for end in (self._requests.fileno(), self._replies.fileno(), self._lifeline):
+                    os.dup2(nowhere.fileno(), end, inheritable=False)
 
 
 def _last_words(said: str, code: int) -> str:
@@ -198,20 +194,20 @@ def _last_words(said: str, code: int) -> str:
     return f"killed by {signal.Signals(-code).name}" if code < 0 else f"exit status {code}"
 
 
-def _fork(streams: tuple[int, int, int], task: Task[Any]) -> int:
+def _fork(streams: tuple[int, ...], task: Task[Any]) -> int:
     pid = os.fork()
     if pid == 0:
         try:
             for target, descriptor in enumerate(streams):
                 os.dup2(descriptor, target)
-            os.closerange(3, 2**16)
+            os.closerange(len(streams), 2**16)
             serve(task)
         finally:
             os._exit(0)
     return pid
 
 
-def _spawn(streams: tuple[int, int, int]) -> int:
+def _spawn(streams: tuple[int, ...]) -> int:
     arguments = [sys.executable, "-P", "-c", _SERVE, *(entry or os.getcwd() for entry in sys.path)]
     actions = [(os.POSIX_SPAWN_DUP2, descriptor, i) for i, descriptor in enumerate(streams)]
     return os.posix_spawn(sys.executable, arguments, os.environ, file_actions=actions)

@@ -104,6 +104,16 @@ def test_a_signal_leaves_no_output_no_traceback_and_no_worker(tmp_path, number):
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.parametrize("victim", [0, 1])
+def test_a_link_outlives_a_worker_that_is_killed(tmp_path, victim):
+    arguments = ["link", *workloads.googletest("O2"), "--no-cache", "-j2"]
+    process = subprocess.Popen([*COMMAND, *arguments, "-o", tmp_path / "out.ll"])
+    workers = until(lambda: len(found := children(process.pid)) > 1 and found)
+    os.kill(workers[victim], signal.SIGKILL)
+    assert process.wait() == 0
+    assert (tmp_path / "out.ll").read_text() == irlink(*arguments, check=True).stdout
+
+
 def test_hostile_names_stay_on_their_line(write):
     text = '@"a\\0Ab.ll:1:1: error: \\1B[31m\\22" = global i8 0\n'
     lines = irlink("link", write("x.ll", text), write("y.ll", text)).stderr.splitlines()

@@ -99,3 +99,11 @@ def test_clear_removes_entries_and_nothing_else(folder):
     assert f"entries:   {len(entries(folder))}\n" in command("cache", "info", check=True).stdout
     command("cache", "clear", check=True)
     assert not entries(folder) and (folder / "notes.txt").exists()
+
+
+def test_a_verdict_is_not_lent_to_a_text_that_differs_in_one_byte(folder, write):
+    for padding in range(100_000, 100_003):  # the byte can't be in the sample each time
+        text = ";" * padding + "\n@g = common global i32 {}\n" + ";" * (200_000 - padding)
+        irlink.link([write("a.ll", text.format(0))])
+        with pytest.raises(irlink.Error, match="zero initializer"):
+            irlink.link([write("a.ll", text.format(1))])

@@ -291,3 +291,53 @@ def test_an_override_archive_gives_up_the_members_that_replace_something(write):
 def test_a_types_new_name_may_be_that_of_a_value(link):
     second = "%a = type { i64 }\ndefine i64 @g(%a %a) {\n  %a.m1 = extractvalue %a %a, 0\n  ret i64 %a.m1\n}"  # noqa: E501
     assert link("%a = type { i32 }\n@v = global %a zeroinitializer", second).function("g")
+
+
+@pytest.mark.parametrize("spelling", ["a.m1", '"a.m1"', '"a\\2Em1"'])
+def test_a_types_new_name_may_be_that_of_a_value_or_a_label_in_any_spelling(link, spelling):
+    first = "%a = type { i32 }\n@v = global %a zeroinitializer"
+    start = "%a = type { i64 }\ndefine i64 @g(%a %a) {\n"
+    value = f"  %{spelling} = extractvalue %a %a, 0\n  ret i64 %{spelling}\n}}"
+    label = f"{spelling}:\n  %x = extractvalue %a %a, 0\n  ret i64 %x\n}}"
+    assert link(first, start + value).function("g") and link(first, start + label).function("g")
+
+
+def test_clashing_locals_are_renamed_however_their_names_begin(link):
+    names = [f"{letter}_long_enough.{i}" for i, letter in enumerate("abcdefghijklmnopqrstuvwxyz$.")]
+    names += [".", "-1", '"1a"', "0"]
+
+    def module(function, value, more):
+        lines = [f"@{name} = internal global i32 {value}" for name in names]
+        lines += [f"define i32 @{function}() {{", f"  %s0 = {more}"]
+        for i, name in enumerate(names):
+            lines += [f"  %v{i} = load i32, ptr @{name}", f"  %s{i + 1} = add i32 %s{i}, %v{i}"]
+        return "\n".join([*lines, f"  ret i32 %s{len(names)}", "}", ""])
+
+    main = module("main", 2, "call i32 @other()") + "declare i32 @other()"
+    assert exit_status(link(module("other", 1, "add i32 0, 0"), main)) == 3 * len(names)
+
+
+@pytest.mark.parametrize("before_brace", ["\n", " ", "", " ; why\n", "\n\n"])
+def test_a_use_list_order_in_a_body_does_not_outlive_its_uses(link, before_brace):
+    def user(name, order=""):
+        return (
+            f"define void @{name}() {{\n  store i8 0, ptr @g\n  store i8 1, ptr @g\n  ret void\n"
+            f"{order}}}\n"
+        )
+
+    first = "@g = global i8 0\n" + user("a")
+    second = "@g = external global i8\n" + user(
+        "b", f"  uselistorder ptr @g, {{ 1, 0 }}{before_brace}"
+    )
+    assert link(first, second + "declare void @c()\n").function("b")
+
+
+@pytest.mark.parametrize("gap", ["\n", " " * 3000, " ; !dbg !0 {\n"])
+def test_the_end_of_a_header_counts_however_far_it_is_from_the_name(link, gap):
+    def module(value):
+        return (
+            f"$c = comdat any\n@v = weak global i32 {value}, comdat($c)\n"
+            f"define i32 @main(){gap}comdat($c) {{\n  ret i32 {value}\n}}\ndeclare void @d()\n"
+        )
+
+    assert exit_status(link(module(1), module(2))) == 1

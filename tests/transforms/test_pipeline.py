@@ -64,3 +64,17 @@ def test_a_module_with_no_layout_is_optimised_with_the_one_it_will_run_under():
         }"""
     optimised = irlink.optimize(irlink.parse(text), "default<O2>")
     assert run_tool("lli-22", input=str(optimised), check=False).returncode == 7
+
+
+def test_a_users_file_runs_once_and_again_when_it_changes(write, capsys):
+    source = (
+        "from irlink.transforms import Pass\n"
+        "print({!r})\n"
+        "class Nothing(Pass):\n"
+        "    name = 'nothing'\n"
+        "    def apply(self, module): pass\n"
+    )
+    for word in ("one", "two"):
+        path = write("mine.py", source.format(word))
+        irlink.link([b""], pipeline=f"{path}:Nothing")
+        assert capsys.readouterr().out == f"{word}\n"
