@@ -49,7 +49,7 @@ def googletest_rows(variant: str, folder: Path) -> Iterator[Row]:
             file.write(f"define i32 @added.{next(edits)}() {{\n  ret i32 0\n}}\n")
         return wall_time(*ours)
 
-    first, again, theirs = race([lambda: cold(ours), relink, lambda: wall_time(*peer)], rounds=15)
+    first, again, theirs = race([lambda: cold(ours), relink, lambda: wall_time(*peer)], rounds=31)
     label = " ".join(VARIANTS[variant])
     yield Row(f"Link, cold, {label}", first, theirs, "llvm-link", at_most=COLD_TARGETS[variant])
     yield Row(f"Relink, {label}", again, theirs, "llvm-link", at_most=0.45)

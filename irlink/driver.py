@@ -130,7 +130,7 @@ def link_to_text(
 
 
 def _leave_to_the_collector(value: object) -> None:
-    """Freeing a link takes a hundredth of its time, and the command ends before any collection."""
+    """Freeing a link takes a hundredth of its time, and `cli.entry` ends before any collection."""
     cycle = [value]
     cycle.append(cycle)
 

@@ -7,7 +7,6 @@ import os
 import stat
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache
 
 from .diagnostics import Error, Location, error
 
@@ -43,20 +42,45 @@ def replacing(path: str | os.PathLike[str], executable: bool = False) -> Iterato
         raise _cannot_write(name, fault) from None
 
 
+def _write_unnamed(
+    path: str | None, pieces: list[bytes], stack: contextlib.ExitStack
+) -> int | None:
+    """A file beside `path` that vanishes with this process, however that ends. None if it can't."""
+    if path is None or path == "-" or (os.path.exists(path) and not os.path.isfile(path)):
+        return None
+    try:
+        folder = os.path.dirname(os.path.realpath(path))
+        descriptor = os.open(folder, os.O_TMPFILE | os.O_WRONLY, 0o666)
+    except (AttributeError, OSError):
+        return None
+    stack.callback(os.close, descriptor)
+    try:
+        with open(descriptor, "wb", closefd=False) as file:
+            file.writelines(pieces)
+    except OSError:
+        return None
+    return descriptor
+
+
 @contextlib.contextmanager
 def drafting(path: str | None) -> Iterator[Callable[[list[bytes]], None]]:
     """As `write`, for a result that may yet prove wrong. The block offers it, or offers again.
 
-    A file is written at once, under another name. The last offer stands, unless the block raises.
+    The last offer stands, unless the block raises. A file is written at once, but named only then.
     """
-    if path is None or path == "-" or (os.path.exists(path) and not os.path.isfile(path)):
-        offers: list[list[bytes]] = []
-        yield offers.append
-        write(path, offers[-1])
-        return
+    offers: list[tuple[list[bytes], int | None]] = []
     with contextlib.ExitStack() as stack:
-        draft = cache(lambda: stack.enter_context(replacing(path)))
-        yield lambda pieces: _write_file(draft(), pieces)
+        yield lambda pieces: offers.append((pieces, _write_unnamed(path, pieces, stack)))
+        pieces, unnamed = offers[-1]
+        if path is None or unnamed is None:
+            write(path, pieces)
+            return
+        with replacing(path) as draft:
+            os.unlink(draft)
+            try:  # without a folder's descriptor, Python would link the symbolic link itself
+                os.link(f"/proc/self/fd/{unnamed}", draft, src_dir_fd=unnamed)
+            except OSError:
+                _write_file(draft, pieces)
 
 
 def _write_file(path: str, pieces: Iterable[bytes]) -> None:

@@ -43,16 +43,18 @@ _BODY = (
 )
 # A declaration ends with its line, if that has no sign of another entity.
 _REST_OF_LINE = r'(?:[^\n=@"{]++|(?<=%)"_*+")*+(?<![\s\0])'
-# These two match the empty string where a run ends. The groups are described in `Run`.
+# These two match the empty string where a run ends.
 # `re` crosses text ten times as fast when one character decides, as in `[^(]`, as with a class.
 _FUNCTIONS = re.compile(
-    r"de(?:(fine)|clare)\s[^@]*+@([^(]++)(?<![\s\0])(?=(\([^\n]{0,2000}+)(?![^\n]))"
-    rf"(?(1){_BODY}|{_REST_OF_LINE})()\n*+ *+[\s\0]*+"
+    r"de(?:(?P<define>fine)|clare)\s(?:![-\w$.]++ !\d++ )*+[^@!]*+@(?P<name>[^(]++)(?<![\s\0])"
+    r"(?=(?P<rest>\([^\n]{0,2000}+)(?![^\n]))"
+    rf"(?(define){_BODY}|{_REST_OF_LINE})(?P<end>)\n*+ *+[\s\0]*+"
     r"(?=de(?:fine|clare)\s|attributes\s|\Z)|",  # only before these is that certainly the end
     re.ASCII,
 )
 _COMDATS = re.compile(
-    r"(\$)([a-zA-Z_][\w$.]*+) = comdat (any|exactmatch|largest|nodeduplicate|samesize)()\n++|",
+    r"\$(?P<name>[a-zA-Z_][\w$.]*+) = comdat "
+    r"(?P<selection>any|exactmatch|largest|nodeduplicate|samesize)(?P<end>)\n++|",
     re.ASCII,
 )
 _FUNCTION_NAME = re.compile(rf"@({NAME})\s*+\(", re.ASCII)
@@ -79,9 +81,8 @@ class Entity(NamedTuple):
 class Run(NamedTuple):
     """Functions or comdats in a row. Making an `Entity` of each would cost as much as finding it.
 
-    No function in a run holds a `uselistorder`.
-    In a match, group 2 is the name and group 4 marks the end. Group 3 is a comdat's selection
-    kind, or the rest of the line after a function's name.
+    A match has the groups `name` and `end`. A comdat's has `selection`, and a function's has the
+    `rest` of the line after its name. No function in a run holds a `uselistorder`.
     """
 
     kind: str  # "functions" or "comdats"
@@ -90,8 +91,8 @@ class Run(NamedTuple):
     matches: list[re.Match[str]]
 
     def entity(self, found: re.Match[str]) -> Entity:
-        kind = "comdat" if self.kind == "comdats" else "define" if found[1] else "declare"
-        return _entity((kind, found.start(), found.end(4), *found.span(2)))
+        kind = "comdat" if self.kind == "comdats" else "define" if found["define"] else "declare"
+        return _entity((kind, found.start(), found.end("end"), *found.span("name")))
 
 
 _entity = partial(tuple.__new__, Entity)  # half the cost of calling the class
@@ -178,7 +179,7 @@ def check_depth(masked: str) -> None:
 def _run(masked: str, kind: str, start: int) -> Run | None:
     kind, pattern = ("comdats", _COMDATS) if kind == "comdat" else ("functions", _FUNCTIONS)
     matches = list(takewhile(attrgetter("lastindex"), pattern.finditer(masked, start)))
-    return Run(kind, start, matches[-1].end(4), matches) if matches else None
+    return Run(kind, start, matches[-1].end("end"), matches) if matches else None
 
 
 def scan_in_runs(masked: str) -> Iterator[Entity | Run]:

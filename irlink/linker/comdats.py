@@ -62,10 +62,7 @@ def _choose(name: str, held: Choice, rival: Choice) -> Choice:
 
 
 def _place(unit: Unit, name: str) -> Location:
-    from ..ir.entities import Comdat
-
-    offsets = {item.name: item.offset for item in unit.module.items_of(Comdat)}
-    return unit.locate_offset(offsets[name])
+    return unit.locate_offset(unit.comdat_offsets[name])
 
 
 def declaration(name: str, selection: str) -> str:

@@ -55,12 +55,12 @@ class NameTaken(Exception):
 class _Renamer:
     """Replaces the names that have one sigil."""
 
-    def __init__(self, sigil: str, replacements: Mapping[str, str], has_locals: bool) -> None:
+    def __init__(self, sigil: str, replacements: Mapping[str, str]) -> None:
         self._sigil, self._replacements = sigil, replacements
         self._pattern = _tokens_like(sigil, replacements)
         self._by_token = {f'{sigil}"{name}"': new for name, new in replacements.items()}
         self._by_token |= {lexer.spell(sigil, name): new for name, new in replacements.items()}
-        self._new_types = set(map(lexer.name_of, replacements.values() if has_locals else ()))
+        self._new_types = set(map(lexer.name_of, replacements.values() if sigil == "%" else ()))
 
     def _in_any_spelling(self, token: str) -> str:
         return self._replacements.get(lexer.name_of(token.replace("\0", "")), token)
@@ -123,18 +123,18 @@ class Renaming(NamedTuple):
         return lexer.name_of(decoy) in (self.symbols if decoy[0] == "@" else self.types)
 
     def apply(self, text: str) -> str:
-        """For a constant or an operand of metadata."""
-        return "".join(self.apply_in_chunks(text, _ALWAYS_IN_THE_WAY, has_locals=False))
+        """For a constant or an operand of metadata, in a time that does not grow with the names."""
+        numbers = self._replace(symbols={}, types={})
+        text = "".join(numbers.apply_in_chunks(text, _ALWAYS_IN_THE_WAY))
+        text = lexer.replace_references(text, self.types, "%")
+        return lexer.replace_references(text, self.symbols)
 
-    def apply_in_chunks(
-        self, text: str, decoys: Iterable[str], has_locals: bool = True
-    ) -> Iterator[str]:
+    def apply_in_chunks(self, text: str, decoys: Iterable[str]) -> Iterator[str]:
         """Strings and comments are set aside only if a decoy in them would be renamed."""
         if is_guarded := any(map(self._would_fall_for, decoys)):
             text = lexer.guard(text)
         # Types first, since a cast that replaces a symbol has its types spelled already.
-        kinds = (("%", self.types, has_locals), ("@", self.symbols, False))
-        renamers = [_Renamer(*kind) for kind in kinds if kind[1]]
+        renamers = [_Renamer(*each) for each in (("%", self.types), ("@", self.symbols)) if each[1]]
         spans_lines = any("\n" in name for name in (*self.types, *self.symbols))
         for chunk in [text] if spans_lines else lexer.chunks(text):
             if self.prefix:

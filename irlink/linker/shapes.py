@@ -238,10 +238,11 @@ class Shapes:
     def of_run(self, run: Run) -> Iterator[Row]:
         text, has_marks, shapes = self._text, self._groups is not None, self._functions
         for found in run.matches:
-            start, (name_start, name_end), end = found.start(), found.span(2), found.end(4)
-            after = text[name_end : found.end(3)]
-            if "!" in after and (node := found[3].find(" !dbg ")) >= 0:
-                after = after[:node] + " !dbg !0 {"  # its number would make every header differ
+            start, (name_start, name_end), end = found.start(), found.span("name"), found.end("end")
+            after = text[name_end : found.end("rest")]
+            if "!" in after and (node := found["rest"].find(" !dbg ")) >= 0:
+                # Its number would make every header differ. One in a body is never read.
+                after = after[:node] + " !dbg !0 {"
             try:
                 parts = _parts(text[start:name_start], after, has_marks)
                 known = parts and shapes[parts]

@@ -58,13 +58,7 @@ class Splicer:
         """A small piece of an input's text, as it must read in the linked module."""
         text = without_mentions(text, self._planner.plans[unit].unneeded)
         renaming = self.naming.renamings[unit]
-        return with_casts_outside(renaming.apply(self._retype(unit, text)), renaming)
-
-    def _retype(self, unit: Unit, text: str) -> str:
-        """Numbered types, which a plain renaming would confuse with numbered values."""
-        types = self.naming.renamings[unit].types
-        numbered = {old: new for old, new in types.items() if old[0] == lexer.UNNAMED}
-        return lexer.replace_references(text, numbered, "%") if numbered else text
+        return with_casts_outside(renaming.apply(text), renaming)
 
     def _fragment(self, plan: Plan) -> list[bytes]:
         unit, renaming = plan.unit, self.naming.renamings[plan.unit]

@@ -83,7 +83,7 @@ class _Summarizer:
 
     def comdats(self) -> dict[str, str]:
         comdats = {
-            line[2]: intern(line[3])
+            line["name"]: intern(line["selection"])
             for run in self.ordered
             if isinstance(run, Run) and run.kind == "comdats"
             for line in run.matches
@@ -178,6 +178,7 @@ class _Summarizer:
     def find_traits(self, symbols: list[Symbol], types: list[TypeEntry]) -> None:
         masked, strings = self.masked, self.strings_joined
         has_debug_info = any(masked.find("!DI", *block[1:3]) >= 0 for block in self.of("nodes"))
+        outside_runs = (masked[entity.start : entity.end] for entity in self.of("define"))
         present = {
             Trait.TYPED_POINTERS: "*" in masked,
             Trait.OPAQUE_POINTERS: uses_opaque_pointers(masked),
@@ -187,9 +188,7 @@ class _Summarizer:
                 for each in (*self.of("nodes"), *self.of("attributes"))
             ),
             Trait.DEBUG_RECORDS: has_debug_info and masked.find("#dbg_", *self.code) >= 0,
-            Trait.USE_LIST_ORDER: any(
-                "uselistorder" in masked[e.start : e.end] for e in self.of("define")
-            ),
+            Trait.USE_LIST_ORDER: any("uselistorder" in function for function in outside_runs),
             Trait.SYMBOLIC_ADDRESS_SPACES: any(f'"{space}"' in strings for space in "AGP")
             and _SYMBOLIC_SPACE.search(masked),
             Trait.LABELS_LIKE_TYPES: types and self.has_labels_like(types),

@@ -114,6 +114,12 @@ class Unit:
         )
 
     @cached_property
+    def comdat_offsets(self) -> dict[str, int]:
+        from ..ir.entities import Comdat
+
+        return {item.name: item.offset for item in self.module.items_of(Comdat)}
+
+    @cached_property
     def _is_plain(self) -> bool:
         """Whether offsets into the text are offsets into the data too."""
         return self.data.isascii() and b"\0" not in self.data and b"\r" not in self.data

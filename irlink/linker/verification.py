@@ -78,7 +78,8 @@ def _alone(unit: Unit) -> Refusal | None:
 def _refusals(bundles: list[list[Unit]], tasks: list[workers.Task[Any]]) -> dict[Unit, Refusal]:
     """Wait for the verdicts, and remember the good ones."""
     verdicts: dict[Unit, Refusal | None] = {}
-    for bundle, task in reversed(list(zip(bundles, tasks, strict=True))):  # the reserve first
+    # The last task may be in reserve, and starts only when it is asked for its result.
+    for bundle, task in reversed(list(zip(bundles, tasks, strict=True))):
         with contextlib.suppress(workers.WorkerDied):
             verdicts.update((bundle[index], fault) for index, fault in task.result().items())
     for unit in dict.fromkeys(chain(*bundles)):
@@ -135,7 +136,9 @@ def while_verifying(
     with workers.Batch(jobs + len(shares)) as batch:
         # One more worker than there are free cores would only crowd this process and the others.
         is_crowded = claims is not None and len(bundles) == jobs > 1
-        tasks: list[workers.Task[Any]] = batch.submit_all(operator.call, calls, None, is_crowded)
+        tasks: list[workers.Task[Any]] = batch.submit_all(
+            operator.call, calls, last_in_reserve=is_crowded
+        )
         for share in shares:
             delegation.expect(share, tasks.pop(0))
         try:

@@ -341,3 +341,9 @@ def test_the_end_of_a_header_counts_however_far_it_is_from_the_name(link, gap):
         )
 
     assert exit_status(link(module(1), module(2))) == 1
+
+
+@pytest.mark.parametrize("metadata", ["!note !{ptr @g}", "!note !0", "!a !0 !b !{ptr @g}"])
+def test_a_declarations_metadata_may_name_a_global_before_its_own_name(link, metadata):
+    first = f"@g = global i32 0\n!0 = !{{}}\ndeclare {metadata} i32 @main()\n"
+    assert exit_status(link(first, "define i32 @main() {\n  ret i32 7\n}\n")) == 7
