@@ -25,7 +25,7 @@ from .pair_flow import PairFlow
 from .placement import X86, Machine, machine_for
 from .prototypes import Unprovable
 from .resolve import Resolution
-from .signatures import Readers, Value
+from .signatures import Readers, Signature, Value
 from .unit import Unit
 
 
@@ -48,6 +48,11 @@ def _is_pair(value: Value) -> bool:
 
 def _is_pointer(value: Value) -> bool:
     return value.form == "ptr" and not value.role
+
+
+def _scalars(signature: Signature) -> int:
+    """C passes a pair as two arguments."""
+    return sum(len(each.scalars or (each.type,)) for each in signature.parameters)
 
 
 def _spelled_as(header: FunctionHeader, number: int, long_double: str) -> str:
@@ -106,9 +111,11 @@ def _plan(resolution: Resolution, readers: Readers, claim: Copy, target: Copy) -
         flow = PairFlow(resolution, readers, target, number)
         for call, place in flow.calls:
             faults = [d for d in differences(call, expected, machine) if d.harm is not Harm.NONE]
-            if faults or len(call.parameters) != len(expected.parameters):
+            if faults or _scalars(call) != _scalars(expected):
                 why = faults[0].message if faults else "the number of arguments differs"
                 raise Unprovable(f"the call at {place} does not fit '{spelled[number]}': {why}")
+        if flow.closure_call:
+            raise Unprovable(f"the call at {flow.closure_call} takes the closure for the function")
         if flow.escape and callable_.is_std_function:
             raise Unprovable(
                 f"the kernel keeps the callable, at {flow.escape}, "

@@ -107,6 +107,9 @@ def test_inputs_that_share_a_kernel_agree_on_its_address(write, tmp_path):
 INT_FUNCTION = "_Z1kRKSt8functionIFviEE"
 
 
+SPILL = f"%m = alloca {PAIR} store {PAIR} %f, ptr %m"
+
+
 def host_of(name):
     return f"declare void @{name}(ptr) define void @u() {{ call void @{name}(ptr null) ret void }}"
 
@@ -139,6 +142,38 @@ def calling(arguments, pair="%f"):
             "does not fit",
         ),
         (INT_FUNCTION, "", f"store {PAIR} %f, ptr @kept", "may not outlive the call"),
+        (
+            INT_FUNCTION,
+            "",
+            f"%slot = getelementptr {PAIR}, ptr @kept, i64 0 store {PAIR} %f, ptr %slot",
+            "may not outlive the call",
+        ),
+        (
+            INT_FUNCTION,
+            "",
+            f"%out = load ptr, ptr @kept store {PAIR} %f, ptr %out",
+            "may not outlive the call",
+        ),
+        (
+            INT_FUNCTION,
+            "",
+            f"{SPILL} call void @llvm.memcpy.p0.p0.i64(ptr @kept, ptr %m, i64 16, i1 false)",
+            "may not outlive the call",
+        ),
+        (INT_FUNCTION, "", f"{SPILL} %g = load ptr, ptr %m call void %g({PAIR} %f)", "not fit"),
+        (INT_FUNCTION, "", f"{SPILL} call void @by_address(ptr %m)", "does not fit"),
+        (
+            INT_FUNCTION,
+            "",
+            f"%g = extractvalue {PAIR} %f, 0 call void @by_code(ptr %g)",
+            "does not fit",
+        ),
+        (
+            INT_FUNCTION,
+            "",
+            f"%g = extractvalue {PAIR} %f, 1 call void %g({PAIR} %f, i32 1)",
+            "takes the closure for the function",
+        ),
     ],
 )
 def test_what_cannot_be_proved_is_refused_with_the_reason(name, extra, body, reason, write):
@@ -146,11 +181,52 @@ def test_what_cannot_be_proved_is_refused_with_the_reason(name, extra, body, rea
     device = f"""
         @kept = global {PAIR} zeroinitializer
         define void @helper({PAIR} %f) {{ {calling("")} ret void }}
+        define void @by_code(ptr %g) {{ call void %g() ret void }}
+        define void @by_address(ptr %p) {{ %g = load ptr, ptr %p call void %g() ret void }}
         define void @{name}({PAIR} %f{extra}) {{ {body} ret void }}"""
     done = irlink("link", "--bridge-callables", write("host.ll", host), write("device.ll", device))
     assert (done.returncode, done.stdout) == (1, "")
     (note,) = (line for line in done.stderr.splitlines() if "can't convert it" in line)
     assert reason in note
+
+
+C_KERNEL = """
+struct pair { void* code; void* closure; };
+struct frame { long before; void (*other)(void); struct pair held[2]; };
+typedef int code(struct pair, int);
+static void nothing(void) {}
+__attribute__((noinline)) static int at(struct frame* f, int i) {
+  f->other();
+  return ((code*)f->held[i].code)(f->held[i], 20);
+}
+int kernel(struct pair p) {
+  struct frame f = {0, nothing, {p, p}};
+  return at(&f, 0) + at(&f, 1);
+}
+"""
+
+
+@pytest.mark.parametrize("flag", ["-O0", "-O2"])
+def test_a_pair_is_followed_through_the_stack_of_a_c_kernel(flag, write, tmp_path):
+    main = """#include <functional>
+        int k(const std::function<int(int)>&);
+        int main() { __builtin_printf("%d", k([](int x) { return x + 1; })); }"""
+    device = f"""
+        declare i32 @kernel(ptr, ptr)
+        define i32 @_Z1kRKSt8functionIFiiEE({PAIR} %f) {{
+          %code = extractvalue {PAIR} %f, 0
+          %closure = extractvalue {PAIR} %f, 1
+          %r = call i32 @kernel(ptr %code, ptr %closure)
+          ret i32 %r
+        }}"""
+    inputs = [
+        compile_to_ir(write("main.cc", main), tmp_path),
+        compile_to_ir(write("kernel.c", C_KERNEL), tmp_path, flag),
+        write("device.ll", device),
+    ]
+    assert bridged_output(tmp_path, *inputs) == "42"
+    compile_to_ir(write("kernel.c", C_KERNEL.replace("pair, int)", "pair, float)")), tmp_path, flag)
+    assert "does not fit" in irlink("link", "--bridge-callables", *inputs).stderr
 
 
 @pytest.mark.parametrize("received", ["{ i64, i64 }", "{ ptr, ptr, ptr }", "ptr, ptr"])
