@@ -98,11 +98,11 @@ def _lowered(module: Module, draft: Draft, version: int) -> Module:
                 change.remedy(draft, change.names.split())
                 draft.commit()
                 while draft.refusals:
-                    offset, name = draft.refusals.pop()
+                    offset, name, reason = draft.refusals.pop()
                     subject = change.subject.format(f"'{name}'")
                     message = f"the {subject} has no spelling for LLVM {version}"
                     note = f"it came in LLVM {since}, so it needs --for-llvm {since} or later"
-                    errors.setdefault(offset, error(message, None, note))
+                    errors.setdefault(offset, error(message, None, *filter(None, (reason, note))))
         syntax.drop_empty_groups(draft)
         draft.commit()
     except (Malformed, ValueError, LookupError):

@@ -32,6 +32,10 @@ class Span(NamedTuple):
     end: int
 
 
+class Inexpressible(Exception):
+    """This use of a construct has no older spelling, though others have. It may say why."""
+
+
 def _stems(masked: str) -> set[bytes]:
     """The words of a text, less digits and underscores. Without those, most lines are repeats."""
     lines = set(lexer.encode(masked).translate(None, b"0123456789_").split(b"\n"))
@@ -40,10 +44,10 @@ def _stems(masked: str) -> set[bytes]:
 
 class Draft:
     def __init__(self, text: str, masked: str, version: int) -> None:
-        self.text, self.masked = text, masked
+        self.text, self.masked, self.version = text, masked, version
         self.typed_pointers = ("*" in masked or version < 15) and not uses_opaque_pointers(masked)
-        # Where each construct that has no remedy stood in the first text, and its name.
-        self.refusals: list[tuple[int, str]] = []
+        # Where each construct that has no remedy stood in the first text, its name, and any reason.
+        self.refusals: list[tuple[int, str, str]] = []
         self._vocabulary = _stems(masked)
         self._values: dict[str, set[str]] = {}
         self._edits: list[tuple[int, int, str]] = []
@@ -206,8 +210,8 @@ class Draft:
         """A name, so that the numbered values after it keep their numbers."""
         return next(self._fresh_locals)
 
-    def refuse(self, offset: int, name: str) -> None:
-        self.refusals.append((self.first_offset(offset), name))
+    def refuse(self, offset: int, name: str, reason: str = "") -> None:
+        self.refusals.append((self.first_offset(offset), name, reason))
 
     def commit(self) -> None:
         if not self._edits:

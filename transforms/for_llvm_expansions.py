@@ -8,7 +8,8 @@ from collections.abc import Callable, Sequence
 from irlink.ir.headers import Parameter
 from irlink.ir.types import FLOAT_BITS, PRIMITIVES, Integer, Primitive, Struct, Type, Vector
 
-from .for_llvm_intrinsics import Builder, Inexpressible
+from .for_llvm_draft import Inexpressible
+from .for_llvm_intrinsics import Builder
 
 _I1, _I32, _FLOAT = Integer(1), Integer(32), PRIMITIVES["float"]
 _MANGLED = {"bfloat": "bf16", "x86_fp80": "f80", "ppc_fp128": "ppcf128"}

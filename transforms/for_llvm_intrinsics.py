@@ -17,11 +17,7 @@ from irlink.ir.calls import Call
 from irlink.ir.headers import Parameter
 from irlink.ir.types import VOID, FunctionType, Pointer, Type
 
-from .for_llvm_draft import Draft, Remedy, Span
-
-
-class Inexpressible(Exception):
-    """This call has no older spelling, though other overloads of its intrinsic have."""
+from .for_llvm_draft import Draft, Inexpressible, Remedy, Span
 
 
 def overloads(draft: Draft, families: Sequence[str]) -> list[str]:
@@ -154,7 +150,10 @@ class Builder:
         if entity := self._draft.symbols.get(name):
             header = None if entity.kind == "global" else self._draft.function(entity).header
             if not header or header.binding.is_local or header.value_type != signature:
-                raise Inexpressible
+                raise Inexpressible(
+                    f"it would become a call of '{name}', but the module has another '{name}' "
+                    "of its own; rename that one"
+                )
         else:
             types = ", ".join(map(str, signature.parameters))
             self._declarations[name] = f"declare {type_} @{name}({types})"
@@ -183,8 +182,8 @@ def _replace_calls(draft: Draft, names: Sequence[str], expansion: Expansion) -> 
             builder = Builder(draft, instruction.call, declarations)
             try:
                 expansion(builder)
-            except Inexpressible:
-                draft.refuse(start, builder.name)
+            except Inexpressible as reason:
+                draft.refuse(start, builder.name, str(reason))
                 continue
             entry = entity.start + instruction.function.blocks[0].instructions[0].offset
             for alloca in builder.allocas:
@@ -197,17 +196,18 @@ def _replace_calls(draft: Draft, names: Sequence[str], expansion: Expansion) -> 
         draft.append(declaration)
 
 
-def expand(
-    expansion: Expansion, is_newer: Callable[[FunctionType], bool] = lambda _: True
-) -> Remedy:
+def expand(expansion: Expansion, is_newer: Callable[[FunctionType], bool] | None = None) -> Remedy:
     """Replace each call by what `expansion` builds."""
 
     def remedy(draft: Draft, families: Sequence[str]) -> None:
         names = [
             name
             for name in overloads(draft, families)
-            if name in draft.symbols
-            and is_newer(draft.function(draft.symbols[name]).header.value_type)
+            if is_newer is None
+            or (
+                name in draft.symbols
+                and is_newer(draft.function(draft.symbols[name]).header.value_type)
+            )
         ]
         if names:
             _replace_calls(draft, names, expansion)

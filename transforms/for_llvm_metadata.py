@@ -195,6 +195,21 @@ def drop_profiles(draft: Draft, tags: Sequence[str]) -> None:
             draft.drop_operand(*span)
 
 
+def drop_type_hashes(draft: Draft, kinds: Sequence[str]) -> None:
+    """The node used to hold a pointer, and went after the function's entry, not before it.
+
+    A caller that finds no signature before the entry skips its check.
+    """
+    if not any(map(draft.may_hold, kinds)):
+        return
+    starts = {found.start() for found in draft.search(r"!\{\s*+i32\s[^,}]*+,\s*+i32\s")}
+    hashes = {_reference(draft, start) for start in starts}
+    for kind in kinds:
+        for span, node in _attachments(draft, kind):
+            if node in hashes or span.end - len(node) in starts:
+                draft.drop(*span)
+
+
 def drop_from_calls(draft: Draft, kinds: Sequence[str]) -> None:
     """Intrinsics keep it. Elsewhere it was not expected: the Enzyme plugin aborts on it."""
     others = r"(?:\s*+,\s*+![-\w$.]++\s*+!\d++)*?"

@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 from irlink.ir.types import VOID, FunctionType, Integer, Pointer, Vector
 
+from . import for_llvm_arguments as arguments
+from . import for_llvm_callbr as callbr
 from . import for_llvm_expansions as expansions
 from . import for_llvm_intrinsics as intrinsics
 from . import for_llvm_metadata as metadata
@@ -141,6 +143,8 @@ CHANGES: dict[int, list[Change]] = {
                 "avx10.2-512 movrs", target.drop_features),
         respelled("MIPS, PowerPC, SPARC and WebAssembly layout field {}", "i128:128",
                   target.drop_layout_fields("mips|powerpc|ppc|sparc|wasm")),
+        respelled("x86-64 use of registers around a stack argument {}", "i128",
+                  arguments.keep_last_register),
         respelled(INTRINSIC, "llvm.atan2", _LIBRARY_CALL),
         respelled(INTRINSIC, "llvm.sincos", expand(expansions.sincos)),
         respelled(INTRINSIC, "llvm.maximumnum llvm.minimumnum", expand(expansions.extreme_number)),
@@ -217,6 +221,7 @@ CHANGES: dict[int, list[Change]] = {
                 target.drop_features),
         respelled("constant {}", "splat", syntax.expand_splats),
         respelled("gaps in the numbers of locals, {}", "%N", numbers.renumber_locals),
+        respelled("x86-64 stack argument {}", "i128", arguments.pad),
         respelled("x86 layout field {}", "i128:128", target.drop_layout_fields(target.X86)),
         respelled(SIGNATURE, "llvm.stacksave llvm.stackrestore", intrinsics.drop_pointer_suffix),
         respelled(INTRINSIC, "llvm.exp10", _LIBRARY_CALL),
@@ -239,6 +244,7 @@ CHANGES: dict[int, list[Change]] = {
         dropped(ATTRIBUTE, "nofpclass", syntax.drop),
         dropped("{} with no !noundef", "!range !nonnull !align", metadata.drop_poison_facts),
         dropped("{}, which may now hold lists", "!annotation", metadata.drop_attachments),
+        dropped("{} with a type's hash", "!func_sanitize", metadata.drop_type_hashes),
         dropped(LOCATION, "DW_OP_eq DW_OP_ge DW_OP_gt DW_OP_le DW_OP_lt DW_OP_ne",
                 metadata.forget_locations),
         dropped("retained {}", "!DIImportedEntity", metadata.drop_retained),
@@ -252,6 +258,7 @@ CHANGES: dict[int, list[Change]] = {
         respelled(PROCESSOR, "graniterapids-d", _SAPPHIRE_RAPIDS),
         refused("{} of a struct of scalable vectors", "alloca load store",
                 syntax.refuse(r"\s*+\{\s*+<\s*+vscale")),
+        refused("use of a {} result on an indirect edge", "callbr", callbr.refuse_indirect_results),
         refused(CONVENTION, "amdgpu_cs_chain amdgpu_cs_chain_preserve", _REFUSE),
         refused(BUNDLE, "convergencectrl", syntax.refuse_bundles),
         refused(SIGNATURE, "llvm.xray", intrinsics.refuse_if(lambda s: "i64" in str(s))),

@@ -20,7 +20,7 @@ from irlink.ir.types import Array, Integer, Named, Struct, Type
 from .for_llvm_draft import Draft, Remedy, Span
 
 X86 = r"x86|i\d86|amd64"
-_WIDE_INTEGER = r"i(?<![-\w$.@%!#]i)(?:6[5-9]|[7-9]\d|\d{3,}+)(?![-\w$.:])"
+WIDE_INTEGER = r"i(?<![-\w$.@%!#]i)(?:6[5-9]|[7-9]\d|\d{3,}+)(?![-\w$.:])"
 _TAKES_A_MEMORY_TYPE = {
     "getelementptr": r"(?:\s++(?:inbounds|nuw|nusw)\b)*+\s*+\(?",
     "alloca": r"(?:\s++(?:inalloca|swifterror)\b)*+",
@@ -81,7 +81,7 @@ def drop_layout_fields(architectures: str) -> Remedy:
 
 def _types_after(draft: Draft, keyword: str, then: str = "") -> Iterator[tuple[Span, Type]]:
     """The type after each such keyword, unless it is plainly too simple to matter."""
-    may_matter = rf"\s*+(?=[\[{{<%]|{_WIDE_INTEGER})"
+    may_matter = rf"\s*+(?=[\[{{<%]|{WIDE_INTEGER})"
     for found in draft.find(keyword, then + may_matter):
         cursor = draft.cursor(found.end())
         type_ = cursor.type()
@@ -139,7 +139,7 @@ def _wrap_wide_integers(draft: Draft, start: int, end: int) -> None:
         token, first = cursor.token, cursor.start
         if token == "(" or (token == "<" and cursor.peek() != "{"):
             cursor.skip_group()
-        elif re.fullmatch(_WIDE_INTEGER, cursor.next()):
+        elif re.fullmatch(WIDE_INTEGER, cursor.next()):
             wrapper = f"{{ {token}, [0 x fp128] }}"
             if cursor.start < end and cursor.token not in (",", *lexer.CLOSERS):
                 wrapper += f" {{ {token} {cursor.value()}, [0 x fp128] zeroinitializer }}"
@@ -152,7 +152,7 @@ def _may_move(draft: Draft) -> bool:
         int(found[0][1:]) > 128
         or (found[1] in (",", "}") and draft[draft.previous(found.start())] in (",", "{"))
         or found[1] == "]"
-        for found in draft.search(rf"{_WIDE_INTEGER}(?=\s*+(.))")
+        for found in draft.search(rf"{WIDE_INTEGER}(?=\s*+(.))")
     )
 
 

@@ -316,6 +316,48 @@ def test_a_library_function_is_not_mistaken_for_the_modules_own():
         lowered(text, 18)
 
 
+def test_a_name_that_is_in_the_way_is_blamed_at_the_inputs_line(write):
+    own = "define internal double @tan(double %x) { ret double 7.0 }\n"
+    source = write("a.ll", own + function("call double @llvm.tan.f64(double %d)"))
+    done = tools.irlink("link", source, "--for-llvm", "15")
+    assert done.stderr.startswith(f"{source}:3:3: error:")
+    assert "the module has another 'tan'" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("straight", "jumped", "is_newer"),
+    [
+        ("ret i32 %x", "ret i32 0", False),
+        ("br label %b", "%y = phi i32 [ %x, %a ], [ 0, %top ]  ret i32 %y", False),
+        ("%y = phi i32 [ %x, %top ]  ret i32 %y", "br label %top", False),
+        ("ret i32 0", "ret i32 %x", True),
+        ("ret i32 %x", "br label %a", True),
+        ("ret i32 0", "%y = phi i32 [ %x, %top ]  ret i32 %y", True),
+        ("%y = phi i32 [ 0, %top ], [ %x, %b ]  ret i32 %y", "br label %a", True),
+    ],
+)
+def test_a_callbr_result_is_refused_only_after_a_jump(straight, jumped, is_newer):
+    text = f"""define i32 @f() {{ br label %top
+top: %x = callbr i32 asm "", "=r,!i"() to label %a [label %b]
+a: {straight}
+b: {jumped}
+}}
+"""
+    assert bool(complaint(text, 16)) == is_newer
+    assert lowered(text, 17) == text
+    if is_newer:
+        with pytest.raises(irlink.Error, match="'callbr' result") as caught:
+            lowered(text, 16)
+        assert caught.value.diagnostics[0].location.line == 2
+    else:
+        assert lowered(text, 15) == text
+
+
+def test_the_older_form_of_func_sanitize_stays():
+    text = "define void @f() !func_sanitize !0 { ret void }\n!0 = !{i32 846595819, ptr @f}\n"
+    assert lowered(text, 15) == text
+
+
 def test_the_layout_is_the_older_back_ends_own():
     for triple in ("x86_64-linux-gnu", "aarch64-linux-gnu", "wasm32-wasi", "powerpc64le-linux-gnu"):
 

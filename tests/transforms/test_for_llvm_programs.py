@@ -76,6 +76,18 @@ def test_c_runs_the_same(write, tmp_path, flags):
     assert_runs_the_same(compiled.read_text(), tmp_path)
 
 
+def test_calls_that_check_the_callees_type_run_the_same(write, tmp_path):
+    source = """int puts(const char *);
+    int say(const char *text) { return puts(text); }
+    int (*volatile pointer)(const char *) = say;
+    int main() { pointer("called"); }
+    """
+    flags = ["-fsanitize=function", "-fsanitize-trap=function"]
+    text = tools.compile_to_ir(write("a.c", source), tmp_path, *flags).read_text()
+    assert "!func_sanitize" in lowered(text, 17)
+    assert_runs_the_same(text, tmp_path)
+
+
 def test_optimised_stb_runs_the_same(tmp_path):
     sources = sorted((tools.CASES / "programs" / "stb").glob("*.c"))
     linked = irlink.link([tools.compile_to_ir(each, tmp_path, "-O2") for each in sources])
