@@ -6,6 +6,7 @@ from irlink.demangle import describe
 from irlink.ir.body import Instruction
 from irlink.ir.cursor import Cursor, elements, global_named, typed_value
 from irlink.ir.entities import Function
+from irlink.ir.module import Module
 
 from . import data_flow, enzyme_call
 from .enzyme_call import Unsupported
@@ -32,15 +33,21 @@ def _has_own_derivative(callee: Function) -> bool:
     return is_registered or any(kind.startswith("!enzyme_") for kind, _ in callee.header.metadata)
 
 
-def _has_block_address(function: Function) -> bool:
-    for user in function.module.symbols.values():
+def with_block_addresses(module: Module) -> set[str | None]:
+    """The names of the functions that have a block whose address is taken."""
+    found = set()
+    for user in module.symbols.values():
         cursor = Cursor(user.text if "blockaddress" in user.text else "")
         while cursor.token:
             if cursor.token != "blockaddress":
                 cursor.next()
-            elif global_named(elements(cursor.value())[0]) == function.name:
-                return True
-    return False
+            else:
+                found.add(global_named(elements(cursor.value())[0]))
+    return found
+
+
+def _has_block_address(function: Function) -> bool:
+    return function.name in with_block_addresses(function.module)
 
 
 def _obstacle_in(callee: Function) -> str | None:

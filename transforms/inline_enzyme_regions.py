@@ -7,8 +7,7 @@ each value comes from. So whatever Enzyme tells apart stays hidden behind the ma
 - So do const pointers. Were they in plain view, what the body stores through one would be forwarded
   past the region, and its memory merged with the body's own, which is active.
 - Local globals that the body may write are listed on `end`, lest they become registers.
-- An active float is compared for equality through an opaque copy. Otherwise `x` would become `2.0`
-  wherever `x == 2.0` holds, and have no derivative there.
+- Tests of active values go through the opaque copies of `enzyme_guards`.
 """
 
 from __future__ import annotations
@@ -21,7 +20,7 @@ from irlink.diagnostics import emit, remark
 from irlink.ir import lexer, values
 from irlink.ir.attributes import Attributes
 from irlink.ir.body import Block, Instruction
-from irlink.ir.cursor import Cursor, starts_type
+from irlink.ir.cursor import Cursor
 from irlink.ir.entities import Function, Variable
 from irlink.ir.headers import Binding, FunctionHeader, Parameter
 from irlink.ir.module import Module
@@ -30,6 +29,8 @@ from irlink.ir.types import PRIMITIVES, VOID, Integer, Pointer, Type
 from . import control_flow, data_flow, enzyme_call, enzyme_region, inlined_metadata
 from .base import Pass
 from .enzyme_call import Argument, Request, Unsupported
+from .enzyme_flow import reached_from
+from .enzyme_guards import Guards
 from .enzyme_obstacles import check_inlinable
 from .specialize_operands import Shapes
 
@@ -73,44 +74,17 @@ def _is_used_directly(module: Module, parameter: Parameter, argument: Argument) 
 
 def _local_variables(callee: Function) -> list[Variable]:
     """The module's own mutable globals that the function, or any that it leads to, names."""
-    symbols, seen, pending = callee.module.symbols, {callee.name}, [callee.name]
-    while pending:
-        fresh = symbols[pending.pop()].references - seen
-        seen |= fresh
-        pending += fresh
+    seen = reached_from(callee.module, [callee.name])
     named = (each for each in callee.module.variables if each.name in seen)
     return [each for each in named if each.binding.is_local and not each.header.is_constant]
-
-
-def _hide_equalities(body: Function, inputs: list[str], taken: set[str]) -> None:
-    instructions, module = body.instructions(), body.module
-    unknown = [
-        data_flow.name(each)
-        for each in instructions
-        if each.opcode == "load" or (each.is_call and each.result and not data_flow.is_pure(each))
-    ]
-    active = data_flow.dependents(instructions, [*inputs, *unknown])
-    for comparison in body.instructions("fcmp"):
-        cursor = Cursor(comparison.text, len(comparison.result))
-        while not starts_type(cursor.token):
-            predicate = cursor.next()
-        type_ = cursor.type()
-        is_equality = predicate in ("oeq", "ueq", "one", "une")
-        for value in data_flow.used_by([comparison]) if is_equality else ():
-            if value in active:
-                name = lexer.spell("@", f"{enzyme_region.OPAQUE}.{type_}")
-                module.declare(f"declare {type_} {name}({type_}) readnone nounwind willreturn")
-                hidden = values.fresh_local(taken, "ad.compared")
-                comparison.insert_before(f"{hidden} = call {type_} {name}({type_} {value})")
-                values.replace_uses(comparison, {value: hidden})
 
 
 class _Inliner:
     """Makes one region. `body` is a copy of the callee, which this uses up."""
 
-    def __init__(self, site: Instruction, body: Function) -> None:
+    def __init__(self, site: Instruction, body: Function, guards: Guards) -> None:
         self.site, self.body, self.caller = site, body, site.function
-        self.module = self.caller.module
+        self.module, self.guards = self.caller.module, guards
         self.taken = values.local_names(self.caller)
         self.location = inlined_metadata.location_of(site)
         self.debug = f", !dbg {self.location}" if self.location else ""
@@ -159,7 +133,7 @@ class _Inliner:
         for local in sorted(values.local_names(self.body) - names.keys()):
             names[local] = values.fresh_local(self.taken, f"{lexer.name_of(local)}.i")
         values.rename_locals(self.body, names)
-        _hide_equalities(self.body, inputs, self.taken)
+        self.guards.guard_body(self.body, inputs, self.taken)
         return markers, handle
 
     def _hoist_variables(self) -> None:
@@ -227,7 +201,7 @@ class _Inliner:
         self.caller.update(personality=self.caller.header.personality or body.header.personality)
 
 
-def _inline(site: Instruction) -> None:
+def _inline(site: Instruction, guards: Guards) -> None:
     """Raises `Unsupported` before it changes anything."""
     caller = site.function
     callee, request = enzyme_call.read_call(site)
@@ -240,7 +214,7 @@ def _inline(site: Instruction) -> None:
     control_flow.prepare_for_edits(caller)
     if site.opcode == "invoke":  # as Enzyme itself does
         control_flow.forget_unwinding(site)
-    _Inliner(site, body).run(enzyme_call.read_call(site)[1], _local_variables(callee))
+    _Inliner(site, body, guards).run(enzyme_call.read_call(site)[1], _local_variables(callee))
     if callee.attributes.has("optnone"):  # as at -O0, where the region would be of no use
         caller.remove_attributes("optnone")
     emit(remark(f"made a region of {describe(callee.name)}", site.location))
@@ -268,7 +242,7 @@ class InlineEnzymeRegions(Pass):
             function.name for function in module.functions if enzyme_call.mode_of(function.name)
         ]
         finished: dict[Function, bool] = {}
-        called = set()
+        called, guards = set(), Guards(module)
 
         def visit(caller: Function) -> None:
             """Callees first, so that a derivative of a derivative becomes a region in a region."""
@@ -281,7 +255,7 @@ class InlineEnzymeRegions(Pass):
                         visit(callee)
                     if not finished[callee]:
                         raise Unsupported(f"{describe(callee.name)} differentiates itself")
-                    _inline(site)
+                    _inline(site, guards)
                     is_changed = True
                 except Unsupported as reason:
                     emit(remark(f"this Enzyme call is left as it is: {reason}", site.location))
@@ -292,5 +266,6 @@ class InlineEnzymeRegions(Pass):
         for function in module.definitions if entries else ():
             if function not in finished:
                 visit(function)
+        guards.guard_helpers()
         unused = (module.symbols[n] for n in entries if n in called and not module.users(n))
         module.remove(*(each for each in unused if not each.is_definition))

@@ -23,8 +23,10 @@ from irlink.ir.types import VOID
 from . import control_flow, data_flow, enzyme_call, enzyme_region
 from .base import Pass
 from .enzyme_boundary import Captures, Escapes
-from .enzyme_call import Argument, Request
+from .enzyme_call import Argument
 from .enzyme_extent import checked_interior, cut, interior
+from .enzyme_guards import remove_guards
+from .enzyme_pointers import mixes_pointers
 from .enzyme_region import BEGIN, CALLEE, END, OPAQUE, Region
 from .inlined_metadata import subprogram
 
@@ -40,14 +42,6 @@ def _substitute(function: Function, replacements: dict[str, str]) -> None:
     for each in function.instructions() if replacements else ():
         if not replacements.keys().isdisjoint(data_flow.uses(each)):
             values.replace_uses(each, replacements)
-
-
-def _reveal_comparisons(function: Function) -> None:
-    for copy in enzyme_region.markers(function, OPAQUE):
-        if len(copy.call.arguments) != 1 or not copy.result:
-            raise Error(error(f"'{OPAQUE}' must take one value and return it", copy.location))
-        copy.remove()
-        _substitute(function, {data_flow.name(copy): copy.call.arguments[0].value})
 
 
 def _refuse_indirect_shadows(region: Region, inside: list[Instruction]) -> None:
@@ -144,27 +138,6 @@ def _finish(
         module.metadata[copy] = node.with_field("linkageName", None).with_field("declaration", None)
 
 
-def _mixes_pointers(body: Function, request: Request) -> bool:
-    """Whether some pointer is active on one path and const on another.
-
-    The optimiser makes `*(c ? p : q)` of `c ? *p : *q`. Enzyme then takes the const memory for its
-    own shadow, in silence, unless it is told to check at run time.
-    """
-    module = body.module
-    steps = [
-        each
-        for each in body.instructions()
-        if (each.opcode == "load" or data_flow.is_address(each))
-        and data_flow.holds_pointer(module, data_flow.result_type(each))
-    ]
-    active = {data_flow.name(each) for each in body.instructions("alloca")}
-    const = {data_flow.name(each) for each in steps if lexer.referenced_names(each.text)}
-    for parameter, argument in zip(body.header.parameters, request.arguments, strict=True):
-        if data_flow.holds_pointer(module, parameter.type):
-            (const if argument.activity == "const" else active).add(parameter.value)
-    return not data_flow.dependents(steps, active).isdisjoint(data_flow.dependents(steps, const))
-
-
 def _outline(region: Region, name: str) -> None:
     caller, begin, end = region.begin.function, region.begin, region.end
     blocks = checked_interior(region)
@@ -184,7 +157,7 @@ def _outline(region: Region, name: str) -> None:
 
     arguments = (*region.request.arguments, *(Argument("const", each) for each in captures))
     request = region.request._replace(arguments=arguments)
-    if "runtime_activity" not in request.flags and _mixes_pointers(body, request):
+    if "runtime_activity" not in request.flags and mixes_pointers(body, request):
         request = request._replace(flags=(*request.flags, "runtime_activity"))
         message = "a pointer here may be active or const, so 'enzyme_runtime_activity' is added"
         emit(remark(message, end.location))
@@ -201,7 +174,6 @@ def _outline(region: Region, name: str) -> None:
 def _prepare(function: Function) -> list[Region]:
     control_flow.prepare_for_edits(function)
     control_flow.remove_unreachable_blocks(function)
-    _reveal_comparisons(function)
     regions, taken = enzyme_region.find_regions(function), values.local_names(function)
     for region in regions:
         cut(region, taken)
@@ -243,11 +215,13 @@ class OutlineEnzymeRegions(Pass):
             if any(enzyme_region.has_role(function.name, r) for r in (BEGIN, END, CALLEE, OPAQUE))
             and not function.is_definition
         ]
+        if any(enzyme_region.has_role(function.name, OPAQUE) for function in declared):
+            remove_guards(module)
         regions: list[Region] = []
         faults: list[Diagnostic] = []
         for function in module.definitions if declared else ():
             try:
-                if enzyme_region.markers(function, BEGIN, END, OPAQUE):
+                if enzyme_region.markers(function, BEGIN, END):
                     regions += _prepare(function)
             except Error as fault:
                 faults += fault.diagnostics

@@ -1,0 +1,92 @@
+"""Follows values through a function as clang leaves it at -O0, and finds what it leads to."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+from irlink.ir import values
+from irlink.ir.body import Instruction
+from irlink.ir.entities import Alias, Function, Symbol
+from irlink.ir.module import Module
+
+from . import data_flow
+from .specialize_operands import standard
+
+
+def reached_from(module: Module, names: Iterable[str]) -> set[str]:
+    """These globals and all that they lead to, by calls, tables or aliases."""
+    seen = set(names)
+    pending = list(seen)
+    while pending:
+        fresh = module.symbols[pending.pop()].references - seen
+        seen |= fresh
+        pending += fresh
+    return seen
+
+
+def definition_called(call: Instruction) -> Function | None:
+    symbols = call.function.module.symbols
+    symbol: Symbol | None = symbols.get(call.call.callee_name or "")
+    return symbol if isinstance(symbol, Function) and symbol.is_definition else None
+
+
+def callees(function: Function) -> list[Function]:
+    return list(filter(None, map(definition_called, function.calls())))
+
+
+def is_indirect(call: Instruction) -> bool:
+    """Whether it calls through a pointer or an alias."""
+    name = call.call.callee_name
+    return name is None or isinstance(call.function.module.symbols.get(name), Alias)
+
+
+def arguments(call: Instruction) -> list[str]:
+    return [standard(each.value) for each in call.call.arguments]
+
+
+def parameters(function: Function) -> list[str]:
+    """A parameter with no name has a number all the same."""
+    names, number = [], 0
+    for each in function.header.parameters:
+        names.append(values.canonical(each.value or f"%{number}"))
+        number = int(names[-1][1:]) + 1 if (each.value or "%0")[1:].isdecimal() else number
+    return names
+
+
+class Flow:
+    """A *variable* is an alloca that is only loaded and stored, so it holds just what is stored."""
+
+    def __init__(self, function: Function) -> None:
+        self.instructions = function.instructions()
+        self._users = data_flow.Users(self.instructions)
+        self._stored: dict[str, list[str]] = {}  # what each variable is given
+        self.reads: dict[str, str] = {}  # the variable of each load of one
+        for alloca in function.instructions("alloca"):
+            self._note(data_flow.name(alloca))
+
+    @property
+    def variables(self) -> Iterable[str]:
+        return self._stored.keys()
+
+    def _note(self, address: str) -> None:
+        stored, loads = [], []
+        for user in self._users.of([address]):
+            if user.opcode == "store":
+                stored.append(standard(data_flow.operation(user).operands[0].value))
+            elif user.opcode == "load":
+                loads.append(data_flow.name(user))
+            elif not data_flow.calls_any(user, "llvm.lifetime."):
+                return
+        if address not in stored:
+            self._stored[address] = stored
+            self.reads.update(dict.fromkeys(loads, address))
+
+    def spread(self, seeds: Iterable[str], through: Callable[[Instruction], bool]) -> set[str]:
+        """The seeds and what is computed from them, also by way of variables."""
+        found: set[str] = set()
+        fresh = set(seeds)
+        while fresh:
+            found |= self._users.dependents(fresh, through)
+            given = {name for name, stored in self._stored.items() if not found.isdisjoint(stored)}
+            fresh = {load for load, variable in self.reads.items() if variable in given} - found
+        return found
