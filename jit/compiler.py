@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import marshal
+import os
+import re
 import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, chdir, nullcontext, suppress
 from importlib import import_module
 from itertools import islice
 from typing import NamedTuple
 
 from irlink import driver
 from irlink.diagnostics import Diagnostic, Error, Location, emit, error, remark
+from irlink.ir import lexer
 from irlink.linker.isolate import Isolation
 from irlink.linker.link import Link
 from irlink.linker.options import Options, Source
@@ -25,6 +28,8 @@ from irlink.llvm.cache import Cache, key
 from .recipe import Recipe, Unsupported
 
 _SECONDS_BEFORE_PROGRESS = 1.0
+# It only looks ahead, so that an "asm" inside some other string can't hide a real one.
+_ASSEMBLY = r'asm(?=(?:[\sa-z]|;.*)*+("[^"]*"))'
 
 
 class Job(NamedTuple):
@@ -129,19 +134,33 @@ def from_link(original: Link, started: float, merge: bool = False) -> Resolved:
     return Resolved(original, link, {name: winners[name].unit for name in needed}, started)
 
 
-def _perform(task: str, text: str, recipe: Recipe) -> bytes:
-    """Tasks go by name, so that a run with a warm cache never imports their code."""
+def _reads_files(text: str) -> bool:
+    """Whether the assembler will read a file, whose contents no key of the cache covers."""
+    pieces = (lexer.unescape(piece).lower() for piece in re.findall(_ASSEMBLY, text))
+    return any(".incbin" in piece or ".include" in piece for piece in pieces)
+
+
+def _perform(task: str, text: str, recipe: Recipe, folder: str) -> tuple[bytes, bool]:
+    """The result, and whether it may be cached.
+
+    Tasks go by name, so that a run with a warm cache never imports their code.
+    """
     module, _, function = task.partition(":")
-    return bytes(getattr(import_module(module), function)(text, recipe))
+    work, reads_files = getattr(import_module(module), function), _reads_files(text)
+    with chdir(folder) if reads_files and folder else nullcontext():  # a worker may be older
+        return bytes(work(text, recipe)), not reads_files
 
 
-def _call(job: Job) -> tuple[str, str, Recipe]:
+def _call(job: Job) -> tuple[str, str, Recipe, str]:
     emit(remark(f"compiling {job.name}"))
-    return job.task, job.text(), job.recipe
+    folder = ""
+    with suppress(OSError):  # it may have been removed
+        folder = os.getcwd()
+    return job.task, job.text(), job.recipe, folder
 
 
 def _in_turn(
-    tasks: Sequence[workers.Task[bytes]], sizes: Sequence[int], started: float
+    tasks: Sequence[workers.Task[tuple[bytes, bool]]], sizes: Sequence[int], started: float
 ) -> Iterator[int]:
     """The index of each task once it is done. A terminal shows progress if that takes a while."""
     is_terminal = sys.stderr is not None and sys.stderr.isatty()
@@ -189,8 +208,9 @@ def compile_all(jobs: Sequence[Job], options: Options, started: float = 0) -> li
         for turn in _in_turn(tasks, [jobs[i].size + 1 for i in missed], started):
             index = missed[turn]
             try:
-                results[index] = tasks[turn].result()
-                cache.put(entries[index], results[index])
+                results[index], may_be_cached = tasks[turn].result()
+                if may_be_cached:
+                    cache.put(entries[index], results[index])
             except (native.Rejected, Error) as fault:
                 failures += _failure(jobs[index], fault)
                 kind = Unsupported if isinstance(fault, Unsupported) else kind

@@ -9,10 +9,11 @@ import termios
 import pytest
 
 from irlink.ir.module import Module
+from irlink.jit import load
 from irlink.jit.lowering import generator_level
 from irlink.jit.recipe import Recipe
 from irlink.llvm.codegen import Machine
-from support.tools import compile_to_ir, irlink
+from support.tools import compile_to_ir, execute, irlink
 
 MAIN = "declare i32 @f()  define i32 @main() { %r = call i32 @f()  ret i32 %r }"
 
@@ -108,3 +109,49 @@ def test_a_cache_that_cannot_be_written_is_only_a_miss(write):
     main = write("main.ll", "define i32 @main() { ret i32 4 }")
     done = irlink("run", main, env={**os.environ, "IRLINK_CACHE_DIR": "/proc/self/irlink"})
     assert (done.returncode, done.stderr) == (4, "")
+
+
+@pytest.mark.parametrize("command", ["run", "build"])
+@pytest.mark.parametrize(
+    ("assembly", "contents"),
+    [
+        ('module asm ".data; value: .incbin \\22file\\22"', lambda n: bytes([n])),
+        ('module asm ".data; value: .INCLUDE \\22file\\22"', lambda n: f".byte {n}\n"),
+        (
+            """define void @holder() {
+              call void asm sideeffect ".data; value: \\2Eincbin \\22file\\22; .text", ""()
+              ret void }""",
+            lambda n: bytes([n]),
+        ),
+    ],
+)
+def test_a_file_that_assembly_reads_is_never_stale(command, assembly, contents, write, tmp_path):
+    main = write(
+        "main.ll",
+        f"""{assembly}
+        @value = external global i8
+        define i32 @main() {{ %v = load i8, ptr @value  %r = zext i8 %v to i32  ret i32 %r }}""",
+    )
+    for number in (3, 4):
+        write("file", contents(number))
+        if command == "build":
+            irlink("build", main, "-o", tmp_path / "built", cwd=tmp_path, check=True)
+            assert execute(tmp_path / "built").returncode == number
+        else:
+            assert irlink("run", main, cwd=tmp_path).returncode == number
+
+
+def test_assembly_reads_from_the_folder_that_is_current(write, monkeypatch):
+    module = b'module asm ".data; .globl value; value: .incbin \\22file\\22"\n'
+    module += b"@value = external global i8  define i8 @f() { %v = load i8, ptr @value  ret i8 %v }"
+    for number in (3, 4):
+        monkeypatch.chdir(write(f"{number}/file", bytes([number])).parent)
+        assert load(module)["f"]() == number
+
+
+def test_other_assembly_and_other_text_are_cached(write):
+    text = """module asm "nop"
+        @word = constant [7 x i8] c".incbin"
+        define i32 @main() { ret i32 1 }"""
+    main = write("main.ll", text)
+    assert [run(main), run(main)] == [(1, ["main.ll"]), (1, [])]
