@@ -17,13 +17,19 @@ from irlink.linker.unit import Unit
 from irlink.linker.verification import verifying_on_failure
 from irlink.llvm import codegen, orc
 
-from . import compiler, runtime, system
+from . import compiler, interposition, runtime, system, thread_storage
 from .imports import Imports
 from .libraries import open_all
 from .loadable import CONSTRUCTORS, DESTRUCTORS, RESERVED, Loadable
 from .recipe import Recipe, Unsupported
 
-_HANDLE, _IS_PINNED = RESERVED["__dso_handle"], "irlink.is_pinned"
+_HANDLE, _IS_PINNED, _KEY_PINS = RESERVED["__dso_handle"], "irlink.is_pinned", "irlink.key_pins"
+_PTHREAD_KEYS_MAX = 1024
+# These keep a pointer that they are given, and nothing tells them that its memory is gone.
+_KEEPING_POINTERS = (
+    *("putenv", "fopencookie", "openlog"),
+    *("_ZSt13set_terminatePFvvE", "_ZSt15set_new_handlerPFvvE"),
+)
 _SAME_ARCHITECTURE = {"amd64": "x86_64", "x86_64h": "x86_64", "arm64": "aarch64"}
 _OTHER_SYSTEMS = ("apple", "darwin", "macos", "ios", "win", "mingw", "cygwin", "uefi")
 _NARROW_ENVIRONMENTS = ("x32", "ilp32")
@@ -33,6 +39,7 @@ class Compiled(NamedTuple):
     resolved: compiler.Resolved
     objects: list[Loadable]  # one for each unit of `resolved.link`
     runtime: Loadable
+    thread_storage: Loadable | None
 
 
 def _foreign_target(unit: Unit, host: str) -> Iterator[Diagnostic]:
@@ -73,7 +80,7 @@ def compile_resolved(
     jobs = resolved.jobs("irlink.jit.objects:compile_for_jit", recipe)
     jobs.append(runtime.support_job("runtime", runtime.source_of("runtime.ll")))
     *objects, own = map(Loadable.load, compiler.compile_all(jobs, link.options, resolved.started))
-    return Compiled(resolved, objects, own)
+    return Compiled(resolved, objects, own, thread_storage.code_for(objects, link.options))
 
 
 def compile_program(
@@ -102,25 +109,39 @@ class Image:
     ) -> None:
         """`exports` are the names whose addresses will be asked for; None means all."""
         given = {RESERVED.get(name, name): address for name, address in (symbols or {}).items()}
-        self.imports = Imports(*compiled, given, open_all(libraries))
+        if compiled.thread_storage:
+            given[thread_storage.SYMBOL] = thread_storage.address(compiled.thread_storage)
+        self._link, self._libraries = compiled.resolved.original, open_all(libraries)
+        self.imports = Imports(
+            compiled.resolved, compiled.objects, compiled.runtime, given, self._libraries
+        )
         objects, imported = self.imports.objects, self.imports.addresses
         defined = {name for each in objects for name in each.defines}
         wanted = defined if exports is None else defined.intersection(exports)
         wanted = {name for name in wanted if name.isprintable()}  # ORC's binding needs UTF-8
         anchors = [anchor for each in objects for anchor in each.anchors]
         self._tables = [table for each in objects for table in each.tables]
-        self._library = orc.Library(
-            [each.data for each in objects], imported, {*wanted, *anchors, _HANDLE, _IS_PINNED}
-        )
+        wanted.update(anchors, (_HANDLE, _IS_PINNED, _KEY_PINS))
+        self._library = orc.Library([each.data for each in objects], imported, wanted)
         self.imports.objects = []
         self.addresses = self._library.addresses
         self.attached: list[Image] = []  # later code that this keeps mapped
         self.handle = self.addresses[_HANDLE]
+        if compiled.thread_storage:
+            thread_storage.release_with(self, self.handle)
+
+    def warn_of_unused_replacements(self) -> None:
+        interposition.warn(self._link, self.imports.found, self._libraries)
 
     @property
     def is_pinned(self) -> bool:
-        """Whether a thread will run a destructor of this code when it ends."""
-        return ctypes.c_bool.from_address(self.addresses[_IS_PINNED]).value
+        """Whether the system may yet use this memory, as when a thread ends."""
+        return (
+            ctypes.c_bool.from_address(self.addresses[_IS_PINNED]).value
+            or 1 in ctypes.string_at(self.addresses[_KEY_PINS], _PTHREAD_KEYS_MAX)
+            or any(name in self.imports.found for name in _KEEPING_POINTERS)
+            or any(image.is_pinned for image in self.attached)
+        )
 
     def _functions(self, role: str) -> Iterator[int]:
         for table in sorted(self._tables, key=lambda table: table.priority):

@@ -22,7 +22,7 @@ from irlink.llvm import orc
 
 from . import runtime, system
 from .compiler import Resolved
-from .libraries import ONLY_IN_LIBGCC, Shared, Static, compilers_archives
+from .libraries import LAYOUT_SYMBOLS, ONLY_IN_LIBGCC, Shared, Static, compilers_archives
 from .loadable import Loadable
 
 _NUMBA_PREFIXES = ("numba_", "NRT_")
@@ -69,6 +69,7 @@ class Imports:
         self._defined: set[str] = set()
         self._thread_locals: set[str] = set()
         self._waiting = deque(resolved.stubs)
+        self._weak: list[str] = []
         self._native: list[Loadable] = []
         self._controls: list[_ForeignThreadLocal] = []
         self.found: dict[str, Import] = {}
@@ -78,11 +79,12 @@ class Imports:
         for library in libraries:
             if isinstance(library, Static) and not library.is_archive:
                 self._take_native(library, library.contents[0], "library")
-        self._waiting += (*own_runtime.needs, *own_runtime.weak_needs)
+        self._waiting += own_runtime.needs
         while self._waiting:
-            name = self._waiting.popleft()
-            if name not in self._defined and name not in self.found:
-                self.found[name] = self._search(name)
+            self._resolve(self._waiting.popleft(), takes_members=True)
+        # A weak reference takes nothing from an archive, but sees what others have taken.
+        for name in (*self._weak, *own_runtime.weak_needs):
+            self._resolve(name, takes_members=False)
         # Of two weak definitions ORC keeps the first, and a stub must lose.
         self.objects = [*self._native, *objects, own_runtime]
         if missing := self._missing(objects):
@@ -97,7 +99,8 @@ class Imports:
     def _take(self, code: Loadable) -> None:
         self._defined.update(code.defines)
         self._thread_locals.update(code.thread_locals)
-        self._waiting += (*code.needs, *code.weak_needs)
+        self._waiting += code.needs
+        self._weak += code.weak_needs
 
     def _take_native(self, library: Static, contents: bytes, kind: str) -> Import:
         self._native.append(code := library.prepared(contents))
@@ -108,29 +111,40 @@ class Imports:
         }
         return provider
 
-    def _search(self, name: str) -> Import:
+    def _resolve(self, name: str, takes_members: bool) -> None:
+        if name not in self._defined and name not in self.found:
+            self.found[name] = self._search(name, takes_members)
+
+    def _search(self, name: str, takes_members: bool) -> Import:
         if name in self._symbols:
             return Import("symbols", self._symbols[name])
         if address := runtime.own_import(name):
             return Import("runtime", address)
         is_ours = name in self._runtime
         is_default = name in (marks.TRAP_FUNCTION, marks.EXTRACT_POINTER)
-        if (is_default or not is_ours) and (found := self._in_libraries(name)):
+        if (is_default or not is_ours) and (found := self._in_libraries(name, takes_members)):
             return found
+        if name in LAYOUT_SYMBOLS:  # the process has some, but they are Python's
+            return Import("null")
         # A simulator's trap function may throw, and libc's `exit` would end the host.
-        if (name == marks.EXTRACT_POINTER or not is_ours) and (found := self._in_process(name)):
+        may_be_foreign = name == marks.EXTRACT_POINTER or not is_ours
+        if may_be_foreign and (found := self._in_process(name, takes_members)):
             return found
         return Import("stub" if name in self._stubs else "runtime" if is_ours else "null")
 
-    def _in_libraries(self, name: str) -> Import | None:
+    def _in_libraries(self, name: str, takes_members: bool) -> Import | None:
         for library in self._libraries:
             if isinstance(library, Shared) and (address := library.own_address(name)):
                 return Import("library", self._reach(name, library.library, address), library.name)
-            if isinstance(library, Static) and (member := library.member_defining(name)):
+            if (
+                takes_members
+                and isinstance(library, Static)
+                and (member := library.member_defining(name))
+            ):
                 return self._take_native(library, member, "library")
         return None
 
-    def _in_process(self, name: str) -> Import | None:
+    def _in_process(self, name: str, takes_members: bool) -> Import | None:
         if found := system.find(name):
             kind = "process" if found[0] is system.libc else "support"
             return Import(kind, self._reach(name, *found))
@@ -141,7 +155,7 @@ class Imports:
             _register_numbas_helpers()
         if address := orc.registered_address(name):
             return Import("process", address)
-        for archive in compilers_archives() if name in ONLY_IN_LIBGCC else ():
+        for archive in compilers_archives() if takes_members and name in ONLY_IN_LIBGCC else ():
             if member := archive.member_defining(name):
                 return self._take_native(archive, member, "support")
         return None
@@ -157,7 +171,8 @@ class Imports:
         """Each name that nothing provides, with the first of `objects` that needs it."""
         missing: dict[str, int | None] = {}
         for index, code in (*enumerate(objects), *((None, each) for each in self._native)):
-            for name in code.needs:
+            # A native build defines a layout symbol for a weak reference too.
+            for name in (*code.needs, *sorted(LAYOUT_SYMBOLS.intersection(code.weak_needs))):
                 if name not in self._defined and self.found[name].kind == "null":
                     missing.setdefault(name, index)
         return missing

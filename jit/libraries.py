@@ -18,6 +18,15 @@ from .loadable import Loadable
 
 # For `__builtin_cpu_supports`.
 ONLY_IN_LIBGCC = ("__cpu_model", "__cpu_features2", "__cpu_indicator_init")
+# A system linker defines these, for an executable that is laid out in one piece.
+LAYOUT_SYMBOLS = frozenset(
+    (
+        *("etext", "_etext", "__etext", "edata", "_edata", "end", "_end", "__bss_start"),
+        *("data_start", "__data_start", "__executable_start", "__ehdr_start", "_DYNAMIC"),
+        *("__preinit_array_start", "__init_array_start", "__fini_array_start"),
+        *("__preinit_array_end", "__init_array_end", "__fini_array_end"),
+    )
+)
 _RELOCATABLE = b"\x01\x00"
 _numbers = count()
 

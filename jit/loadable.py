@@ -10,6 +10,7 @@ from irlink.ir.lexer import UNNAMED
 # ORC's platform defines these in every library, and never runs the handlers. We use other names.
 RESERVED = {name: f"irlink.{name}" for name in ("atexit", "__dso_handle")}
 CONSTRUCTORS, DESTRUCTORS = "constructors", "destructors"
+THREAD_LOCAL_ADDRESS = "irlink.thread_local_address"  # in runtime.ll
 
 
 def local_alias(tag: str, name: str) -> str:

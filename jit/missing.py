@@ -13,7 +13,7 @@ from irlink.linker.spellings import spellings
 from irlink.linker.unit import Unit
 
 from .compiler import Resolved
-from .libraries import ONLY_IN_LIBGCC
+from .libraries import LAYOUT_SYMBOLS, ONLY_IN_LIBGCC
 
 _MOST_LETTERS_APART = 3
 
@@ -62,6 +62,8 @@ def _hint(link: Link, name: str) -> str | None:
     winner = link.resolution.winners.get(name)
     if name.startswith("__quantum__"):
         return "this is QIR: give 'irlink run' --runtime qirrunner or --runtime nvqir"
+    if name in LAYOUT_SYMBOLS:
+        return "it marks a place in an executable, and the JIT makes none: use 'irlink build'"
     if name in ONLY_IN_LIBGCC:
         return "only GCC's libgcc.a has it: install GCC, or give that archive with --load"
     if name.startswith(("_R", "rust_")) or (name.startswith("_ZN") and name[-20:-17] == "17h"):
@@ -78,7 +80,7 @@ def undefined_symbols(
     link, hinted = resolved.original, set[str]()
     near = NearNames(link, given)
     for name, number in missing.items():
-        notes: list[Note | str] = list(near.notes(name))
+        notes: list[Note | str] = [] if name in LAYOUT_SYMBOLS else list(near.notes(name))
         if number is None:
             place = None
             notes.append("a native object that is being loaded needs it")

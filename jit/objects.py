@@ -5,8 +5,8 @@ land gigabytes apart, so nothing outside an object is taken to be near: each dec
 `dso_local`, and is then reached through tables that ORC builds.
 
 Thread-locals are emulated without touching any function's body. A variable `x` becomes a control
-block for libgcc's `__emutls_get_address`, and its uses name an undefined `x.irlink.tls`, for
-which LLVM always writes
+block (see thread_storage.ll), and its uses name an undefined `x.irlink.tls`, for which LLVM always
+writes
 
     lea x.irlink.tls@TLSGD(%rip), %rdi;  call __tls_get_addr
 
@@ -20,6 +20,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from irlink.demangle import describe
+from irlink.diagnostics import error
 from irlink.ir import bulk, lexer
 from irlink.ir.cursor import global_named
 from irlink.ir.entities import Alias, Function, Symbol, Variable
@@ -30,7 +32,15 @@ from irlink.ir.types import Pointer
 from irlink.llvm import codegen
 
 from . import elf, lowering
-from .loadable import CONSTRUCTORS, DESTRUCTORS, RESERVED, Loadable, Table, local_alias
+from .loadable import (
+    CONSTRUCTORS,
+    DESTRUCTORS,
+    RESERVED,
+    THREAD_LOCAL_ADDRESS,
+    Loadable,
+    Table,
+    local_alias,
+)
 from .recipe import Recipe, Unsupported
 
 _TLS_SUFFIX = ".irlink.tls"
@@ -38,6 +48,9 @@ _R_X86_64_TLSGD, _R_X86_64_GOTPCREL = 19, 9
 _TABLE_SECTION = re.compile(r"\.(preinit_array|init_array|fini_array|ctors|dtors)(?:\.(\d+))?")
 _IFUNC_SECTION = ".irlink.ifuncs"
 _LAST_PRIORITY = 65535
+_ALLOCATED, _EXECUTABLE, _COMMON = 2, 4, -0xFFF2
+# How far code can refer, less room for the tables and the padding that ORC adds.
+_REACH = 2**31 - 2**20
 
 
 def _export_locals(module: Module, tag: str) -> None:
@@ -149,7 +162,7 @@ def _redirect_thread_locals(file: elf.ObjectFile) -> list[str]:
         file.retype_relocations(_R_X86_64_TLSGD, _R_X86_64_GOTPCREL)
         for symbol in file.symbols:
             if symbol.name == "__tls_get_addr":
-                symbol.name = "irlink.thread_local_address"
+                symbol.name = THREAD_LOCAL_ADDRESS
     return needed
 
 
@@ -184,12 +197,24 @@ def _refuse_wide_alignment(file: elf.ObjectFile) -> None:
         raise Unsupported(f"the JIT cannot align data to {widest} bytes, which is more than a page")
 
 
+def _refuse_what_is_out_of_reach(file: elf.ObjectFile) -> None:
+    """ORC puts an object's variables between its constants and its code."""
+    size = sum(section.size for section in file.sections if section.flags & _ALLOCATED)
+    size += sum(symbol.size for symbol in file.symbols if symbol.section == _COMMON)
+    if size > _REACH and any(each.size and each.flags & _EXECUTABLE for each in file.sections):
+        largest = max(file.symbols, key=lambda symbol: symbol.size)
+        message = f"the JIT cannot load {size:,} bytes of code and data from one input"
+        cause = f"the limit is 2 GB, and {describe(largest.name)} takes {largest.size:,} bytes"
+        raise Unsupported(error(message, None, cause, "allocate it, or use 'irlink build'"))
+
+
 def loadable(data: bytes, tag: str) -> Loadable:
     """Prepare an object file for ORC."""
     file = elf.ObjectFile(data)
     thread_locals = _redirect_thread_locals(file)
     _refuse_what_orc_lacks(file)
     _refuse_wide_alignment(file)
+    _refuse_what_is_out_of_reach(file)
     for symbol in file.symbols:
         symbol.name, symbol.other = RESERVED.get(symbol.name, symbol.name), symbol.other & ~3
         if symbol.name.startswith("DW.ref."):  # each object needs its own, nearby

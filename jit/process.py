@@ -10,6 +10,7 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import NoReturn
 
 from irlink.demangle import describe
@@ -31,6 +32,7 @@ _FROM_THE_TERMINAL = (signal.SIGINT, signal.SIGQUIT)
 _SI_KERNEL = 0x80
 # A shell does not mention these.
 _QUIET = (signal.SIGINT, signal.SIGPIPE)
+_COERCED_LOCALES = ("C.UTF-8", "C.utf8", "UTF-8")
 
 
 def _wait_for(child: int, watched: set[signal.Signals]) -> int:
@@ -44,12 +46,34 @@ def _wait_for(child: int, watched: set[signal.Signals]) -> int:
             return os.waitstatus_to_exitcode(ended[1])
 
 
+def _restore_signals() -> None:
+    """Undo what Python and the command have set. What their caller ignored stays ignored."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, signal.SIG_DFL)
+    # Python ignores these as it starts, and keeps no record of how they were.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+
+
+def _restore_locale_variable() -> None:
+    """In the C locale Python sets LC_CTYPE (PEP 538). The kernel has what the caller gave."""
+    if os.environ.get("LC_CTYPE") not in _COERCED_LOCALES:
+        return
+    with suppress(OSError), open("/proc/self/environ", "rb") as file:
+        given = [each for each in file.read().split(b"\0") if each.startswith(b"LC_CTYPE=")]
+        if given:
+            os.environb[b"LC_CTYPE"] = given[0].partition(b"=")[2]
+        else:
+            del os.environ["LC_CTYPE"]
+
+
 def _be_the_child(work: Callable[[], int], report: Callable[[Error], int]) -> NoReturn:
     status = 1
     try:
         system.libc.prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
-        for number in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, signal.SIG_DFL)  # undo what Python and the command have set
+        _restore_signals()
+        _restore_locale_variable()
         status = work()
     except TrapError as trap:
         runtime.die_of(trap)
@@ -70,15 +94,24 @@ def _be_the_child(work: Callable[[], int], report: Callable[[Error], int]) -> No
     raise AssertionError("exit returned")
 
 
+def _signal_name(number: int) -> str:
+    try:
+        return f"{signal.Signals(number).name} ({signal.strsignal(number)})"
+    except ValueError:  # real-time signals have no names, and neither have glibc's own two
+        return f"signal {number}"
+
+
 def supervise(work: Callable[[], int], report: Callable[[Error], int]) -> int:
     """Do `work` in a child process, and return the exit status that a shell would give."""
     workers.shut_down()
     watched = {signal.SIGCHLD, *_PASSED_ON, *_FROM_THE_TERMINAL}
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    ignores_children = signal.signal(signal.SIGCHLD, signal.SIG_DFL) == signal.SIG_IGN
     before = signal.pthread_sigmask(signal.SIG_BLOCK, watched)
     try:
         child = os.fork()
         if child == 0:
+            if ignores_children:
+                signal.signal(signal.SIGCHLD, signal.SIG_IGN)
             signal.pthread_sigmask(signal.SIG_SETMASK, before)
             _be_the_child(work, report)
         status = _wait_for(child, watched)
@@ -87,8 +120,7 @@ def supervise(work: Callable[[], int], report: Callable[[Error], int]) -> int:
     if status >= 0:
         return status
     if -status not in _QUIET:
-        name = signal.Signals(-status).name if -status < signal.SIGRTMIN else f"signal {-status}"
-        report(Error(f"the program was killed by {name} ({signal.strsignal(-status)})"))
+        report(Error(f"the program was killed by {_signal_name(-status)}"))
     return 128 - status
 
 
@@ -139,15 +171,23 @@ def _numbers(header: FunctionHeader, arguments: Sequence[str]) -> list[int | flo
 
 
 def run_entry(
-    compiled: Compiled, entry: str, arguments: Sequence[str], libraries: Sequence[str]
+    compiled: Compiled,
+    entry: str,
+    arguments: Sequence[str],
+    libraries: Sequence[str],
+    warns: bool = False,
 ) -> int:
     """Run a function as the whole life of this process. `arguments` start with the program's name.
 
-    An integer result is the exit status. Any other is printed.
+    An integer result is the exit status. Any other is printed. Without `warns`, all that a
+    function like `main` leaves on standard error is its own.
     """
     header = function_header(compiled.resolved, entry)
     if _is_like_main(header):
-        _run_like_main(Image(compiled, libraries, exports=[entry]), header, arguments)
+        image = Image(compiled, libraries, exports=[entry])
+        if warns:
+            image.warn_of_unused_replacements()
+        _run_like_main(image, header, arguments)
     from .program import Program
 
     numbers = _numbers(header, arguments[1:])

@@ -25,7 +25,7 @@ from .lookup import definition
 from .signature import BadArgument
 
 _PRINTING = ("printf", "put", "write", "stdout", "_ZSt4cout")
-# What threads that have not yet ended will run. glibc keeps a library for the same reason.
+# What the system may yet use, as when a thread ends. glibc keeps a library for the same reason.
 _pinned: list[tuple[Image, list[Any]]] = []
 
 
@@ -61,6 +61,7 @@ class Loaded:
         runtime.guard_address(self.use_cache)
         addresses = {name: self._symbol_address(name, value) for name, value in symbols.items()}
         image = Image(compiled, libraries, {n: a for n, a in addresses.items() if a is not None})
+        image.warn_of_unused_replacements()
         self.image: Image | None = image
         self.callbacks.handle = image.handle
         self.imports = image.imports.found

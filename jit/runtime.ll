@@ -9,8 +9,10 @@
 
 @irlink.shared = external global %Shared
 @irlink.__dso_handle = weak global ptr @irlink.__dso_handle
-; Set once a thread will run code of this program when it ends.
+; Set once the system may use this program's memory later, as a thread does when it ends.
 @irlink.is_pinned = global i8 0
+; The same for each pthread key, for as long as it has a destructor that the program gave it.
+@irlink.key_pins = global [1024 x i8] zeroinitializer
 
 @not_on_host = private constant [100 x i8] c"a device pointer is not a host address, and no library defines '__nvqpp__device_extract_device_ptr'\00"
 
@@ -18,7 +20,12 @@ declare i32 @irlink.system.__cxa_atexit(ptr, ptr, ptr)
 declare i32 @irlink.system.__cxa_at_quick_exit(ptr, ptr)
 declare i32 @irlink.system.__cxa_thread_atexit_impl(ptr, ptr, ptr)
 declare i32 @irlink.system.__register_atfork(ptr, ptr, ptr, ptr)
-declare ptr @irlink.system.__emutls_get_address(ptr)
+declare i32 @irlink.system.pthread_key_create(ptr, ptr)
+declare i32 @irlink.system.pthread_key_delete(i32)
+declare i32 @irlink.system.setvbuf(ptr, ptr, i32, i64)
+declare void @irlink.system.setbuffer(ptr, ptr, i64)
+declare ptr @irlink.system.malloc(i64)
+declare void @irlink.system.free(ptr)
 declare ptr @irlink.system.dlsym(ptr, ptr)
 declare ptr @irlink.system.pthread_getspecific(i32)
 declare i32 @irlink.system.pthread_setspecific(i32, ptr)
@@ -26,10 +33,37 @@ declare i32 @irlink.system.getpid()
 declare void @irlink.system._longjmp(ptr, i32) noreturn
 declare void @irlink.system.pthread_exit(ptr) noreturn
 declare void @irlink.system.exit(i32) noreturn
+; See thread_storage.ll. It is null in a program that has no thread-locals.
+declare extern_weak ptr @irlink.thread_storage(ptr, ptr)
 
 define weak i32 @irlink.atexit(ptr %handler) {
   %status = call i32 @irlink.system.__cxa_atexit(ptr %handler, ptr null, ptr @irlink.__dso_handle)
   ret i32 %status
+}
+
+; glibc's own ties the handler to no library, so it would be called after the code is unloaded.
+define weak i32 @on_exit(ptr %handler, ptr %argument) {
+  %pair = call ptr @irlink.system.malloc(i64 16)
+  %failed = icmp eq ptr %pair, null
+  br i1 %failed, label %fail, label %register
+fail:
+  ret i32 -1
+register:
+  store ptr %handler, ptr %pair
+  %argument.at = getelementptr ptr, ptr %pair, i64 1
+  store ptr %argument, ptr %argument.at
+  %status = call i32 @irlink.system.__cxa_atexit(ptr @run_on_exit, ptr %pair, ptr @irlink.__dso_handle)
+  ret i32 %status
+}
+
+; glibc gives each `__cxa_atexit` handler the exit status as a second argument.
+define private void @run_on_exit(ptr %pair, i32 %status) uwtable {
+  %handler = load ptr, ptr %pair
+  %argument.at = getelementptr ptr, ptr %pair, i64 1
+  %argument = load ptr, ptr %argument.at
+  call void @irlink.system.free(ptr %pair)
+  call void %handler(i32 %status, ptr %argument)
+  ret void
 }
 
 define weak i32 @at_quick_exit(ptr %handler) {
@@ -50,7 +84,81 @@ define weak i32 @__cxa_thread_atexit(ptr %destructor, ptr %object, ptr %handle) 
 
 @__cxa_thread_atexit_impl = weak alias i32 (ptr, ptr, ptr), ptr @__cxa_thread_atexit
 
-; `%slot` holds the address of libgcc's control block { size, alignment, index, template } or, for
+define private void @pin_for(ptr %buffer) {
+  %is_given = icmp ne ptr %buffer, null
+  %byte = zext i1 %is_given to i8
+  atomicrmw or ptr @irlink.is_pinned, i8 %byte monotonic
+  ret void
+}
+
+define weak i32 @setvbuf(ptr %stream, ptr %buffer, i32 %mode, i64 %size) {
+  call void @pin_for(ptr %buffer)
+  %status = call i32 @irlink.system.setvbuf(ptr %stream, ptr %buffer, i32 %mode, i64 %size)
+  ret i32 %status
+}
+
+define weak void @setbuffer(ptr %stream, ptr %buffer, i64 %size) {
+  call void @pin_for(ptr %buffer)
+  call void @irlink.system.setbuffer(ptr %stream, ptr %buffer, i64 %size)
+  ret void
+}
+
+define weak void @setbuf(ptr %stream, ptr %buffer) {
+  call void @pin_for(ptr %buffer)
+  call void @irlink.system.setbuffer(ptr %stream, ptr %buffer, i64 8192) ; BUFSIZ
+  ret void
+}
+
+define private void @pin_key(i32 %key, i1 %is_pinned) {
+  %index = urem i32 %key, 1024
+  %pin = getelementptr i8, ptr @irlink.key_pins, i32 %index
+  %byte = zext i1 %is_pinned to i8
+  store i8 %byte, ptr %pin
+  ret void
+}
+
+define private i32 @create_key(ptr %key.at, ptr %destructor) {
+  %status = call i32 @irlink.system.pthread_key_create(ptr %key.at, ptr %destructor)
+  %is_created = icmp eq i32 %status, 0
+  br i1 %is_created, label %pin, label %done
+pin:
+  %key = load i32, ptr %key.at
+  %has_destructor = icmp ne ptr %destructor, null
+  call void @pin_key(i32 %key, i1 %has_destructor)
+  br label %done
+done:
+  ret i32 %status
+}
+
+define private i32 @delete_key(i32 %key) {
+  call void @pin_key(i32 %key, i1 false)
+  %status = call i32 @irlink.system.pthread_key_delete(i32 %key)
+  ret i32 %status
+}
+
+define weak i32 @pthread_key_create(ptr %key.at, ptr %destructor) {
+  %status = call i32 @create_key(ptr %key.at, ptr %destructor)
+  ret i32 %status
+}
+
+define weak i32 @pthread_key_delete(i32 %key) {
+  %status = call i32 @delete_key(i32 %key)
+  ret i32 %status
+}
+
+define weak void @tss_delete(i32 %key) {
+  call i32 @delete_key(i32 %key)
+  ret void
+}
+
+define weak i32 @tss_create(ptr %key.at, ptr %destructor) {
+  %status = call i32 @create_key(ptr %key.at, ptr %destructor)
+  %failed = icmp ne i32 %status, 0
+  %result = select i1 %failed, i32 2, i32 0 ; thrd_error, thrd_success
+  ret i32 %result
+}
+
+; `%slot` holds the address of a control block { size, alignment, number, template } or, for
 ; a library's own thread-local, of { 0, library, name }. It holds null for a missing weak one.
 define ptr @irlink.thread_local_address(ptr %slot) {
   %control = load ptr, ptr %slot
@@ -63,7 +171,7 @@ present:
   %is_foreign = icmp eq i64 %size, 0
   br i1 %is_foreign, label %foreign, label %ours
 ours:
-  %emulated = tail call ptr @irlink.system.__emutls_get_address(ptr %control)
+  %emulated = tail call ptr @irlink.thread_storage(ptr %control, ptr @irlink.__dso_handle)
   ret ptr %emulated
 foreign:
   %library.at = getelementptr ptr, ptr %control, i64 1

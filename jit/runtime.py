@@ -97,18 +97,18 @@ class _Shared(ctypes.Structure):
     )
 
 
-_lock = threading.RLock()
+lock = threading.RLock()
 _state = _Shared(on_unguarded_trap=_UnguardedHandler(_on_unguarded_trap))
 
 
 def _note_fork() -> None:
     """Python's forks go on as hosts. A program's own do not come here."""
-    global _lock
-    _lock, _state.host = threading.RLock(), os.getpid()
+    global lock
+    lock, _state.host = threading.RLock(), os.getpid()
 
 
 def _shared() -> _Shared:
-    with _lock:
+    with lock:
         if not _state.host:
             for key in (_Shared.guard_key, _Shared.site_key):
                 if system.libc.pthread_key_create(ctypes.byref(_state, key.offset), None):
@@ -144,22 +144,28 @@ def source_of(name: str) -> str:
 _libraries: dict[str, orc.Library] = {}
 
 
+def keep_loaded(identity: str, code: Loadable) -> Mapping[str, int]:
+    """Load code of our own for good, and give its symbols. The caller holds `lock`."""
+    # Any other name is that of a helper which LLVM's code calls.
+    names = (*code.needs, *code.weak_needs)
+    found = {name: own_import(name) or own_import(_SYSTEM + name) for name in names}
+    imports = {name: address for name, address in found.items() if address}
+    _libraries[identity] = orc.Library([code.data], imports, code.defines)
+    return _libraries[identity].addresses
+
+
 def load_support(text: str, use_cache: bool = True) -> Mapping[str, int]:
     """The symbols of IR of our own, which is loaded once and then stays.
 
     It may use `irlink.guard` (see guard.ll), `irlink.report_stop` and `irlink.system.NAME`.
     """
-    with _lock:
+    with lock:
         if text not in _libraries:
             (dumped,) = compile_all([support_job("support", text)], Options(cache=use_cache))
             code = Loadable.load(dumped)
             if "irlink.guard" in code.needs:
                 guard_address(use_cache)
-            # Any other name is that of a helper which LLVM's code calls.
-            names = (*code.needs, *code.weak_needs)
-            found = {name: own_import(name) or own_import(_SYSTEM + name) for name in names}
-            imports = {name: address for name, address in found.items() if address}
-            _libraries[text] = orc.Library([code.data], imports, code.defines)
+            keep_loaded(text, code)
         return _libraries[text].addresses
 
 

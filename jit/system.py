@@ -24,7 +24,18 @@ class _Place(ctypes.Structure):
 def lookup(library: ctypes.CDLL, name: str) -> int | None:
     """The address of a symbol of the library, or of one that it depends on."""
     address: int | None = libc.dlsym(library._handle, encode(name))
+    if address is None and "@" in name:  # as `.symver` writes it
+        plain, _, version = encode(name).partition(b"@")
+        dlvsym = libc["dlvsym"]
+        dlvsym.restype = ctypes.c_void_p
+        address = dlvsym(ctypes.c_void_p(library._handle), plain, version.lstrip(b"@"))
     return address
+
+
+def path_of(library: ctypes.CDLL) -> str:
+    link_map = ctypes.POINTER(ctypes.c_char_p)()  # its second field is the path
+    libc.dlinfo(ctypes.c_void_p(library._handle), _RTLD_DI_LINKMAP, ctypes.byref(link_map))
+    return decode(link_map[1])
 
 
 def file_holding(address: int) -> str:
@@ -49,6 +60,17 @@ def _support_library(name: str) -> ctypes.CDLL | None:
         return ctypes.CDLL(name, os.RTLD_LOCAL)
     except OSError:
         return None
+
+
+def native_libraries(is_cxx: bool) -> list[ctypes.CDLL]:
+    """The language's own libraries, which a native build would load."""
+    names = ("libc.so.6", "libm.so.6", *["libstdc++.so.6"] * is_cxx)
+    return [library for library in map(_support_library, names) if library]
+
+
+def is_system_library(path: str) -> bool:
+    stem = os.path.basename(path).partition(".")[0]
+    return stem == "libc" or any(name.startswith(f"{stem}.") for name in _SUPPORT_LIBRARIES)
 
 
 def find(name: str) -> tuple[ctypes.CDLL, int] | None:

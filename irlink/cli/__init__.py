@@ -134,7 +134,8 @@ def entry() -> NoReturn:
     # Once glibc has freed a block this large it recycles smaller ones, and asks for fewer pages.
     bytes(30_000_000)
     workers.allow_fork()
-    signal.signal(signal.SIGTERM, _terminated)
+    if signal.getsignal(signal.SIGTERM) != signal.SIG_IGN:
+        signal.signal(signal.SIGTERM, _terminated)
     status = main()
     workers.shut_down()
     for stream in (sys.stdout, sys.stderr):

@@ -61,5 +61,5 @@ def run(args: argparse.Namespace) -> int:
     compiled = image.compile_program(args.inputs, options_from(args, roots=[entry]), args.level)
     arguments = [args.inputs[0], *args.program_arguments]
     return process.supervise(
-        lambda: process.run_entry(compiled, entry, arguments, args.load), _report
+        lambda: process.run_entry(compiled, entry, arguments, args.load, warns=True), _report
     )

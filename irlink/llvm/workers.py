@@ -191,7 +191,8 @@ def _last_words(said: str, code: int) -> str:
     lines = [line.strip() for line in said.splitlines() if line.strip()]
     if lines:
         return " ".join(lines[:4]).removeprefix("LLVM ERROR: ")[:600]
-    return f"killed by {signal.Signals(-code).name}" if code < 0 else f"exit status {code}"
+    name = next((each.name for each in signal.Signals if each == -code), f"signal {-code}")
+    return f"killed by {name}" if code < 0 else f"exit status {code}"
 
 
 def _fork(streams: tuple[int, ...], task: Task[Any]) -> int:

@@ -166,6 +166,7 @@ for modules in {list(programs.values())}:
 def test_googletests_samples_pass(variant):
     done = irlink("run", *workloads.googletest(variant))
     assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "[  PASSED  ] 48 tests.")
+    assert "warning" not in done.stderr
 
 
 def test_rust_runs_with_its_standard_library(write, tmp_path):
@@ -191,3 +192,95 @@ def test_a_numba_cfunc_runs_in_a_process_that_did_not_compile_it(write):
     function = numba.cfunc("float64(int64, float64)")(lambda n, d: numpy.arange(n).sum() / d)
     module = write("a.ll", function.inspect_llvm())
     assert irlink("run", module, "--entry", function.native_name, "--", 5, 4).stdout == "2.5\n"
+
+
+@pytest.mark.parametrize("ending", ["return 0;", "pthread_exit(0);"])
+def test_thread_locals_outlive_every_round_of_key_destructors(ending, write, tmp_path):
+    source = r"""
+        #include <pthread.h>
+        #include <stdio.h>
+        #include <stdlib.h>
+        static _Thread_local int count = 1;
+        static pthread_key_t key;
+        static void *touch(void *unused) { count = -1; return 0; }
+        static void in_a_thread(void *work(void *), void *argument) {
+          pthread_t thread;
+          pthread_create(&thread, 0, work, argument);
+          pthread_join(thread, 0);
+        }
+        static void again(void *value) {
+          in_a_thread(touch, 0);  // which frees the storage of the threads that are gone
+          printf("%d\n", count++);
+          pthread_setspecific(key, value);
+        }
+        static void *work(void *early) {
+          if (early) count = 100;
+          pthread_setspecific(key, &key);
+          return 0;
+        }
+        static void last(void) { printf("last %d\n", count); }
+        int main(void) {
+          count = 50;
+          pthread_key_create(&key, again);
+          atexit(last);
+          in_a_thread(work, &key);
+          in_a_thread(work, 0);
+          ENDING
+        }""".replace("ENDING", ending)
+    printed = assert_runs_as_native([compile_to_ir(write("a.c", source), tmp_path)], tmp_path)
+    assert printed == "100\n101\n102\n103\n1\n2\n3\n4\nlast 50\n"
+
+
+def test_many_threads_may_end_at_once(write, tmp_path):
+    source = r"""
+        #include <stdio.h>
+        #include <threads.h>
+        static _Thread_local long own;
+        static _Atomic long total;
+        static tss_t key;
+        static void flush(void *unused) { thrd_yield(); total += own; }
+        static int work(void *n) { own += (long)n; return tss_set(key, &key); }
+        int main(void) {
+          if (tss_create(&key, flush) != thrd_success) return 1;
+          for (int round = 0; round < 50; round++) {
+            thrd_t threads[16];
+            for (long i = 0; i < 16; i++) thrd_create(threads + i, work, (void *)i);
+            for (long i = 0; i < 16; i++) thrd_join(threads[i], 0);
+          }
+          tss_delete(key);
+          printf("%ld\n", total);
+        }"""
+    module = compile_to_ir(write("a.c", source), tmp_path)
+    assert assert_runs_as_native([module], tmp_path) == "6000\n"
+
+
+def test_on_exit_handlers_get_the_status_and_keep_their_turn(write, tmp_path):
+    source = r"""
+        #include <stdio.h>
+        #include <stdlib.h>
+        static void told(int status, void *word) { printf("%s %d\n", (char *)word, status); }
+        static void plain(void) { puts("plain"); }
+        int main(void) { on_exit(told, "first"); atexit(plain); on_exit(told, "last"); exit(3); }"""
+    module = compile_to_ir(write("a.c", source), tmp_path)
+    assert assert_runs_as_native([module], tmp_path) == "last 3\nplain\nfirst 3\n"
+
+
+@pytest.mark.parametrize(("also", "printed"), [("", "0\n"), ("int use() { return h(); }", "1\n")])
+def test_a_weak_reference_takes_no_member_from_an_archive(also, printed, write, tmp_path):
+    for name, text in (("g", "int g() { return 1; }"), ("h", "int g(); int h() { return g(); }")):
+        run_tool("clang-22", "-c", "-fPIC", write(f"{name}.c", text), "-o", tmp_path / f"{name}.o")
+    run_tool("ar", "rc", archive := tmp_path / "lib.a", tmp_path / "g.o", tmp_path / "h.o")
+    source = r"""__attribute__((weak)) int g(); int h();
+        int main(void) { __builtin_printf("%d\n", g ? g() : 0); }"""
+    module = compile_to_ir(write("a.c", source + also), tmp_path)
+    flags = ("--load", archive)
+    assert assert_runs_as_native([module], tmp_path, *flags, link_flags=[archive]) == printed
+
+
+def test_a_reference_gets_the_version_that_it_names(write, tmp_path):
+    source = r"""
+        __asm__(".symver old_realpath, realpath@GLIBC_2.2.5");
+        char *old_realpath(const char *, char *), *realpath(const char *, char *);
+        int main(void) { __builtin_printf("%d %s\n", !old_realpath("/", 0), realpath("/", 0)); }"""
+    module = compile_to_ir(write("a.c", source), tmp_path)
+    assert assert_runs_as_native([module], tmp_path) == "1 /\n"

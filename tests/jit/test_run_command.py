@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from support.tools import CASES, compile_to_ir, irlink, run_tool
+from support.tools import CASES, compile_to_ir, execute, irlink, run_tool
 
 CALLS_DECODE = """
 declare i32 @decode(i32) "device-call"
@@ -223,3 +223,120 @@ def test_what_orc_cannot_load_is_refused_with_the_reason(write, library):
     native = library("real.o", "_Thread_local int t; int decode(int x) { return t; }")
     done = irlink("run", write("b.ll", CALLS_DECODE), "--load", native)
     assert f"{native}: error: 't' is a thread-local in native code" in done.stderr
+
+
+def native_build(module, *flags):
+    run_tool("clang++-22", "-w", module, *flags, "-o", module.with_suffix(".native"))
+    return module.with_suffix(".native")
+
+
+@pytest.mark.parametrize("number", [32, 40])
+def test_a_signal_without_a_name_ends_it_as_in_a_shell(number, from_c):
+    # glibc's `posix_spawn` leaves its own signals ignored, and its `signal` refuses them.
+    module = from_c(f"""#include <sys/syscall.h>
+        #include <unistd.h>
+        int main(void) {{
+          syscall(SYS_rt_sigaction, {number}, (long[4]){{0}}, 0, 8);
+          syscall(SYS_kill, getpid(), {number});
+        }}""")
+    done = irlink("run", module)
+    assert done.returncode == 128 - execute(native_build(module)).returncode == 128 + number
+    assert done.stderr == f"error: the program was killed by signal {number}\n"
+
+
+@pytest.mark.parametrize("ignored", ["", "INT", "TERM CHLD HUP QUIT"])
+def test_signals_that_the_caller_ignores_stay_ignored(ignored, from_c):
+    module = from_c(r"""#include <signal.h>
+        #include <stdio.h>
+        int main(void) {
+          for (int n = 1; n < 32; n++) if (signal(n, SIG_DFL) == SIG_IGN) printf("%d\n", n);
+        }""")
+
+    def ignore():
+        for name in ignored.split():
+            signal.signal(signal.Signals[f"SIG{name}"], signal.SIG_IGN)
+
+    native = execute(native_build(module), preexec_fn=ignore).stdout
+    assert len(native.split()) >= len(ignored.split())
+    assert irlink("run", module, preexec_fn=ignore, check=True).stdout == native
+
+
+@pytest.mark.parametrize("locale", [{}, {"LC_CTYPE": "C"}, {"LC_CTYPE": "C.UTF-8"}])
+def test_the_environment_is_the_callers(locale, from_c):
+    module = from_c("""int puts(const char *);
+        int main(int count, char **words, char **all) { while (*all) puts(*all++); }""")
+    given = locale | {k: v for k, v in os.environ.items() if not k.startswith(("LC_", "LANG"))}
+    assert (
+        irlink("run", module, env=given).stdout == execute(native_build(module), env=given).stdout
+    )
+
+
+REPLACING = {
+    "operator new(unsigned long)": """#include <cstdlib>
+        #include <stdexcept>
+        static int count;
+        void *operator new(size_t size) { count++; return malloc(size); }
+        int main() { std::runtime_error error("on the heap"); return count; }""",
+    "malloc": """extern "C" { void *__libc_malloc(unsigned long); char *strdup(const char *); }
+        static int count;
+        extern "C" void *malloc(unsigned long size) { count++; return __libc_malloc(size); }
+        int main() { count = 0; strdup(""); return count; }""",
+    "optarg": """#include <unistd.h>
+        char *optarg;
+        int main() { char *words[] = {"", "-ab", 0}; getopt(2, words, "a:"); return !!optarg; }""",
+}
+
+
+@pytest.mark.parametrize("name", REPLACING)
+def test_a_definition_that_a_system_library_would_use_is_warned_of(name, from_c):
+    module = from_c(REPLACING[name], "a.cpp")
+    assert execute(native_build(module)).returncode == 1
+    for flags in ([], [], ["-p", "trap-unreachable"]):
+        place, message = irlink("run", module, *flags).stderr.split(": warning: ")
+        assert f"this definition of '{name}'" in message and "'irlink build'" in message
+        assert module.read_text().splitlines()[int(place.split(":")[1]) - 1] in message
+
+
+def test_so_is_one_that_a_loaded_library_would_use(from_c, library):
+    hooked = library("hooked.so", "int hook(void) { return 0; } int call(void) { return hook(); }")
+    module = from_c("int call(void); int hook(void) { return 1; } int main() { return call(); }")
+    assert execute(native_build(module, hooked)).returncode == 1
+    said = irlink("run", module, "--load", hooked).stderr
+    assert "hooked.so does not use this definition of 'hook'" in said
+
+
+@pytest.mark.parametrize("name", ["heap.so", "heap.a"])
+def test_so_is_an_allocator_in_a_loaded_library(name, from_c, library):
+    heap = library(name, "void *malloc(unsigned long size) { return 0; }")
+    module = from_c("#include <stdlib.h>\nint main(void) { return !malloc(1); }")
+    assert f"{heap}: warning: in the JIT, libc.so" in irlink("run", module, "--load", heap).stderr
+    assert irlink("run", module, "--load", "libc.so.6").stderr == ""
+
+
+def test_a_definition_that_no_library_would_use_is_not(from_c):
+    module = from_c("""
+        __attribute__((visibility("hidden"))) int opterr = 1;
+        static int optind = 2;
+        int rand(void) { return opterr + optind; }
+        int main(void) { return rand(); }""")
+    done = irlink("run", module)
+    assert (done.returncode, done.stderr) == (3, "")
+
+
+@pytest.mark.parametrize("name", ["end", "etext", "_edata", "__data_start"])
+@pytest.mark.parametrize("linkage", ["external", "extern_weak"])
+def test_a_mark_of_an_executables_layout_is_refused(name, linkage, write):
+    main = f"define i32 @main() {{ %v = load volatile i8, ptr @{name}  ret i32 0 }}"
+    done = irlink("run", write("a.ll", f"@{name} = {linkage} global i8\n{main}"))
+    assert done.returncode == 1 and f"'{name}'" in done.stderr and "'irlink build'" in done.stderr
+
+
+@pytest.mark.parametrize("linkage", ["internal", "common"])
+def test_data_that_code_cannot_reach_across_is_refused(linkage, write):
+    module = write(
+        "a.ll",
+        f"""@huge = {linkage} global [3000000000 x i8] zeroinitializer
+        define i32 @main() {{ store volatile i8 1, ptr @huge  ret i32 0 }}""",
+    )
+    said = irlink("run", module).stderr
+    assert said.startswith(f"{module}: error: the JIT cannot load") and "'huge' takes" in said

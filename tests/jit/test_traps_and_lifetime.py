@@ -186,8 +186,22 @@ left_open = irlink.jit.load({str(module)!r})
     assert printed.split() == ["before", "native", "after", "global", "global", "local"]
 
 
+HOLDINGS = """
+#include <pthread.h>
+#include <stdio.h>
+_Thread_local int t[1024];
+void note(int n) {
+  pthread_key_t key;
+  t[n] += n;
+  setvbuf(stderr, 0, _IONBF, 0);
+  pthread_key_create(&key, free);
+  pthread_key_delete(key);
+}
+"""
+
+
 def test_2000_loads_do_not_grow_the_process(from_source):
-    module = from_source("a.c", f"{LIFE} _Thread_local int t; void note(int n) {{ t += n; }}")
+    module = from_source("a.c", f"{LIFE} {HOLDINGS}")
     growth = python(f"""
 def resident_after(loads):
     for _ in range(loads):
@@ -210,3 +224,70 @@ def test_an_invoked_trap_in_any_layout_names_its_function():
           done: ret void }""")
     with pytest.raises(irlink.TrapError, match="code 0: 'invoker' trapped"):
         program["invoker"]()
+
+
+def test_threads_that_have_ended_leave_no_thread_locals_behind(from_source):
+    source = """#include <pthread.h>
+        _Thread_local char block[50000];
+        static void *work(void *unused) { block[0]++; return 0; }
+        void start(void) { pthread_t t; pthread_create(&t, 0, work, 0); pthread_join(t, 0); }"""
+    growth = python(f"""
+start = irlink.jit.load({str(from_source("a.c", source))!r})["start"]
+def resident_after(threads):
+    for _ in range(threads):
+        start()
+    return int(open("/proc/self/statm").read().split()[1]) * 4096
+before = resident_after(20)
+print(resident_after(500) - before)
+""")
+    assert int(growth) < 3 * 2**20
+
+
+def test_unloading_frees_only_that_programs_thread_locals():
+    counter = b"""@n = thread_local global i32 0
+        define i32 @next() { %n = atomicrmw add ptr @n, i32 1 monotonic  ret i32 %n }"""
+    kept = irlink.jit.load(counter)["next"]
+    for turn in range(5):
+        with irlink.jit.load(counter) as other:
+            assert (kept(), other["next"](), other["next"]()) == (turn, 0, 1)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        'on_exit(told, "said");',
+        'pthread_key_t key; pthread_key_create(&key, say); pthread_setspecific(key, "said");',
+        'tss_t key; tss_create(&key, say); tss_set(key, "said");',
+        'setvbuf(stdout, buffer, _IOFBF, BUFSIZ); say("said");',
+        'setbuf(stdout, buffer); say("said");',
+        'putenv("WORD=said"); say(getenv("WORD"));',
+    ],
+)
+def test_what_a_closed_program_left_with_the_system_does_no_harm(body, from_source):
+    source = f"""#include <pthread.h>
+        #include <stdio.h>
+        #include <stdlib.h>
+        #include <threads.h>
+        static char buffer[BUFSIZ];
+        static void say(void *word) {{ puts(word); }}
+        static void told(int status, void *word) {{ puts(word); }}
+        void work(void) {{ {body} }}"""
+    printed = python(f"""
+import ctypes, gc, os, threading, time
+def use():
+    with irlink.jit.load({str(from_source("a.c", source))!r}) as program:
+        program["work"]()
+    del program
+    gc.collect()
+(thread := threading.Thread(target=use)).start()
+while os.path.exists(f"/proc/self/task/{{thread.native_id}}"):  # `join` returns before it is gone
+    time.sleep(0.01)
+ctypes.CDLL(None).getenv(b"ABSENT")
+ctypes.CDLL(None).puts(b"end")
+""")
+    assert printed == "said\nend\n"
+
+
+def test_load_warns_of_a_definition_that_the_system_would_use():
+    with pytest.warns(Warning, match="does not use this definition of 'optind'"):
+        irlink.jit.load(b"@optind = global i32 1")
