@@ -21,6 +21,7 @@ from irlink.ir.module import Module
 
 from .base import Pass
 from .device_call import matches
+from .specialize_assembly import defines_a_name
 from .specialize_clone import SCOPED, make_clone, redirect
 from .specialize_effects import ODR_LINKAGES, Program
 from .specialize_facts import NO_FACTS, Facts, Site
@@ -70,16 +71,6 @@ def _size(function: Function) -> int:
     return sum(not each.is_debug_record for each in function.instructions())
 
 
-def _defines_a_label(assembly: str) -> bool:
-    """A named label in inline assembly may stand only once in an object file."""
-    text = lexer.unescape(next(token for token in lexer.tokenize(assembly) if token[0] == '"'))
-    statements = (line.partition(":") for line in text.replace(";", "\n").split("\n"))
-    return any(
-        colon and not rest.startswith(":") and head.strip().lstrip(".").isidentifier()
-        for head, colon, rest in statements
-    )
-
-
 def obstacle(program: Program, function: Function) -> str | None:
     """Why two copies of a function's body can't exist, if they can't."""
     if function.header.prefix or function.header.prologue:
@@ -91,8 +82,8 @@ def obstacle(program: Program, function: Function) -> str | None:
             "noduplicate"
         ):
             return "it makes a call that must not be duplicated"
-        if call.callee.startswith("asm") and _defines_a_label(call.callee):
-            return "its inline assembly defines a label"
+        if call.callee.startswith("asm") and defines_a_name(call.callee):
+            return "its inline assembly defines a label or another name"
     return None
 
 

@@ -14,6 +14,7 @@ from irlink.ir.types import Integer, Pointer, Primitive, Type, Vector, opaque
 
 from .specialize_flow import ELSEWHERE, Effects, Flow, Use
 from .specialize_operands import Shapes
+from .specialize_scopes import Scopes
 
 ODR_LINKAGES = ("linkonce_odr", "weak_odr", "available_externally")
 _DEEPEST_CALL = 16
@@ -66,6 +67,7 @@ class Program:
     def __init__(self, module: Module) -> None:
         self.module = module
         self.shapes = Shapes(module)
+        self.scopes = Scopes(module, self.shapes)
         self._texts = {function.name: function.text for function in module.definitions}
         self._flows: dict[str, Flow] = {}
         self._effects: dict[str, Effects] = {}

@@ -100,7 +100,9 @@ class Site:
                 spaces.add(type_.address_space if isinstance(type_, Pointer) else 0)
             else:
                 return 0
-        return spaces.pop() if len(spaces) == 1 else 0
+        space, scopes = spaces.pop() if len(spaces) == 1 else 0, self.values.program.scopes
+        may_leave = space in scopes.narrow and self.flow.may_stray(node)
+        return space if space in scopes.all and not may_leave else 0
 
     def _attributes(self, index: int, operand: Operand, parameter: Parameter) -> tuple[str, ...]:
         """Those that the callee does not have already."""

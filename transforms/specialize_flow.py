@@ -102,6 +102,7 @@ class Flow:
         self.slots = self._find_slots()
         self._sources: defaultdict[Node, list[Node]] = defaultdict(list)
         self._origins: dict[Node, frozenset[Node]] = {}
+        self._strays: set[Node] = set()
         self._ancestors: dict[Block, set[Block]] = {}
         self._pointer_paths: defaultdict[str, set[Path]] = defaultdict(lambda: {()})
         for value, index in self.parameters.items():
@@ -145,13 +146,15 @@ class Flow:
     def _edge(self, target: Node, source: Operand, path: Path) -> None:
         self._sources[target].append(constant_node(source, path))
         self._pointer_paths[target.value].add(target.path)
+        if source.value.count("getelementptr") > source.value.count("getelementptr inbounds"):
+            self._strays.add(target)
 
     def _connect(self, instruction: Instruction) -> bool:
         """Add the edges of an instruction. True if it does no more with pointers than that."""
         operation = self.operations.get(instruction)
         if operation is None:
             return instruction.opcode in ("icmp", "br")
-        opcode, type_, operands, indices, _, is_ordered, _ = operation
+        opcode, type_, operands, indices, _, is_ordered, *_ = operation
         result = standard(instruction.result or "%_")
         if opcode in ("load", "store"):
             if (slot := operands[-1].value) in self.slots and not is_ordered:
@@ -166,6 +169,8 @@ class Flow:
             if any(isinstance(each, Vector) for each in types):
                 return False
             self._edge(Node(result), operands[0], ())
+            if operation.may_stray:
+                self._strays.add(Node(result))
             return True
         if opcode not in ("phi", "select", "extractvalue", "insertvalue"):
             return opcode == "alloca"
@@ -228,6 +233,15 @@ class Flow:
                     pending += fresh
             self._origins[node] = frozenset(found or {ELSEWHERE})
         return self._origins[node]
+
+    def may_stray(self, node: Node) -> bool:
+        """Whether some step on the way from its origins is not `inbounds`."""
+        seen, pending = {node}, [node]
+        while pending:
+            fresh = set(self._sources.get(pending.pop(), ())) - seen
+            seen |= fresh
+            pending += fresh
+        return not seen.isdisjoint(self._strays)
 
     @cached_property
     def accesses_by_origin(self) -> dict[Node, list[Access]]:

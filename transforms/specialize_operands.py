@@ -51,6 +51,7 @@ class Operation(NamedTuple):
     align: int = 0
     is_ordered: bool = False  # volatile or atomic
     is_atomic: bool = False
+    may_stray: bool = False  # a `getelementptr` that is not `inbounds`
 
     @classmethod
     def parse(cls, text: str) -> Operation | None:
@@ -99,9 +100,9 @@ class Operation(NamedTuple):
         if opcode == "select":
             type_ = operands[1].type
         is_ordered = not flags.isdisjoint(("volatile", "atomic"))
-        return cls(
-            opcode, type_, tuple(operands), tuple(indices), align, is_ordered, "atomic" in flags
-        )
+        may_stray = opcode == "getelementptr" and "inbounds" not in flags
+        manner = is_ordered, "atomic" in flags, may_stray
+        return cls(opcode, type_, tuple(operands), tuple(indices), align, *manner)
 
 
 class Shapes:

@@ -15,7 +15,7 @@ from irlink.ir.layout import Unsized
 from irlink.ir.types import Array, Integer, Pointer, Struct, Type, opaque
 
 from .specialize_effects import Program
-from .specialize_flow import POINTER_CASTS, Flow, Node, Use
+from .specialize_flow import Flow, Node, Use
 from .specialize_known import UNKNOWN, Cell, Contents, Known, calculated, common, literal
 from .specialize_objects import Kind, Object, object_at
 from .specialize_operands import Operand, Operation, Path, standard
@@ -83,7 +83,7 @@ class Values:
         return literal(type_, value)
 
     def _result(self, operation: Operation, value: str, path: Path, type_: Type) -> Known:
-        opcode, _, operands, indices, _, is_ordered, _ = operation
+        opcode, _, operands, indices, _, is_ordered, *_ = operation
         if opcode == "extractvalue":
             return self.of(operands[0], indices + path)
         if opcode == "insertvalue":
@@ -102,8 +102,15 @@ class Values:
         if not (isinstance(type_, Pointer) and isinstance(source_type, Pointer)):
             return UNKNOWN
         source = self.of(operands[0])._replace(text="")
-        if opcode in POINTER_CASTS:
+        scopes = self.program.scopes
+        if opcode == "addrspacecast":
+            if not {source_type.address_space, type_.address_space} - {0} <= scopes.all:
+                return UNKNOWN  # it may change the address
             return source._replace(scope=source_type.address_space or source.scope)
+        if opcode == "bitcast":
+            return source
+        if operation.may_stray and source.scope in scopes.narrow:
+            source = source._replace(scope=0)
         return source._replace(offset=self._advanced(source.offset, operation, source_type))
 
     def _advanced(self, offset: int | None, step: Operation, pointer: Pointer) -> int | None:

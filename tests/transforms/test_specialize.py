@@ -96,6 +96,34 @@ def test_a_body_that_must_exist_only_once_is_not_copied(body):
     )
 
 
+@pytest.mark.parametrize(
+    ("assembly", "may_repeat"),
+    [
+        (".Lloop.top: nop", False),
+        ("1: foo: nop", False),
+        ("my$$lab.1: nop", False),
+        (r"nop\0A\09${:private}top : nop", False),
+        (r"\22two words\22: nop", False),
+        ("/* first */ top: nop", False),
+        ("$(top: nop$|top: nop$)", False),
+        ("top = .", False),
+        (r".macro twice\0A.endm", False),
+        (".equiv four, 4", False),
+        ("1: 2: nop", True),
+        (".Ltop${:uid}: nop", True),
+        ("movq %fs:0, %rax", True),
+        ("nop # note: nothing", True),
+        (".set four, 4", True),
+    ],
+)
+def test_assembly_is_copied_only_if_it_defines_no_name(assembly, may_repeat):
+    module = specialize(f"""
+        define i32 @f(i32 %n) {{ call void asm sideeffect "{assembly}", "~{{rax}}"() ret i32 %n }}
+        define i32 @main() {{ %r = call i32 @f(i32 2) ret i32 %r }}""")
+    assert len(clones(module)) == may_repeat
+    assert status(module) == 2
+
+
 def test_match_picks_the_callees():
     text = SCALE.format(linkage="", attributes="")
     assert clones(specialize(text, "specialize<match=x;match=sc*>"))
@@ -208,6 +236,50 @@ def test_a_pointer_that_a_loop_advances_keeps_its_scope():
         }"""
     )
     assert "st.shared" in ptx_of(module, *clones(module))
+
+
+MOVES_A_POINTER = """target triple = "{triple}"
+define i64 @high(ptr %p) {{ %a = ptrtoint ptr %p to i64  %h = lshr i64 %a, 32  ret i64 %h }}
+define i64 @move(ptr addrspace({space}) %narrow, i1 %more) {{
+entry:
+  %start = addrspacecast ptr addrspace({space}) %narrow to ptr
+  br label %loop
+loop:
+  %turn = phi ptr [ %start, %entry ], [ %p, %loop ]
+  %p = getelementptr {flag} i8, ptr {source}, i64 4294967296
+  %h = call i64 @high(ptr %p)
+  br i1 %more, label %loop, label %done
+done:
+  ret i64 %h
+}}"""
+
+
+@pytest.mark.parametrize("source", ["%start", "%turn"])
+@pytest.mark.parametrize(
+    ("triple", "space", "flag", "is_scope"),
+    [
+        ("x86_64-pc-linux-gnu", 271, "", False),
+        ("x86_64-pc-linux-gnu", 256, "inbounds", False),
+        ("", 270, "", False),
+        ("amdgcn-amd-amdhsa", 3, "", False),
+        ("amdgcn-amd-amdhsa", 3, "inbounds", True),
+        ("amdgcn-amd-amdhsa", 1, "", True),
+    ],
+)
+def test_a_scope_never_cuts_a_pointer_short(triple, space, flag, is_scope, source):
+    module = specialize(
+        MOVES_A_POINTER.format(triple=triple, space=space, flag=flag, source=source)
+    )
+    (callee,) = callees(module, "move")
+    assert callee.header.parameters[0].type.address_space == space * is_scope
+
+
+def test_a_pointer_keeps_the_bits_that_its_first_address_space_lacks():
+    text = MOVES_A_POINTER.format(triple="x86_64-linux-gnu", space=271, flag="", source="%start")
+    main = """define i32 @main() {
+        %h = call i64 @move(ptr addrspace(271) inttoptr (i32 16 to ptr addrspace(271)), i1 false)
+        %r = trunc i64 %h to i32  ret i32 %r }"""
+    assert status(specialize(text + main)) == 1
 
 
 def test_a_callable_pair_is_called_directly_and_its_facts_carry_on():
