@@ -1,9 +1,12 @@
 ; Runs a range of a grid's tiles, numbered with x fastest, on some threads of which the caller is one.
 ; Each thread starts with a chunk of its own, so that all that were asked for take part, and then
 ; claims further chunks from a shared counter. The first tile to stop early stops the rest.
+; A kernel may write to its arguments, so each tile gets a fresh copy of them.
 
-; { entry point, bindings, push constants, workgroup count, workgroup size, tiles in x, in y }
-%Plan = type { ptr, ptr, ptr, ptr, ptr, i64, i64 }
+; { entry point, bindings, the number of pairs of them (from 1), %Words, tiles in x, in y }
+%Plan = type { ptr, ptr, i64, ptr, i64, i64 }
+; { push constants, workgroup count, workgroup size }
+%Words = type { [32 x i32], [4 x i32], [4 x i32] }
 ; { plan, the end of the range, tiles in a chunk, the first unclaimed tile, has stopped, why }
 %Run = type { ptr, i64, i64, i64, i32, [3 x i64] }
 ; { run, its first tile, its pthread_t or 0 }
@@ -19,6 +22,9 @@ declare void @irlink.report_stop(ptr)
 define private void @run_tiles(ptr %worker) uwtable {
 entry:
   %id = alloca [4 x i32], align 16
+  %constants = alloca %Words, align 32
+  %count = getelementptr %Words, ptr %constants, i32 0, i32 1
+  %size = getelementptr %Words, ptr %constants, i32 0, i32 2
   %own = load %Worker, ptr %worker
   %run = extractvalue %Worker %own, 0
   %own.first = extractvalue %Worker %own, 1
@@ -30,12 +36,12 @@ entry:
   %stopped.at = getelementptr %Run, ptr %run, i32 0, i32 4
   %plan = load %Plan, ptr %plan.at
   %kernel = extractvalue %Plan %plan, 0
-  %bindings = extractvalue %Plan %plan, 1
-  %constants = extractvalue %Plan %plan, 2
-  %count = extractvalue %Plan %plan, 3
-  %size = extractvalue %Plan %plan, 4
-  %width = extractvalue %Plan %plan, 5
-  %height = extractvalue %Plan %plan, 6
+  %given.bindings = extractvalue %Plan %plan, 1
+  %pairs = extractvalue %Plan %plan, 2
+  %given.words = extractvalue %Plan %plan, 3
+  %width = extractvalue %Plan %plan, 4
+  %height = extractvalue %Plan %plan, 5
+  %bindings = alloca <2 x i64>, i64 %pairs, align 16
   br label %start_chunk
 start_chunk:
   %first = phi i64 [ %own.first, %entry ], [ %claimed, %claim ]
@@ -53,8 +59,19 @@ check:
   %z = phi i64 [ %first.z, %start_chunk ], [ %next.z, %call ]
   %stopped = load atomic i32, ptr %stopped.at monotonic, align 4
   %may_go_on = icmp eq i32 %stopped, 0
-  br i1 %may_go_on, label %call, label %done
+  br i1 %may_go_on, label %copy_pair, label %done
+copy_pair:
+  %pair = phi i64 [ 0, %check ], [ %next.pair, %copy_pair ]
+  %from = getelementptr <2 x i64>, ptr %given.bindings, i64 %pair
+  %to = getelementptr <2 x i64>, ptr %bindings, i64 %pair
+  %both = load <2 x i64>, ptr %from, align 8
+  store <2 x i64> %both, ptr %to
+  %next.pair = add i64 %pair, 1
+  %has_more_pairs = icmp ult i64 %next.pair, %pairs
+  br i1 %has_more_pairs, label %copy_pair, label %call
 call:
+  %words = load <40 x i32>, ptr %given.words, align 4
+  store <40 x i32> %words, ptr %constants, align 32
   %x.narrow = trunc i64 %x to i32
   %y.narrow = trunc i64 %y to i32
   %z.narrow = trunc i64 %z to i32

@@ -43,12 +43,11 @@ class Dispatch:
     ) -> None:
         self._loaded, self._count, self._buffers = loaded, count, buffers
         self._tiles = math.prod(count)
-        self._arguments: tuple[Any, ...] = (
-            (ctypes.c_size_t * len(buffers))(*(each.start for each in buffers)),
-            *((ctypes.c_uint32 * len(words))(*words) for words in (push_constants, count, size)),
-        )
-        self._plan = (ctypes.c_size_t * 7)(
-            address, *map(ctypes.addressof, self._arguments), *count[:2]
+        pairs, words = max(1, math.ceil(len(buffers) / 2)), (*push_constants, *count, 0, *size, 0)
+        self._table = (ctypes.c_size_t * (2 * pairs))(*(each.extent.start for each in buffers))
+        self._words = (ctypes.c_uint32 * len(words))(*words)
+        self._plan = (ctypes.c_size_t * 6)(
+            address, ctypes.addressof(self._table), pairs, ctypes.addressof(self._words), *count[:2]
         )
         self._on_one_thread = self._request_for(0, self._tiles, 1)
         self._loop = _grid_loop(loaded.use_cache)

@@ -5,13 +5,18 @@ from __future__ import annotations
 import numbers
 import operator
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Set
+from itertools import combinations
 from typing import Any, NamedTuple
 
-from .pointers import buffer_address
-from .signature import BadArgument
+from irlink.diagnostics import error
+
+from .overlap import Extent
+from .pointers import buffer_address, is_foreign
+from .signature import BadArgument, shown
 
 PUSH_CONSTANTS = 32
+_MOST_BINDINGS = 2**16  # their table is copied to the stack
 _WORD = 2**32
 
 Triple = tuple[int, int, int]
@@ -21,8 +26,7 @@ class Bound(NamedTuple):
     """A binding. The view keeps its buffer alive, and where it is."""
 
     view: memoryview
-    start: int
-    end: int
+    extent: Extent
 
 
 def whole_number(what: str, value: Any, least: int, most: int) -> int:
@@ -32,13 +36,13 @@ def whole_number(what: str, value: Any, least: int, most: int) -> int:
         raise BadArgument(f"{what} must be an integer, not {type(value).__name__}") from None
     if not least <= number <= most:
         allowed = f"it must be from {least} to {most}" if least <= most else "there are none"
-        raise BadArgument(f"{what} is {number}, which is out of range: {allowed}")
+        raise BadArgument(f"{what} is {shown(number)}, which is out of range: {allowed}")
     return number
 
 
 def _items(what: str, value: Any) -> list[Any]:
     if (
-        isinstance(value, (str, bytes))
+        isinstance(value, (str, bytes, Mapping, Set))
         or not isinstance(value, Iterable)
         or getattr(value, "ndim", 1) != 1
     ):
@@ -63,8 +67,8 @@ def _word(what: str, value: Any) -> int:
         return whole_number(what, value, -_WORD // 2, _WORD - 1) % _WORD
     try:
         return int.from_bytes(struct.pack("<f", value), "little")
-    except OverflowError:
-        raise BadArgument(f"{what} is {value}, which is out of range for float32") from None
+    except (OverflowError, struct.error):
+        raise BadArgument(f"{what} is {shown(value)}, which is out of range for float32") from None
 
 
 def push_constant_words(values: Any) -> tuple[int, ...]:
@@ -91,30 +95,37 @@ def _bound(what: str, binding: Any) -> Bound:
         raise BadArgument(f"{what} is read-only, and a kernel may write to any binding")
     if not view.c_contiguous:
         raise BadArgument(f"{what} is not C-contiguous, and bindings are never copied")
-    if view.format == "O" or view.format[0] in ">!":
+    if is_foreign(view.format):
         raise BadArgument(f"{what} holds Python objects, or numbers in another byte order")
     offset = whole_number(f"the offset of {what}", bounds[0], 0, view.nbytes) if bounds else 0
     length = view.nbytes - offset
     if bounds[1:] and bounds[1] is not None:
         length = whole_number(f"the length of {what}", bounds[1], 0, length)
     start = buffer_address(view) + offset
-    return Bound(view, start, start + length)
+    return Bound(view, Extent.of(view, start, start + length))
+
+
+def _refuse_mirrors(buffers: Mapping[str, Bound]) -> None:
+    """Even with no `noalias`, vectorised code takes different addresses for different memory."""
+    mapped = {
+        what: each.extent for what, each in buffers.items() if each.extent.mapping is not None
+    }
+    for first, second in combinations(mapped, 2):
+        if mapped[first].mirrors(mapped[second]):
+            message = f"{first} and {second} are two mappings of the same bytes of a file"
+            raise BadArgument(error(message, None, "map the file once, and bind views of that"))
 
 
 def bound_buffers(sets: Any) -> list[Bound]:
     """Flattened by set and then by binding."""
     if not isinstance(sets, (list, tuple)) or not all(isinstance(s, (list, tuple)) for s in sets):
         raise BadArgument("bindings must be a list of sets, each a list, as in [[x, y, out]]")
-    return [
-        _bound(f"binding {index} of set {number}", binding)
+    whole_number("the number of bindings", sum(map(len, sets)), 0, _MOST_BINDINGS)
+    given = {
+        f"binding {index} of set {number}": binding
         for number, bindings in enumerate(sets)
         for index, binding in enumerate(bindings)
-    ]
-
-
-def disjoint(buffers: Sequence[Bound]) -> tuple[bool, ...]:
-    """Whether each shares no byte with any other."""
-    return tuple(
-        all(one is other or one.end <= other.start or other.end <= one.start for other in buffers)
-        for one in buffers
-    )
+    }
+    buffers = {what: _bound(what, binding) for what, binding in given.items()}
+    _refuse_mirrors(buffers)
+    return list(buffers.values())

@@ -16,9 +16,10 @@ from irlink.transforms.device_call import UNREACHABLE_CODE, trap_call
 from irlink.transforms.trap_unreachable import TrapUnreachable, debug_location
 
 from .dispatch import MOST_TILES, Dispatch
-from .dispatch_arguments import bound_buffers, disjoint, push_constant_words, triple, whole_number
+from .dispatch_arguments import bound_buffers, push_constant_words, triple, whole_number
 from .executable_contents import ExecutableSource, read_contents
 from .lookup import NoSuchSymbol
+from .overlap import disjoint
 from .program import Program, load
 from .signature import BadArgument
 
@@ -120,7 +121,7 @@ class Executable:
         if specialize:
             from .specialization import specialized_entry_point
 
-            key = (name, (words, count, size), disjoint(buffers))
+            key = (name, (words, count, size), disjoint([each.extent for each in buffers]))
             if key not in self._specialized:
                 self._specialized[key] = specialized_entry_point(loaded, *key)
             address = self._specialized[key]

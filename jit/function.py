@@ -93,14 +93,15 @@ class Function:
         """A function with the same signature, compiled for these arguments and for this CPU."""
         from .specialization import specialize
 
-        return specialize(self, constants or {}, noalias)
+        return specialize(self, {} if constants is None else constants, noalias)
 
     def _refusal(self, message: str) -> BadArgument:
         note = Note(f"its type is '{self._signature}'", self._winner.location)
         return BadArgument(error(message, None, note))
 
-    def _check_pointers(self, arguments: tuple[Any, ...]) -> None:
-        """For a subclass that assumes more. It is skipped for arrays that have passed before."""
+    def _check_pointers(self, arguments: tuple[Any, ...]) -> bool:
+        """For a subclass that assumes more. True if any arrays at these addresses would pass."""
+        return True
 
     def _call_with_arrays(self, arguments: tuple[Any, ...]) -> Any:
         """Checks cost more than a small kernel, so they are not repeated for the same arrays."""
@@ -116,14 +117,10 @@ class Function:
             frame = None
         if frame and tuple(key) in self._known_arrays:
             return self._thunk(frame)
-        result = self._convert_and_call(arguments)
-        if frame:
-            if len(self._known_arrays) >= _MOST_KNOWN_ARRAYS:
-                self._known_arrays.clear()
-            self._known_arrays.add(tuple(key))
-        return result
+        return self._convert_and_call(arguments, tuple(key) if frame else None)
 
-    def _convert_and_call(self, arguments: tuple[Any, ...]) -> Any:
+    def _convert_and_call(self, arguments: tuple[Any, ...], key: tuple[object, ...] | None) -> Any:
+        """`key` is what to know these arrays by, once they have passed."""
         signature, thunk, wanted = self._signature, self._thunk, len(self._header.parameters)
         if len(arguments) > wanted and self._header.variadic:
             extra = tuple(map(_variadic_type, arguments[wanted:]))
@@ -140,7 +137,10 @@ class Function:
             except BadArgument as fault:
                 which = f"argument {index + 1} of {describe(self.name)}"
                 raise self._refusal(f"{which} {fault.diagnostics[0].message}") from None
-        self._check_pointers(arguments)
+        if self._check_pointers(arguments) and key is not None:
+            if len(self._known_arrays) >= _MOST_KNOWN_ARRAYS:
+                self._known_arrays.clear()
+            self._known_arrays.add(key)
         if not signature.result_bytes:
             return thunk(b"".join(slots))
         result = ctypes.create_string_buffer(signature.result_bytes)
@@ -153,7 +153,8 @@ class Function:
             return self._address_of(value, index, held).to_bytes(8, "little")
         if (parts := members(type_)) is None:
             return pack_number(type_, value)
-        if not hasattr(value, "__len__") or len(value) != len(parts):
+        is_sequence = hasattr(value, "__len__") and getattr(value, "ndim", 1) != 0
+        if not is_sequence or len(value) != len(parts):
             raise BadArgument(f"must be a sequence of {len(parts)} values, for '{type_}'")
         return b"".join(map(partial(self._packed, index=None, held=held), parts, value))
 

@@ -9,6 +9,7 @@ from functools import partial
 
 from irlink.demangle import describe
 from irlink.ir import bulk, lexer, marks
+from irlink.ir.attributes import string_attribute
 from irlink.ir.calls import Call
 from irlink.ir.cursor import elements, global_named, typed_value
 from irlink.ir.entities import Function, MetadataBlock, Variable
@@ -26,6 +27,10 @@ _STRUCTOR_SECTIONS = {"llvm.global_ctors": ".init_array", "llvm.global_dtors": "
 # With these LLVM would take some symbols to be near, or thread-locals to be the executable's own.
 _NEARNESS_FLAGS = ("PIE Level", "direct-access-external-data", "Code Model")
 _KEPT_LINKAGES = {"linkonce": "weak", "linkonce_odr": "weak_odr"}
+_CLONE = '"scoped"'  # the mark of the `specialize` pass
+_SOURCE_NAME = "irlink-source-name"
+# Of what clang writes itself: static initialisers, `__clang_call_terminate`, thread-local wrappers.
+_GENERATED_PREFIXES = ("__cxx_global_", "_GLOBAL__", "__clang_", "__tls_init", "__dtor_", "_ZTW")
 
 # Level 2 takes longer to make nearly the same code.
 _USUAL_GENERATOR_LEVEL = 1
@@ -48,8 +53,21 @@ def _place_stubs(module: Module, recipe: Recipe) -> None:
                 function.text = str(function.header.declaration())
 
 
+def _source_name(function: Function) -> str:
+    """A clone goes by the name of its original."""
+    attributes = function.attributes
+    original = function.name.rpartition(".scoped")[0] if attributes.has(_CLONE) else ""
+    return attributes.value(string_attribute(_SOURCE_NAME)) or original or function.name
+
+
+def keep_name_for_traps(function: Function, name: str) -> None:
+    """Have a function's traps give the name that it had in its input, whatever it is called now."""
+    if not function.attributes.has(_CLONE):
+        function.add_attributes(string_attribute(_SOURCE_NAME, name))
+
+
 def _trap_site(function: Function, code: str) -> str:
-    name = describe(function.name)
+    name = describe(_source_name(function))
     if _is_stub(function):
         return f"the device function {name} was called, but it has only a stub"
     if code != str(UNREACHABLE_CODE):
@@ -125,19 +143,24 @@ def assume_nothing_is_near(module: Module) -> None:
             block.text = block.text.replace(f'!"{flag}"', f'!"no {flag}"')
 
 
+def _is_unoptimised(function: Function) -> bool:
+    """At -O0 clang leaves `optnone` off `always_inline` functions, and off some of its own."""
+    attributes = function.attributes
+    is_generated = attributes.has("noinline") and function.name.startswith(_GENERATED_PREFIXES)
+    is_exempt = is_generated or attributes.has("alwaysinline")
+    return attributes.has("optnone") or (is_exempt and not attributes.has(_CLONE))
+
+
 def generator_level(module: Module, recipe: Recipe) -> int:
     """With no -O: quick code generation for a module that its front end did not optimise."""
     if recipe.level is not None:
         return recipe.level
     if "optnone" not in module.source:
         return _USUAL_GENERATOR_LEVEL
-    # clang leaves `optnone` off static initialisers and `always_inline` functions.
-    unoptimised = ("optnone", "noinline", "alwaysinline")
     groups = module.attribute_groups.items()
     signs = [f" {name} " for name, group in groups if group.attributes.has("optnone")]
     doubtful = (f for f in module.definitions if not any(sign in f.text for sign in signs))
-    is_unoptimised = all(function.attributes.only(unoptimised) for function in doubtful)
-    return 0 if is_unoptimised else _USUAL_GENERATOR_LEVEL
+    return 0 if all(map(_is_unoptimised, doubtful)) else _USUAL_GENERATOR_LEVEL
 
 
 def lower(source: str | Module, recipe: Recipe) -> Module:

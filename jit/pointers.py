@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import ctypes
 import operator
+import re
 import weakref
 from collections.abc import Callable
+from functools import lru_cache
 from itertools import repeat
 from types import BuiltinMethodType, MethodType
 from typing import TYPE_CHECKING, Any
@@ -14,7 +16,7 @@ from irlink.ir.attributes import Attributes
 from irlink.ir.types import FLOAT_BITS, VOID, FunctionType, Integer, Pointer, Type
 
 from . import runtime
-from .signature import BadArgument, is_float, pack_number
+from .signature import BadArgument, is_float, pack_number, shown
 
 if TYPE_CHECKING:
     from .usage import Usage
@@ -57,8 +59,15 @@ def plain_address(value: Any) -> int | None:
     except TypeError:
         address = -1
     if isinstance(value, bool) or not (address == 0 or _LOWEST_ADDRESS <= address < 2**64):
-        raise BadArgument(f"must be an array, a callback, an address or None, not {value!r}")
+        raise BadArgument(f"must be an array, a callback, an address or None, not {shown(value)}")
     return address
+
+
+@lru_cache
+def is_foreign(format_: str) -> bool:
+    """Whether a buffer's items, or any field of them, are Python objects or big-endian."""
+    without_names = re.sub(":[^:]*:", "", format_)
+    return any(code in without_names for code in "O>!")
 
 
 def view_of(value: Any) -> memoryview:
@@ -71,7 +80,7 @@ def view_of(value: Any) -> memoryview:
         raise BadArgument(f"must be {wanted}, not {name}{hint}") from None
     if not view.c_contiguous:
         raise BadArgument("is not C-contiguous; numpy.ascontiguousarray makes a copy that is")
-    if view.format == "O" or view.format[0] in ">!":
+    if is_foreign(view.format):
         raise BadArgument("holds Python objects, or numbers in another byte order")
     return view
 

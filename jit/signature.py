@@ -51,6 +51,14 @@ class BadArgument(Error, TypeError, ValueError):
     """An argument of the wrong type or out of range, or the wrong number of them."""
 
 
+def shown(number: object) -> str:
+    """For a message. Python refuses to print an integer with thousands of digits."""
+    try:
+        return str(number)
+    except ValueError:
+        return "a number too long to show"
+
+
 def is_float(type_: Type) -> bool:
     return isinstance(type_, Primitive) and type_.name in FLOAT_BITS
 
@@ -94,7 +102,7 @@ def pack_number(type_: Type, value: Any) -> bytes:
         wanted = "an integer" if isinstance(type_, Integer) else "a real number"
         raise BadArgument(f"must be {wanted} ({type_}), not {type(value).__name__}") from None
     if not -(2 ** (type_.bits - 1)) <= number < 2**type_.bits:
-        raise BadArgument(f"is {number}, which does not fit in {type_}")
+        raise BadArgument(f"is {shown(number)}, which does not fit in {type_}")
     return (number % (1 << type_.bits)).to_bytes(_slot_bytes(type_), "little")
 
 

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from irlink.demangle import describe
 from irlink.diagnostics import Error, emit, error, warning
-from irlink.ir import entities, lexer
+from irlink.ir import entities, lexer, marks
 from irlink.ir.layout import X86_64
 from irlink.ir.module import Module
 from irlink.linker.options import Options
@@ -28,6 +28,7 @@ from .compiler import resolve
 from .executable_contents import behind_aliases
 from .function import Function
 from .image import compile_resolved
+from .lowering import keep_name_for_traps
 from .specialization_checks import Assumptions
 from .specialization_module import extract, free_for_host
 from .specialization_wrappers import WRAPPER, Watched, wrap_entry_point, wrap_function
@@ -63,6 +64,11 @@ def _compile(
         if not module.datalayout:
             module.set_directive("datalayout", X86_64)
         TrapUnreachable().apply(module)
+        for each in module.definitions:
+            if marks.TRAP_FUNCTION in each.text:
+                merged = imports.get(each.name, each.name)
+                local = link.local_origins.get(merged)
+                keep_name_for_traps(each, local[1] if local else merged)
         free_for_host(module)
         function = module.function(root)
         assert function
@@ -110,8 +116,8 @@ class Specialized(Function):
             self._assumed.check_constants(arguments)
         return super().__call__(*arguments)
 
-    def _check_pointers(self, arguments: tuple[Any, ...]) -> None:
-        self._assumed.check_arrays(arguments, self._variables)
+    def _check_pointers(self, arguments: tuple[Any, ...]) -> bool:
+        return self._assumed.check_arrays(arguments, self._variables)
 
 
 _made: weakref.WeakKeyDictionary[Function, dict[object, Specialized]] = weakref.WeakKeyDictionary()

@@ -13,7 +13,8 @@ from irlink.ir.types import Integer, Pointer, Type
 
 from . import pointers
 from .dispatch_arguments import whole_number
-from .signature import BadArgument, is_float, members, pack_number
+from .overlap import Extent
+from .signature import BadArgument, is_float, members, pack_number, shown
 
 _VARIABLE = -1  # in the place of a parameter's index
 
@@ -46,7 +47,8 @@ class Assumptions:
         earlier: Assumptions | None,
     ) -> None:
         self._name, self._types = describe(name), types
-        if not isinstance(constants, Mapping) or not isinstance(noalias, Iterable):
+        is_list = isinstance(noalias, Iterable) and getattr(noalias, "ndim", 1) == 1
+        if not (isinstance(constants, Mapping) and is_list):
             raise BadArgument("write these as in constants={3: 16}, noalias=[0, 1]")
         self._given: dict[int, Any] = dict(earlier._given) if earlier else {}
         self._given |= {self._index(each, "constants"): v for each, v in constants.items()}
@@ -86,35 +88,39 @@ class Assumptions:
         for index, same in self._quick:
             value = arguments[index]
             if value is not same and self._constant(index, value) != self.constants[index]:
-                made_for = f"this function was specialised for {self._given[index]}"
-                raise self._fault(index, f"is {value}, but {made_for}")
+                made_for = f"this function was specialised for {shown(self._given[index])}"
+                raise self._fault(index, f"is {shown(value)}, but {made_for}")
 
-    def check_arrays(self, arguments: Sequence[Any], variables: Sequence[tuple[int, int]]) -> None:
-        """`variables` are the addresses and sizes of the globals that the code touches."""
-        spans = [(start, start + size, _VARIABLE) for start, size in variables]
+    def check_arrays(self, arguments: Sequence[Any], variables: Sequence[tuple[int, int]]) -> bool:
+        """`variables` are the addresses and sizes of the globals that the code touches.
+
+        True if the addresses alone decided it. Another file may be mapped where one was before.
+        """
+        spans = [(Extent(start, start + size), _VARIABLE) for start, size in variables]
         for index, type_ in self._with_pointers:
             for value in _pointers_in(type_, arguments[index]):
                 if value is not None and not callable(value):
-                    spans.append(self._span(index, value))
-        for start, end, index in spans:
+                    spans.append((self._extent(index, value), index))
+        for extent, index in spans:
             if index in self.noalias:
-                for other_start, other_end, other in spans:
-                    if other != index and max(start, other_start) < min(end, other_end):
+                for other_extent, other in spans:
+                    if other != index and extent.overlaps(other_extent):
                         raise self._overlap(index, other)
+        return sum(extent.mapping is not None for extent, _ in spans) < 2
 
-    def _span(self, index: int, value: Any) -> tuple[int, int, int]:
+    def _extent(self, index: int, value: Any) -> Extent:
         try:
             address = pointers.plain_address(value)
             if address is None:
                 view = pointers.view_of(value)
                 start = pointers.buffer_address(view)
-                return start, start + view.nbytes, index
+                return Extent.of(view, start, start + view.nbytes)
         except BadArgument as fault:
             raise self._fault(index, fault.diagnostics[0].message) from None
         if address:
             why = "noalias is checked at each call, which needs the size of each array"
             raise self._fault(index, "is a bare address", why)
-        return 0, 0, index
+        return Extent(0, 0)
 
     def _overlap(self, index: int, other: int) -> BadArgument:
         what = "a variable that it uses" if other == _VARIABLE else f"the one at index {other}"

@@ -84,7 +84,9 @@ def wrap_function(function: Function, assumed: Assumptions) -> Watched:
 def _keeps_to_its_bindings(entry: Function) -> bool:
     """Whether all that it reads and writes is an argument, a binding, its stack or a constant."""
     flow = _Program(entry.module).flow(entry)
-    table = {Node(next(iter(flow.parameters)))}
+    table = Node(next(iter(flow.parameters)))
+    if flow.instructions_that(Use.WRITE, table):
+        return False  # what it loads from there may then be no binding
 
     def is_accounted_for(origin: Node) -> bool:
         if origin.value.startswith("@"):
@@ -92,7 +94,7 @@ def _keeps_to_its_bindings(entry: Function) -> bool:
             return isinstance(symbol, Variable) and symbol.header.is_constant
         operation = flow.operation(origin.value)
         if operation and operation.opcode == "load":
-            return flow.origins(constant_node(operation.operands[0], ())) == table
+            return flow.origins(constant_node(operation.operands[0], ())) == {table}
         return origin.value in flow.parameters or bool(operation and operation.opcode == "alloca")
 
     touched = (o for o in flow.accesses_by_origin if flow.instructions_that(~Use.ESCAPE, o))

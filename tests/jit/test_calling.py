@@ -232,3 +232,19 @@ def test_symbols_may_be_python_functions_and_arrays_and_beat_the_process():
 def test_wrong_symbols_are_refused(symbols, message):
     with pytest.raises(irlink.Error, match=message):
         irlink.jit.load(USES_SYMBOLS, symbols=symbols)
+
+
+@pytest.mark.parametrize(
+    ("message", "arguments"),
+    [
+        ("too long to show, which does not fit", (None, 10**5000, (1, 2))),
+        ("not a number too long to show", (10**5000, 1, (1, 2))),
+        ("Python objects", (np.zeros(1, [("a", "O")]), 1, (1, 2))),
+        ("Python objects", ((ctypes.py_object * 1)(), 1, (1, 2))),
+        ("sequence of 2 values", (None, 1, np.array(1))),
+    ],
+)
+def test_awkward_values_are_refused_like_any_other(message, arguments):
+    module = irlink.parse("define void @f(ptr %p, i32 %n, { i32, i32 } %pair) { ret void }")
+    with pytest.raises(irlink.Error, match=message):
+        irlink.jit.load(module)["f"](*arguments)

@@ -2,6 +2,7 @@ import gc
 import itertools
 import threading
 import weakref
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -31,6 +32,11 @@ KERNEL(echo) {
 KERNEL(count) { b[0][0] = ++calls; }
 KERNEL(clash) { *b[0] = 1, *b[1] = 2, *b[2] = *b[0]; }
 KERNEL(chase) { *b[0] = 1, **(int32_t **)b[1] = 2, *b[2] = *b[0]; }
+KERNEL(redirect) { b[1] = *(int32_t **)b[1], *b[0] = 1, *b[1] = 2, *b[2] = *b[0]; }
+KERNEL(scribble) {  // on each of its five blocks
+  b[2] += id[0]++;
+  *b[2] = pc[31]++ + n[0]++ + size[2]++;
+}
 KERNEL(who) { ((uint64_t *)b[0])[id[0]] = pthread_self(); }
 KERNEL(await) {  // until another thread answers
   volatile int32_t *flags = b[0];
@@ -59,6 +65,7 @@ def path(tmp_path_factory):
         compile_to_ir(each, folder) for each in (folder / "k.c", CASES / "kernels" / "tile.c")
     ]
     names = ("tile", "record", "echo", "count", "who", "await", "stop", "clash", "chase")
+    names += ("redirect", "scribble")
     command("pack", *inputs, "--entry", *names, "-o", folder / "k.irx", check=True)
     return folder / "k.irx"
 
@@ -132,6 +139,53 @@ def test_a_specialised_entry_point_is_right_when_its_bindings_meet(executable):
         assert out[0] == expected
 
 
+def test_a_pointer_that_a_kernel_puts_in_its_table_may_meet_a_binding(executable):
+    one, out = integers(2, 1)
+    pointer = np.array([one.ctypes.data])
+    executable.prepare("redirect", bindings=[[one, pointer, out]], specialize=True).run()
+    assert out[0] == 2
+
+
+@pytest.mark.parametrize("specialize", [False, True])
+@pytest.mark.parametrize("threads", [1, 2])
+def test_each_tile_gets_its_arguments_afresh(executable, threads, specialize):
+    out = integers(64)
+    dispatch = executable.prepare(
+        "scribble",
+        workgroup_count=(4, 1, 1),
+        workgroup_size=(1, 1, 20),
+        bindings=[[integers(1), integers(1), out]],
+        push_constants=[100] * 32,
+        specialize=specialize,
+    )
+    for _ in range(2):
+        dispatch.run(threads=threads)
+        assert out.tolist() == [124] * 4 + [0] * 60
+
+
+@pytest.mark.parametrize("specialize", [False, True])
+def test_two_mappings_of_the_same_bytes_are_refused(executable, tmp_path, specialize):
+    one = np.memmap(tmp_path / "file", np.int32, "w+", shape=2)
+    two, out = np.memmap(tmp_path / "file", np.int32, "r+"), integers(1)
+    with pytest.raises(irlink.Error, match="binding 0 of set 0 and binding 1 of set 0 are two"):
+        executable.prepare("clash", bindings=[[one, two, out]], specialize=specialize)
+    for bindings, expected in [([(one, 0, 4), (two, 4)], 1), ([one, one[:]], 2)]:
+        executable.prepare("clash", bindings=[bindings, [out]], specialize=specialize).run()
+        assert out[0] == expected
+
+
+def test_the_name_of_a_field_is_not_taken_for_its_type(executable):
+    record = np.zeros(1, [("O>!", "i4")])
+    executable.prepare("clash", bindings=[[integers(1), record, integers(1)]]).run()
+    assert record.tolist() == [(2,)]
+
+
+def test_a_specialised_trap_names_the_entry_point(executable):
+    arguments = {"bindings": [[integers(2)]], "push_constants": [0, 1]}
+    with pytest.raises(irlink.TrapError, match=r"in 'stop'$"):
+        executable.prepare("stop", **arguments, specialize=True).run()
+
+
 def test_a_specialised_entry_point_shares_the_executables_variables(path):
     executable, out = Executable.load(path), integers(1)
     for specialize in (False, True, False):
@@ -142,12 +196,19 @@ def test_a_specialised_entry_point_shares_the_executables_variables(path):
 @pytest.mark.parametrize(
     ("message", "arguments"),
     [
-        ("ordinal is 9, which is out of range", {"entry_point": 9}),
+        ("ordinal is 11, which is out of range", {"entry_point": 11}),
         ("ordinal is -1", {"entry_point": -1}),
         ("no entry point 'absent'", {"entry_point": "absent"}),
         ("33 push constants", {"push_constants": [0] * 33}),
         ("push constant 1 is 4294967296", {"push_constants": [0, 2**32]}),
         ("out of range for float32", {"push_constants": [1e39]}),
+        ("push constant 0 is a number too long", {"push_constants": [10**5000]}),
+        ("too long to show, .* float32", {"push_constants": [Fraction(10**5000, 3)]}),
+        ("must be a sequence, not dict", {"push_constants": {1: 2}}),
+        ("must be a sequence, not set", {"workgroup_count": {3, 2, 1}}),
+        ("number of bindings is 65537", {"bindings": [[bytearray(1)] * 65537]}),
+        ("Python objects", {"bindings": [[np.zeros(1, [("a", "i4"), ("b", [("c", "O", 2)])])]]}),
+        ("another byte order", {"bindings": [[np.zeros(1, [("a", "i4"), ("b", ">f4")])]]}),
         ("push constant 0 must be", {"push_constants": ["1"]}),
         ("y of workgroup_count is -1", {"workgroup_count": (1, -1, 1)}),
         ("x of workgroup_count is 4294967296", {"workgroup_count": (2**32, 1, 1)}),

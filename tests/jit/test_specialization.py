@@ -88,6 +88,10 @@ def test_a_call_that_breaks_an_assumption_raises_and_computes_nothing(generic):
         ("is -1, which is out of range", {"noalias": [-1]}),
         ("only an integer or a float", {"constants": {0: 4096}}),
         ("does not fit in i64", {"constants": {3: 2**64}}),
+        ("too long to show, which does not fit", {"constants": {3: 10**5000}}),
+        ("too long to show, which is out of range", {"noalias": [10**5000]}),
+        ("write these as", {"constants": np.array([1, 2])}),
+        ("write these as", {"noalias": np.array(0)}),
         ("only a pointer", {"noalias": [3]}),
     ],
 )
@@ -210,3 +214,47 @@ def test_it_closes_with_its_program(generic):
         fast = program["mm"].specialize(**fixed("mm"))
     with pytest.raises(irlink.Error, match="closed"):
         fast(*matrices(), *SHAPES["mm"])
+
+
+ACCUMULATE = "void add(float *sum, float *x, long n) { while (n--) *sum += x[n]; }"
+
+
+def test_noalias_sees_through_two_mappings_of_one_file(load_c, tmp_path):
+    fast = load_c(ACCUMULATE)["add"].specialize(constants={2: 8}, noalias=[0])
+    whole = np.memmap(tmp_path / "file", np.float32, "w+", shape=4096)
+    whole[:] = 1
+    for mode in ("r", "r+", "c"):
+        part = np.memmap(tmp_path / "file", np.float32, mode, offset=4 * 3000, shape=8)
+        for index in (3000, 3007):
+            with pytest.raises(irlink.Error, match="overlaps the one at index 1"):
+                fast(whole[index : index + 1], memoryview(np.asarray(part)), 8)
+        for index in (2999, 3008):
+            fast(whole[index : index + 1], part, 8)
+    assert whole[2999:3009].tolist() == [25, *[1] * 8, 25]
+    first, second = (np.memmap(tmp_path / "file", np.float32, "c", shape=8) for _ in range(2))
+    fast(first, second, 8)  # neither sees what is written to the other
+    assert first[0] == 9
+
+
+def test_a_file_that_is_mapped_where_another_was_is_checked_again(load_c, write):
+    fast = load_c(ACCUMULATE)["add"].specialize(noalias=[0])
+    own, other = (write(name, bytes(32)) for name in ("own", "other"))
+    total = np.memmap(own, np.float32)
+    fast(total, np.memmap(other, np.float32), 8)
+    with pytest.raises(irlink.Error, match="overlaps"):
+        fast(total, np.memmap(own, np.float32), 8)
+
+
+@pytest.mark.parametrize("pipeline", ["", "specialize"])
+def test_a_trap_names_the_function_as_the_generic_code_does(load_c, pipeline):
+    source = """void __quantum__qis__trap(long);
+        static void check(int n) { if (n) __quantum__qis__trap(7); }
+        void (*volatile kept)(int);
+        void NAME(int n) { kept = check; check(1); }"""
+    first = source.replace("NAME", "f").replace("kept", "other")
+    function = load_c(first, source.replace("NAME", "g"), pipeline=pipeline)["g"]
+    with pytest.raises(irlink.TrapError, match="'check") as generic:
+        function(1)
+    with pytest.raises(irlink.TrapError) as specialised:
+        function.specialize(constants={0: 1})(1)
+    assert str(specialised.value) == str(generic.value) and "scoped" not in str(generic.value)
