@@ -44,8 +44,8 @@ class Toolchain(NamedTuple):
     libraries: list[NativeFile]
 
     @classmethod
-    def find(cls, libraries: Sequence[Path]) -> Toolchain:
-        driver = Driver()
+    def find(cls, libraries: Sequence[Path], keep_symbols: bool = False) -> Toolchain:
+        driver = Driver(keep_symbols)
         return cls(driver, [driver.find(os.fspath(library)) for library in libraries])
 
     def provided(self, names: set[str]) -> set[str]:

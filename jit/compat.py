@@ -82,7 +82,7 @@ def compare(
     seconds: float = DEFAULT_SECONDS,
 ) -> Report:
     """Raises `Error` for a program that neither side can run."""
-    tools, recipe = Toolchain.find(libraries), Recipe(codegen.host(), level)
+    tools, recipe = Toolchain.find(libraries, keep_symbols=True), Recipe(codegen.host(), level)
     if entry is None or entry == "main":
         start, flags = "main", []
         resolved = compiler.resolve(list(sources), options._replace(roots=[start]))

@@ -34,6 +34,8 @@ from irlink.ir.types import (
 )
 from irlink.linker.unit import Unit
 
+from .signature import shown
+
 T = TypeVar("T")
 
 # The system linker's `--wrap=main` starts the program here, even if it has a `main` of its own.
@@ -157,7 +159,11 @@ class _Harness:
     def _argument(self, type_: Type) -> tuple[str, str]:
         """A value, and how to show it."""
         if isinstance(type_, Integer):
+            is_given = bool(self._given)
             number = self._number(lambda text: int(text, 0), self._random.randint(*self._range))
+            if is_given and not -(2 ** (type_.bits - 1)) <= number < 2**type_.bits:
+                which = f"an argument of {describe(self._header.name)}"
+                raise Error(f"{which} is {shown(number)}, which does not fit in {type_}")
             if type_.bits < 8:
                 number %= 2**type_.bits
             return str(number), str(number)
@@ -175,13 +181,13 @@ class _Harness:
             return address, f"buffer{self._buffers}"
         if (parts := _parts(type_)) is None:
             raise self._unsupported(f"it takes a '{type_}'")
-        whole, shown = "zeroinitializer", []
+        whole, texts = "zeroinitializer", []
         for index, part in enumerate(parts):
             value, text = self._argument(part)
             form = "insertelement {}, i32 {}" if isinstance(type_, Vector) else "insertvalue {}, {}"
             whole = self._emit(form.format(f"{type_} {whole}, {part} {value}", index))
-            shown.append(text)
-        return whole, f"{{{', '.join(shown)}}}"
+            texts.append(text)
+        return whole, f"{{{', '.join(texts)}}}"
 
     def _printed(self, type_: Type, value: str) -> Iterator[tuple[str, str]]:
         """A result as pieces of a format for printf, each with its argument."""
@@ -229,12 +235,12 @@ class _Harness:
         if self._buffers and self._range[0] < 0:  # beside a pointer, an integer may be a length
             self._range = _RANGES[0]
         self._buffers = 0
-        arguments, shown = [], []
+        arguments, texts = [], []
         for parameter in header.parameters:
             type_ = self._spelled_out(parameter.type)
             value, text = self._argument(type_)
             arguments.append(words(type_, self._passing(parameter.attributes), value))
-            shown.append(text)
+            texts.append(text)
         memory = f"ptr %memory, i64 {self._buffers * _BUFFER_WORDS}"
         if self._buffers:
             self._body.append(f"call void @irlink.fill({memory}, ptr {pattern})")
@@ -250,7 +256,7 @@ class _Harness:
         if self._buffers:
             digest = self._emit(f"call i64 @irlink.digest({memory})")
             pieces.append(("memory %016llx", f"i64 {digest}"))
-        label = f"{printable(header.name)}({', '.join(shown)})".replace("%", "%%")
+        label = f"{printable(header.name)}({', '.join(texts)})".replace("%", "%%")
         line = f"{MARK}{number}: {label} -> {' '.join(piece for piece, _ in pieces)}\n\0"
         printed = [f"ptr {self._constant(line.encode())}", *(value for _, value in pieces)]
         self._emit(f"call i32 (ptr, ...) @printf({', '.join(printed)})")

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
+from irlink.diagnostics import Error, error
 from irlink.linker.resolve import Entry
 
 from . import children
@@ -55,6 +56,9 @@ class BuiltProgram:
         for symbol in file.symbols(dynamic=False):
             if symbol.is_defined:
                 self.definitions.setdefault(symbol.name, []).append(symbol)
+        if not self.definitions:
+            hint = "have $CC and $LDFLAGS leave it unstripped"
+            raise Error(error("the built program has no symbol table to compare", None, hint))
 
     def _loaded_libraries(self) -> list[NativeFile]:
         """In the order that the dynamic loader searches them. It lists them and runs nothing."""

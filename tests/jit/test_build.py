@@ -297,3 +297,58 @@ def test_ptx_is_accepted_by_ptxas(write):
     if not shutil.which("ptxas"):
         pytest.skip("needs CUDA's ptxas")
     run_tool("ptxas", "-arch=sm_80", "k.ptx", "-o", "k.cubin")
+
+
+READS_SHARED_MEMORY = """target triple = "nvptx64-nvidia-cuda"
+@tile = addrspace(3) global [4 x float] undef
+define float @first(ptr %p) #1 { %x = load float, ptr %p  ret float %x }
+define ptx_kernel void @kernel(ptr %out) #0 {
+  %x = call float @first(ptr addrspacecast (ptr addrspace(3) @tile to ptr))
+  store float %x, ptr %out
+  ret void
+}
+attributes #0 = { noinline optnone }
+"""
+
+
+@pytest.mark.parametrize("pipeline", ["specialize", "specialize,default<O3>"])
+def test_a_clone_of_unoptimised_code_reads_shared_memory_as_such(write, pipeline):
+    path = write("k.ll", READS_SHARED_MEMORY.replace("#1", "#0"))
+    irlink("build", path, "-p", pipeline, "-o", "k.ptx", check=True)
+    assert "ld.shared" in Path("k.ptx").read_text()
+
+
+def test_noinline_alone_is_not_taken_for_unoptimised(write):
+    cast = "%p = addrspacecast ptr addrspace(3) @tile to ptr"
+    path = write("k.ll", READS_SHARED_MEMORY.replace("%p) #1 {", f"%q) noinline {{ {cast}"))
+    irlink("build", path, "-o", "k.ptx", check=True)
+    assert "ld.shared" in Path("k.ptx").read_text()
+
+
+def test_a_trap_in_a_clone_names_the_original(write):
+    text = """define void @f(i32 %n) { unreachable }
+        define i32 @main() { call void @f(i32 1) ret i32 0 }"""
+    assert "unreachable code was run in 'f'\n" in built(write("a.ll", text), "-pspecialize").stderr
+
+
+@pytest.mark.parametrize("linker", ["bfd", "lld"])
+@pytest.mark.parametrize("flag", ["-static", "-static-pie", "-static-libstdc++"])
+def test_the_systems_libraries_can_be_linked_statically(write, tmp_path, monkeypatch, flag, linker):
+    source = """extern "C" double cbrt(double);
+        int main(int n, char **) {
+          try { throw cbrt(343. * n); } catch (double x) { return x + .5; } }"""
+    module = compile_to_ir(write("a.cpp", source), tmp_path)
+    use_linker(linker, monkeypatch)
+    monkeypatch.setenv("LDFLAGS", flag)
+    assert built(module).returncode == 7
+    needed = run_tool("llvm-readelf-22", "-d", "program").stdout
+    assert "libstdc++" not in needed and ("libm.so" in needed) == (flag == "-static-libstdc++")
+
+
+def test_a_static_link_finds_an_archive_by_name_and_no_stub_hides_libc(write, monkeypatch):
+    native(write, "shared"), native(write, "archive")
+    monkeypatch.setenv("LD_LIBRARY_PATH", os.getcwd())
+    monkeypatch.setenv("LDFLAGS", "-static")
+    assert built(write("a.ll", CALLS_DEVICE), "--load", "d").returncode == 42
+    path = write("b.ll", CALLS_DEVICE.replace("decode", "abs"))
+    assert built(path, "--insert-trap").returncode == 1

@@ -134,6 +134,24 @@ def test_a_damaged_symbol_table_is_reported(c, write, monkeypatch, edit, kind):
     assert (finding["kind"], finding["symbol"]) == (kind, "value")
 
 
+@pytest.mark.parametrize(
+    "flags", ["-s", "-Wl,-O1,--strip-all", "-Xlinker -s -Wl,-x", "-static", "-static-pie -s"]
+)
+def test_a_stripped_or_static_program_agrees(c, monkeypatch, flags):
+    module = c("""int puts(const char *);
+        __attribute__((visibility("hidden"))) int three = 3;
+        int main() { puts("once"); return three; }""")
+    monkeypatch.setenv("LDFLAGS", flags)
+    assert compat(module)["verdict"] == "same"
+
+
+def test_a_driver_that_always_strips_is_an_error_and_no_finding(c, write, monkeypatch):
+    module = c("int main() {}")
+    after_linking(write, monkeypatch, "--strip-all")
+    done = irlink("compat", module)
+    assert (done.returncode, done.stdout) == (1, "") and "no symbol table" in done.stderr
+
+
 def test_a_stub_must_be_weak(c, write, monkeypatch):
     module = c("int f(void); int main() { return f(); }")
     after_linking(write, monkeypatch, "--redefine-sym f=g --add-symbol f=.text:0,global,function")
@@ -219,6 +237,13 @@ def test_an_entrys_results_and_buffers_are_compared(c, source):
 def test_an_entry_may_be_given_its_numbers(c):
     module = c(IN_PYTHON + "int f(int x, double y) { return x == 1000 && y == .5 && IN_PYTHON; }")
     assert "f(1000, 0.5) -> 1" in only_finding(module, "--entry=f", "--", "1000", "0.5")["jit"]
+
+
+@pytest.mark.parametrize(("number", "fits"), [(255, 1), (-128, 1), (256, 0), (-129, 0)])
+def test_a_given_number_must_fit_as_it_must_for_run(c, number, fits):
+    arguments = (c("int f(char x) { return 0; }"), "--entry=f", "--", str(number))
+    for done in (irlink("compat", *arguments), irlink("run", *arguments)):
+        assert (done.returncode == 0) == fits == ("does not fit in i8" not in done.stderr)
 
 
 def test_an_entry_that_crashes_on_both_sides_is_warned_of(c):
