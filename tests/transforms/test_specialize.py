@@ -262,7 +262,7 @@ done:
         ("x86_64-pc-linux-gnu", 256, "inbounds", False),
         ("", 270, "", False),
         ("", 3, "", True),
-        ("spir64-unknown-unknown", 3, "", True),
+        ("aarch64-linux-gnu", 3, "", True),
         ("amdgcn-amd-amdhsa", 3, "", False),
         ("amdgcn-amd-amdhsa", 3, "inbounds", True),
         ("amdgcn-amd-amdhsa", 1, "", True),
