@@ -11,6 +11,7 @@ import signal
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import count, takewhile
 from typing import NoReturn
 
 from irlink.demangle import describe
@@ -137,8 +138,12 @@ def _is_like_main(header: FunctionHeader) -> bool:
 
 
 def _run_like_main(image: Image, header: FunctionHeader, arguments: Sequence[str]) -> NoReturn:
-    argv = (ctypes.c_char_p * (len(arguments) + 1))(*map(encode, arguments))
     environment = ctypes.c_void_p.in_dll(system.libc, "environ")
+    variables = map(ctypes.cast(environment, ctypes.POINTER(ctypes.c_char_p)).__getitem__, count())
+    # As on a new process's stack, the environment follows the arguments.
+    words = [*map(encode, arguments), None, *takewhile(lambda v: v is not None, variables), None]
+    argv = (ctypes.c_char_p * len(words))(*words)
+    environment.value = ctypes.addressof(argv) + (len(arguments) + 1) * ctypes.sizeof(environment)
     prototype = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p)
     for name, start in (
         ("name", 0),

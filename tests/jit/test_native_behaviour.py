@@ -284,3 +284,17 @@ def test_a_reference_gets_the_version_that_it_names(write, tmp_path):
         int main(void) { __builtin_printf("%d %s\n", !old_realpath("/", 0), realpath("/", 0)); }"""
     module = compile_to_ir(write("a.c", source), tmp_path)
     assert assert_runs_as_native([module], tmp_path) == "1 /\n"
+
+
+def test_the_environment_follows_the_arguments(write, tmp_path):
+    source = r"""
+        #include <stdio.h>
+        #include <stdlib.h>
+        extern char **environ;
+        int main(int count, char **words, char **all) {
+          printf("%d %d ", all == words + count + 1, all == environ);
+          setenv("COLOUR", "red", 1);
+          puts(getenv("COLOUR"));
+        }"""
+    module = compile_to_ir(write("a.c", source), tmp_path)
+    assert assert_runs_as_native([module], tmp_path) == "1 1 red\n"
