@@ -159,14 +159,17 @@ def load_support(text: str, use_cache: bool = True) -> Mapping[str, int]:
 
     It may use `irlink.guard` (see guard.ll), `irlink.report_stop` and `irlink.system.NAME`.
     """
-    with lock:
-        if text not in _libraries:
-            (dumped,) = compile_all([support_job("support", text)], Options(cache=use_cache))
-            code = Loadable.load(dumped)
-            if "irlink.guard" in code.needs:
-                guard_address(use_cache)
-            keep_loaded(text, code)
-        return _libraries[text].addresses
+    # A program may be collected in any thread, even one that compiling waits for, and then needs
+    # the guard. So neither compiling nor finding what is loaded takes the lock.
+    if text not in _libraries:
+        (dumped,) = compile_all([support_job("support", text)], Options(cache=use_cache))
+        code = Loadable.load(dumped)
+        if "irlink.guard" in code.needs:
+            guard_address(use_cache)
+        with lock:
+            if text not in _libraries:
+                keep_loaded(text, code)
+    return _libraries[text].addresses
 
 
 def guard_address(use_cache: bool = True) -> int:

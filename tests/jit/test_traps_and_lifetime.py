@@ -291,3 +291,19 @@ ctypes.CDLL(None).puts(b"end")
 def test_load_warns_of_a_definition_that_the_system_would_use():
     with pytest.warns(Warning, match="does not use this definition of 'optind'"):
         irlink.jit.load(b"@optind = global i32 1")
+
+
+def test_a_program_may_be_collected_in_a_thread_that_compiling_waits_for():
+    printed = python("""
+import threading
+from irlink.jit import runtime
+programs, compile_all = [irlink.jit.load(b"")], runtime.compile_all
+def collect_and_compile(*arguments):
+    (thread := threading.Thread(target=programs.clear, daemon=True)).start()
+    thread.join(30)
+    print(thread.is_alive())
+    return compile_all(*arguments)
+runtime.compile_all = collect_and_compile
+runtime.load_support("define void @f() { ret void }")
+""")
+    assert printed == "False\n"
