@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import pickle
-import signal
 import sys
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -73,8 +72,7 @@ def main() -> None:
         with open(os.path.join(folder, "providers"), "wb") as out:
             pickle.dump(_providers(side), out)
         os._exit(0)
-    for number in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT):
-        signal.signal(number, signal.SIG_DFL)  # undo what Python has set
+    process.restore_signals()
     try:
         sys.exit(process.run_entry(side.compiled, side.entry, side.arguments, side.libraries))
     except TrapError as trap:

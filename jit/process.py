@@ -47,7 +47,7 @@ def _wait_for(child: int, watched: set[signal.Signals]) -> int:
             return os.waitstatus_to_exitcode(ended[1])
 
 
-def _restore_signals() -> None:
+def restore_signals() -> None:
     """Undo what Python and the command have set. What their caller ignored stays ignored."""
     for number in (signal.SIGINT, signal.SIGTERM):
         if signal.getsignal(number) != signal.SIG_IGN:
@@ -73,7 +73,7 @@ def _be_the_child(work: Callable[[], int], report: Callable[[Error], int]) -> No
     status = 1
     try:
         system.libc.prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
-        _restore_signals()
+        restore_signals()
         _restore_locale_variable()
         status = work()
     except TrapError as trap:

@@ -3,6 +3,8 @@
 import importlib
 import json
 import os
+import signal
+from functools import partial
 
 import pytest
 
@@ -298,3 +300,10 @@ def test_csmith_programs_agree_with_clang(seed, tmp_path, monkeypatch, request):
     if not os.path.isdir(csmith.CSMITH_INCLUDE):
         missing("Debian's libcsmith-dev")
     assert csmith.disagreement(seed, tmp_path) == ""
+
+
+def test_both_sides_inherit_a_signal_that_the_caller_ignores(write, tmp_path):
+    source = "#include <signal.h>\nint main(void) { return signal(SIGINT, SIG_DFL) == SIG_IGN; }"
+    module = compile_to_ir(write("a.c", source), tmp_path)
+    ignore = partial(signal.signal, signal.SIGINT, signal.SIG_IGN)
+    assert irlink("compat", module, preexec_fn=ignore).returncode == 0
