@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import difflib
-import signal
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -12,7 +11,7 @@ import irlink
 from irlink.diagnostics import Error
 from irlink.ir import lexer
 from irlink.ir.module import Module
-from irlink.llvm import native
+from irlink.llvm import native, workers
 
 from . import reference
 from .strategies import Outcome, Program
@@ -62,7 +61,7 @@ def expect_equal(expected: str, actual: str, summary: str, context: str = "") ->
 
 def _described(outcome: Outcome) -> str:
     status = outcome.status
-    ending = f"killed by {signal.Signals(-status).name}" if status < 0 else f"exit status {status}"
+    ending = workers.ending(status)
     return f"{outcome.output}[{ending}]"
 
 

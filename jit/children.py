@@ -11,6 +11,8 @@ from collections.abc import Mapping, Sequence
 from hashlib import sha256
 from typing import NamedTuple
 
+from irlink.llvm import workers
+
 # More than this of a stream is only hashed, so that a program which prints for ever does no harm.
 KEPT_BYTES = 16 * 2**20
 _SECONDS_BETWEEN_CHECKS = 0.05
@@ -30,9 +32,7 @@ class Outcome(NamedTuple):
             return "out of time"
         if self.status >= 0:
             return f"exit status {self.status}"
-        with contextlib.suppress(ValueError):
-            return signal.Signals(-self.status).name
-        return f"signal {-self.status}"
+        return workers.signal_name(-self.status)
 
 
 class _Stream:

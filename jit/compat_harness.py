@@ -34,7 +34,7 @@ from irlink.ir.types import (
 )
 from irlink.linker.unit import Unit
 
-from .signature import shown
+from .signature import fits, shown
 
 T = TypeVar("T")
 
@@ -161,7 +161,7 @@ class _Harness:
         if isinstance(type_, Integer):
             is_given = bool(self._given)
             number = self._number(lambda text: int(text, 0), self._random.randint(*self._range))
-            if is_given and not -(2 ** (type_.bits - 1)) <= number < 2**type_.bits:
+            if is_given and not fits(type_, number):
                 which = f"an argument of {describe(self._header.name)}"
                 raise Error(f"{which} is {shown(number)}, which does not fit in {type_}")
             if type_.bits < 8:

@@ -27,7 +27,6 @@ _STRUCTOR_SECTIONS = {"llvm.global_ctors": ".init_array", "llvm.global_dtors": "
 # With these LLVM would take some symbols to be near, or thread-locals to be the executable's own.
 _NEARNESS_FLAGS = ("PIE Level", "direct-access-external-data", "Code Model")
 _KEPT_LINKAGES = {"linkonce": "weak", "linkonce_odr": "weak_odr"}
-_CLONE = '"scoped"'  # the mark of the `specialize` pass
 _SOURCE_NAME = "irlink-source-name"
 # Of what clang writes itself: static initialisers, `__clang_call_terminate`, thread-local wrappers.
 _GENERATED_PREFIXES = ("__cxx_global_", "_GLOBAL__", "__clang_", "__tls_init", "__dtor_", "_ZTW")
@@ -56,13 +55,13 @@ def _place_stubs(module: Module, recipe: Recipe) -> None:
 def _source_name(function: Function) -> str:
     """A clone goes by the name of its original."""
     attributes = function.attributes
-    original = function.name.rpartition(".scoped")[0] if attributes.has(_CLONE) else ""
+    original = function.name.rpartition(".scoped")[0] if attributes.has(marks.SCOPED) else ""
     return attributes.value(string_attribute(_SOURCE_NAME)) or original or function.name
 
 
 def keep_name_for_traps(function: Function, name: str) -> None:
     """Have a function's traps give the name that it had in its input, whatever it is called now."""
-    if not function.attributes.has(_CLONE):
+    if not function.attributes.has(marks.SCOPED):
         function.add_attributes(string_attribute(_SOURCE_NAME, name))
 
 
@@ -148,7 +147,7 @@ def _is_unoptimised(function: Function) -> bool:
     attributes = function.attributes
     is_generated = attributes.has("noinline") and function.name.startswith(_GENERATED_PREFIXES)
     is_exempt = is_generated or attributes.has("alwaysinline")
-    return attributes.has("optnone") or (is_exempt and not attributes.has(_CLONE))
+    return attributes.has("optnone") or (is_exempt and not attributes.has(marks.SCOPED))
 
 
 def generator_level(module: Module, recipe: Recipe) -> int:

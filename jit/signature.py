@@ -59,6 +59,11 @@ def shown(number: object) -> str:
         return "a number too long to show"
 
 
+def fits(type_: Integer, number: int) -> bool:
+    """In the signed range or the unsigned."""
+    return -(1 << (type_.bits - 1)) <= number < (1 << type_.bits)
+
+
 def is_float(type_: Type) -> bool:
     return isinstance(type_, Primitive) and type_.name in FLOAT_BITS
 
@@ -101,7 +106,7 @@ def pack_number(type_: Type, value: Any) -> bytes:
     except (TypeError, OverflowError, struct.error):
         wanted = "an integer" if isinstance(type_, Integer) else "a real number"
         raise BadArgument(f"must be {wanted} ({type_}), not {type(value).__name__}") from None
-    if not -(2 ** (type_.bits - 1)) <= number < 2**type_.bits:
+    if not fits(type_, number):
         raise BadArgument(f"is {shown(number)}, which does not fit in {type_}")
     return (number % (1 << type_.bits)).to_bytes(_slot_bytes(type_), "little")
 

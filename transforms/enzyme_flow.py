@@ -45,12 +45,7 @@ def arguments(call: Instruction) -> list[str]:
 
 
 def parameters(function: Function) -> list[str]:
-    """A parameter with no name has a number all the same."""
-    names, number = [], 0
-    for each in function.header.parameters:
-        names.append(values.canonical(each.value or f"%{number}"))
-        number = int(names[-1][1:]) + 1 if (each.value or "%0")[1:].isdecimal() else number
-    return names
+    return [values.canonical(each.value) for each in values.numbered_parameters(function)]
 
 
 class Flow:

@@ -6,6 +6,7 @@ shadow, in silence, unless it is told to check at run time.
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import NamedTuple
 
 from irlink.ir import lexer
@@ -49,12 +50,15 @@ class _Search:
         self._callers: dict[_Context, dict[_Context, None]] = {}
         self._pending: dict[_Context, None] = {}
 
+    @cached_property
+    def _reachable(self) -> list[Function]:
+        reached = enzyme_flow.reached_from(self._body.module, [self._body.name])
+        return [f for f in self._body.module.definitions if f.name in reached]
+
     def _targets(self, call: Instruction) -> list[Function]:
         if not enzyme_flow.is_indirect(call):
             return list(filter(None, [enzyme_flow.definition_called(call)]))
-        module, type_ = self._body.module, call.call.function_type
-        reached = enzyme_flow.reached_from(module, [self._body.name])
-        return [f for f in module.definitions if f.name in reached and f.header.value_type == type_]
+        return [f for f in self._reachable if f.header.value_type == call.call.function_type]
 
     def _enter(self, context: _Context) -> set[str]:
         if context not in self._returned:

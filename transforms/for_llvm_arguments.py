@@ -14,7 +14,7 @@ Each value then travels where LLVM 22 puts it, so code from other compilers stil
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import TypeVar
 
@@ -118,16 +118,6 @@ def _arranged(order: Order, items: Sequence[T], padding: Callable[[], T]) -> tup
     return tuple(padding() if index is None else items[index] for index in order)
 
 
-def _numbered(parameters: Sequence[Parameter]) -> Iterator[Parameter]:
-    """A definition's parameters, with the numbers that the text leaves out."""
-    number = -1
-    for each in parameters:
-        if not each.value or each.value[1:].isdigit():
-            number = int(each.value[1:]) if each.value else number + 1
-            each = each._replace(value=f"%{number}")
-        yield each
-
-
 class _Rearranger:
     """Gives each header and each call the order of arguments that `plan` finds for it."""
 
@@ -216,7 +206,7 @@ class _Rearranger:
         if order is None:
             return {}
         if header.is_definition:
-            old = list(_numbered(header.parameters))
+            old = list(values.numbered_parameters(function))
             new = _arranged(order, old, lambda: Parameter(_I64, value=draft.fresh_local()))
         else:
             old = [each._replace(value="") for each in header.parameters]

@@ -22,7 +22,7 @@ from irlink.ir.module import Module
 from .base import Pass
 from .device_call import matches
 from .specialize_assembly import defines_a_name
-from .specialize_clone import SCOPED, make_clone, redirect
+from .specialize_clone import make_clone, redirect
 from .specialize_effects import ODR_LINKAGES, Program
 from .specialize_facts import NO_FACTS, Facts, Site
 from .specialize_known import Contents
@@ -32,7 +32,7 @@ from .specialize_values import Values
 _FREE_INSTRUCTIONS = 10_000
 # The calls of a device function, or of a stub, are meant to be taken over later.
 _NEVER_CLONED = (
-    SCOPED,
+    marks.SCOPED,
     "naked",
     "presplitcoroutine",
     marks.DEVICE_CALL,

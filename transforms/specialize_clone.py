@@ -27,7 +27,6 @@ from .specialize_objects import promised
 from .specialize_operands import Operand, Path, standard
 from .specialize_values import Values
 
-SCOPED = '"scoped"'
 # Address 0 may be valid in a scope, and the result no longer has the parameter's type.
 _GENERIC_ONLY = ("nonnull", "returned", "dereferenceable_or_null")
 # With one more pointer parameter, what counts as an argument's memory changes.

@@ -1,8 +1,9 @@
-"""The attributes and names by which device calls and trap stubs are known."""
+"""The attributes and names by which device calls, trap stubs and clones are known."""
 
 DEVICE_CALL = '"device-call"'
 FUNCTION_ID = '"cudaq-fnid"'
 STUB = '"irlink-stub"'
+SCOPED = '"scoped"'  # on a clone that the `specialize` pass made
 TRAP_FUNCTION = "__quantum__qis__trap"
 RESOLVE_POINTER_PREFIX = "__irlink_resolve_device_ptr"
 EXTRACT_POINTER = "__nvqpp__device_extract_device_ptr"

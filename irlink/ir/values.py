@@ -7,6 +7,7 @@ from collections.abc import Container, Iterator, Mapping
 from .body import BINARY_OPCODES, Instruction
 from .cursor import starts_type
 from .entities import Function
+from .headers import Parameter
 from .lexer import CLOSERS, OPENERS, TOKEN, UNNAMED, name_of, references, spell
 from .types import VOID
 
@@ -118,6 +119,16 @@ def rename_locals(function: Function, names: Mapping[str, str]) -> None:
             replace_uses(instruction, names)
             if (result := renamed(instruction.result)) != instruction.result:
                 instruction.text = result + instruction.text[len(instruction.result) :]
+
+
+def numbered_parameters(function: Function) -> Iterator[Parameter]:
+    """A definition's parameters, with the numbers that the text leaves out."""
+    number = -1
+    for each in function.header.parameters:
+        if not each.value or each.value[1:].isdigit():
+            number = int(each.value[1:]) if each.value else number + 1
+            each = each._replace(value=f"%{number}")
+        yield each
 
 
 def name_values(function: Function) -> None:

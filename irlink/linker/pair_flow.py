@@ -77,7 +77,7 @@ def _typed(operand: str) -> tuple[Type, str]:
     cursor = Cursor(operand)
     while cursor.token and not starts_type(cursor.token):
         cursor.next()
-    return cursor.type(), canonical(cursor.token) if cursor.token[:1] == "%" else cursor.token
+    return cursor.type(), _local(cursor.token)
 
 
 class _Locals:
@@ -205,9 +205,7 @@ class PairFlow:
         self.resolution, self.readers = resolution, readers
         self.calls: list[tuple[Signature, Location]] = []
         self.closure_call: Location | None = None  # where the closure is called, as if it were code
-        self.escape: Location | None = (
-            None  # where the closure is returned, or stored off the stack
-        )
+        self.escape: Location | None = None  # where it is returned, or stored off the stack
         entries = [_Entry(kernel, number, _PAIR)]
         for entry in entries:
             if has_body(entry.copy.symbol) and len(entries) < _MOST_FUNCTIONS:

@@ -187,12 +187,21 @@ class _Process:
                     os.dup2(nowhere.fileno(), end, inheritable=False)
 
 
+def signal_name(number: int) -> str:
+    """Real-time signals have no names, and neither have glibc's own two."""
+    return next((each.name for each in signal.Signals if each == number), f"signal {number}")
+
+
+def ending(code: int) -> str:
+    """How a process ended, from its exit code as `subprocess` gives it."""
+    return f"killed by {signal_name(-code)}" if code < 0 else f"exit status {code}"
+
+
 def _last_words(said: str, code: int) -> str:
     lines = [line.strip() for line in said.splitlines() if line.strip()]
     if lines:
         return " ".join(lines[:4]).removeprefix("LLVM ERROR: ")[:600]
-    name = next((each.name for each in signal.Signals if each == -code), f"signal {-code}")
-    return f"killed by {name}" if code < 0 else f"exit status {code}"
+    return ending(code)
 
 
 def _fork(streams: tuple[int, ...], task: Task[Any]) -> int:
