@@ -7,9 +7,11 @@ import contextlib
 import math
 import os
 import random
+import signal
 import sys
 import time
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from pathlib import Path
 
 from tqdm import tqdm
@@ -106,6 +108,33 @@ def _diagnostic(finding: Finding, folder: Path) -> Diagnostic:
     return error(message, Location(str(folder)), *filter(str.strip, notes), replay)
 
 
+def _signalled_between(events: Iterator[Finding | None]) -> Iterator[Finding | None]:
+    """Hold Ctrl-C and SIGTERM until the next event, unless a second one comes.
+
+    An exception from a handler can leave a lock of `concurrent.futures` held for ever.
+    """
+    numbers = (signal.SIGINT, signal.SIGTERM)
+    handlers = {n: handler for n in numbers if callable(handler := signal.getsignal(n))}
+    arrived: list[int] = []
+
+    def restore() -> None:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+
+    def hold(number: int, _: object) -> None:
+        arrived.append(number)
+        restore()
+
+    try:
+        for number in handlers:
+            signal.signal(number, hold)
+        yield from takewhile(lambda _: not arrived, events)
+    finally:
+        restore()
+    if arrived:
+        signal.raise_signal(arrived[0])
+
+
 def _with_progress(
     campaign: Campaign, events: Iterator[Finding | None], seconds: float
 ) -> Iterator[Finding]:
@@ -159,8 +188,9 @@ def run(args: argparse.Namespace) -> int:
     jobs = args.jobs or workers.default_jobs()
     with dask_cluster(args.scheduler) if args.scheduler else local_cluster(jobs) as cluster:
         print(f"seed {seed}, on {cluster.slots()} cores", flush=True)
+        events = _signalled_between(campaign.run(cluster))
         try:
-            for finding in _with_progress(campaign, campaign.run(cluster), args.seconds):
+            for finding in _with_progress(campaign, events, args.seconds):
                 show(_diagnostic(finding, findings.save(finding, args.out)))
                 if args.fail_fast:
                     break

@@ -12,6 +12,7 @@ import termios
 
 import pytest
 
+from irlink.cli.fuzz import _signalled_between
 from irlink.fuzz.properties import property_names
 from support.tools import ROOT, irlink, package
 
@@ -188,6 +189,23 @@ def test_a_terminal_shows_progress_and_an_interrupt_leaves_nothing(tmp_path):
     assert process.returncode == 130
     assert rows(table)["roundtrip"][0] > 0
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(("presses", "steps_finished"), [(1, 1), (2, 0)])
+def test_an_interrupt_waits_for_the_campaigns_next_event(presses, steps_finished):
+    finished = []
+
+    def events():
+        while True:
+            for _ in range(presses):
+                signal.raise_signal(signal.SIGINT)
+            finished.append(True)
+            yield None
+
+    with pytest.raises(KeyboardInterrupt):
+        list(_signalled_between(events()))
+    assert len(finished) == steps_finished
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
 def test_a_dask_cluster_runs_the_shards(fuzz_pass, tmp_path):
