@@ -17,8 +17,8 @@ from harness import Row, race, report
 from workloads import ROOT
 
 import irlink
-from irlink.ir import lexer
 from irlink.ir.module import Module
+from irlink.ir.syntax import lexer
 
 CASES = ROOT / "tests" / "cases" / "autodiff"
 PLAIN = "default<O2>"

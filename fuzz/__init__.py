@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
+from irlink.fuzz.generate.reformat import layouts
+from irlink.fuzz.generate.strategies import DEFAULT_FEATURES, FEATURES, Outcome, Program, programs
+from irlink.fuzz.oracles import reference
 from irlink.ir.module import Module
 from irlink.llvm import judge
-
-from . import reference
-from .layout import layouts
-from .strategies import DEFAULT_FEATURES, FEATURES, Outcome, Program, programs
 
 __all__ = ["DEFAULT_FEATURES", "FEATURES", "Outcome", "Program", "layouts", "programs", "run"]
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 # The command imports this package first, and start-up time is link time: load nothing until asked.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from irlink.ir.module import Module
+    from irlink.support.diagnostics import Error, LinkWarning, TrapError
+
     from .api import link, optimize, parse, read
-    from .diagnostics import Error, LinkWarning, TrapError
-    from .ir.module import Module
 
 __version__ = "0.1.0"
 __all__ = ["Error", "LinkWarning", "Module", "TrapError", "link", "optimize", "parse", "read"]

@@ -1,3 +1,3 @@
-from .cli import entry
+from irlink.cli import entry
 
 entry()

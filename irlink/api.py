@@ -6,10 +6,11 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
+from irlink.ir.module import Module
+from irlink.ir.syntax import lexer
+from irlink.support.options import Options, Source, as_list
+
 from . import driver
-from .ir import lexer
-from .ir.module import Module
-from .linker.options import Options, Source, as_list
 
 
 def parse(text: str | bytes, name: str = "<string>", *, verify: bool = True) -> Module:

@@ -6,19 +6,19 @@ import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
-from .diagnostics import Error, Location, Note, error
-from .ir import lexer
-from .linker.delegation import while_sharing
-from .linker.inputs import read_units
-from .linker.members import taken_units
-from .linker.options import Options, Source
-from .linker.unit import Unit
-from .linker.verification import while_verifying
+from irlink.ir.syntax import lexer
+from irlink.linker.inputs.archive_members import taken_units
+from irlink.linker.inputs.input_module import InputModule
+from irlink.linker.inputs.parallel_summaries import while_sharing
+from irlink.linker.inputs.reading import read_units
+from irlink.linker.inputs.verification import while_verifying
+from irlink.support.diagnostics import Error, Location, Note, error
+from irlink.support.options import Options, Source
 
 if TYPE_CHECKING:
-    from .ir.module import Module
-    from .linker.link import Link
-    from .transforms.base import Pass
+    from irlink.ir.module import Module
+    from irlink.linker.link import Link
+    from irlink.transforms.base import Pass
 
 T = TypeVar("T")
 
@@ -29,14 +29,14 @@ def read_one(source: Source, options: Options, verbatim: bool = False) -> Module
     Unless it is to be verbatim, text loses what LLVM would refuse or ignore: a byte-order mark,
     carriage returns, stray bytes and invalid debug info.
     """
-    from .ir.module import Module
+    from irlink.ir.module import Module
 
     units = read_units([source], options._replace(override=()))
     if len(units) != 1 or units[0].is_archive_member:
         name = os.fspath(source) if isinstance(source, (str, os.PathLike)) else "<input>"
         raise Error(error("this is an archive, not one module", Location(name), "link it first"))
 
-    def index(units: list[Unit]) -> Module:
+    def index(units: list[InputModule]) -> Module:
         origins = source.origins if isinstance(source, Module) else None
         (unit,) = units
         text = lexer.decode((unit.original or unit).data) if verbatim else unit.text
@@ -54,7 +54,7 @@ def read_one(source: Source, options: Options, verbatim: bool = False) -> Module
 def passes_for(options: Options, lower_device_calls: bool) -> list[Pass]:
     if not (options.pipeline or lower_device_calls):
         return []
-    from .transforms.pipeline import parse_pipeline, with_device_lowering
+    from irlink.transforms.pipeline import parse_pipeline, with_device_lowering
 
     passes = parse_pipeline(options.pipeline)
     return with_device_lowering(passes, options, lower_device_calls)
@@ -67,14 +67,14 @@ def transform(module: Module, passes: list[Pass], options: Options) -> Module:
     if options.verify_output:
         _verify_output(module)
     if options.for_llvm is not None:
-        from .transforms.for_llvm import downgrade
+        from irlink.transforms.for_llvm.downgrade import downgrade
 
         module = downgrade(module, options.for_llvm)
     return module
 
 
 def _verify_output(module: Module) -> None:
-    from .llvm import judge
+    from irlink.llvm import judge
 
     try:
         judge.verify(module)
@@ -89,8 +89,8 @@ def with_link(sources: Source | list[Source], options: Options, work: Callable[[
     The work may start before LLVM's verdicts are in, so it must have no effect outside itself.
     """
 
-    def on_units(units: list[Unit]) -> T:
-        from .linker.link import checked_link  # only now, so that the workers start sooner
+    def on_units(units: list[InputModule]) -> T:
+        from irlink.linker.link import checked_link  # only now, so that the workers start sooner
 
         return work(checked_link(units, options))
 

@@ -10,8 +10,8 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from . import runtime
-from .dispatch_arguments import Bound, Triple, triple, whole_number
+from irlink.jit.kernels.arguments import Bound, Triple, triple, whole_number
+from irlink.jit.loader import runtime
 
 if TYPE_CHECKING:
     from .program import Loaded

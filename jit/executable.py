@@ -7,21 +7,21 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
-from irlink.demangle import describe
-from irlink.diagnostics import error
 from irlink.ir import marks
 from irlink.ir.module import Module
-from irlink.linker.options import Options
+from irlink.jit.calling.overlap import disjoint
+from irlink.jit.calling.thunks import BadArgument
+from irlink.jit.kernels.arguments import bound_buffers, push_constant_words, triple, whole_number
+from irlink.jit.kernels.contents import ExecutableSource, read_contents
+from irlink.jit.loader.lookup import NoSuchSymbol
+from irlink.support.demangle import describe
+from irlink.support.diagnostics import error
+from irlink.support.options import Options
 from irlink.transforms.device_call import UNREACHABLE_CODE, trap_call
 from irlink.transforms.trap_unreachable import TrapUnreachable, debug_location
 
 from .dispatch import MOST_TILES, Dispatch
-from .dispatch_arguments import bound_buffers, push_constant_words, triple, whole_number
-from .executable_contents import ExecutableSource, read_contents
-from .lookup import NoSuchSymbol
-from .overlap import disjoint
 from .program import Program, load
-from .signature import BadArgument
 
 
 def _make_traps_catchable(module: Module) -> None:
@@ -119,7 +119,7 @@ class Executable:
             raise BadArgument(f"workgroup_count is out of range: {math.prod(count)} tiles")
         buffers, words = bound_buffers(bindings), push_constant_words(push_constants)
         if specialize:
-            from .specialization import specialized_entry_point
+            from .specialized import specialized_entry_point
 
             key = (name, (words, count, size), disjoint([each.extent for each in buffers]))
             if key not in self._specialized:

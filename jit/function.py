@@ -9,18 +9,17 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from irlink.demangle import describe
-from irlink.diagnostics import Note, error
-from irlink.ir.cursor import parse_type
-from irlink.ir.layout import X86_64, DataLayout
-from irlink.ir.types import PRIMITIVES, FunctionType, Integer, Named, Pointer, Type
-from irlink.linker.unit import Unit
-
-from . import pointers
-from .lookup import definition, function_header
-from .runtime import pending, raise_pending
-from .signature import BadArgument, Signature, members, pack_number
-from .usage import Usage, usage_of
+from irlink.ir.data_layout import X86_64, DataLayout
+from irlink.ir.syntax.cursor import parse_type
+from irlink.ir.syntax.types import PRIMITIVES, FunctionType, Integer, Named, Pointer, Type
+from irlink.jit.calling import pointers
+from irlink.jit.calling.thunks import BadArgument, CallFrame, members, pack_number
+from irlink.jit.calling.usage import Usage, usage_of
+from irlink.jit.loader.lookup import definition, function_header
+from irlink.jit.loader.runtime import pending, raise_pending
+from irlink.linker.inputs.input_module import InputModule
+from irlink.support.demangle import describe
+from irlink.support.diagnostics import Note, error
 
 if TYPE_CHECKING:
     from .program import Loaded
@@ -28,7 +27,7 @@ if TYPE_CHECKING:
 _MOST_KNOWN_ARRAYS = 64
 
 
-def layout_of(unit: Unit) -> DataLayout:
+def layout_of(unit: InputModule) -> DataLayout:
     """The host's layout. The module is indexed only if a named type is met."""
     return DataLayout(X86_64, lambda t: unit.module.resolve(t) if isinstance(t, Named) else t)
 
@@ -51,7 +50,7 @@ class Function:
         self._winner = definition(loaded.resolved, name)
         self._header = function_header(loaded.resolved, name)
         self._layout = layout_of(self._winner.unit)
-        self._signature = Signature(self._header, self._layout)
+        self._signature = CallFrame(self._header, self._layout)
         self._address = address or loaded.address(name)
         self._thunk = self._signature.thunk(self._address, loaded.use_cache)
         types = self._signature.parameters
@@ -91,7 +90,7 @@ class Function:
         self, constants: Mapping[int, Any] | None = None, noalias: Sequence[int] = ()
     ) -> Any:
         """A function with the same signature, compiled for these arguments and for this CPU."""
-        from .specialization import specialize
+        from .specialized import specialize
 
         return specialize(self, {} if constants is None else constants, noalias)
 
@@ -124,7 +123,7 @@ class Function:
         signature, thunk, wanted = self._signature, self._thunk, len(self._header.parameters)
         if len(arguments) > wanted and self._header.variadic:
             extra = tuple(map(_variadic_type, arguments[wanted:]))
-            signature = Signature(self._header, self._layout, extra)
+            signature = CallFrame(self._header, self._layout, extra)
             thunk = signature.thunk(self._address, self._loaded.use_cache)
         elif len(arguments) != wanted:
             takes = f"{'at least ' * self._header.variadic}{wanted} argument{'s' * (wanted != 1)}"

@@ -9,20 +9,21 @@ import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
-from irlink.demangle import describe
-from irlink.diagnostics import Error, error
-from irlink.ir.headers import FunctionHeader
-from irlink.linker.options import Options, Source, as_list
-from irlink.linker.resolve import is_shared
-from irlink.linker.unit import Unit
+from irlink.ir.syntax.headers import FunctionHeader
+from irlink.jit.calling import pointers
+from irlink.jit.calling.thunks import BadArgument
+from irlink.jit.codegen.compiler import resolve
+from irlink.jit.codegen.jit_object import RESERVED, local_alias
+from irlink.jit.loader import runtime, system
+from irlink.jit.loader.image import Compiled, Image, compile_resolved
+from irlink.jit.loader.lookup import definition
+from irlink.linker.inputs.input_module import InputModule
+from irlink.linker.resolution.resolve import is_shared
+from irlink.support.demangle import describe
+from irlink.support.diagnostics import Error, error
+from irlink.support.options import Options, Source, as_list
 
-from . import pointers, runtime, system
-from .compiler import resolve
 from .function import Function
-from .image import Compiled, Image, compile_resolved
-from .loadable import RESERVED, local_alias
-from .lookup import definition
-from .signature import BadArgument
 
 _PRINTING = ("printf", "put", "write", "stdout", "_ZSt4cout")
 # What the system may yet use, as when a thread ends. glibc keeps a library for the same reason.
@@ -121,7 +122,7 @@ class Loaded:
             raise Error(f"{describe(name)} has no address in the loaded program")
         return image.addresses[name]
 
-    def address_from(self, unit: Unit, name: str) -> int | None:
+    def address_from(self, unit: InputModule, name: str) -> int | None:
         """What a name in one of `resolved.link.units` is bound to: for a thread-local, its control
         block. None for a local whose address does not matter, and for what no code uses."""
         image = self.open_image()

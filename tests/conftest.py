@@ -3,7 +3,7 @@ import signal
 
 import pytest
 
-from support import tools
+from helpers import tools
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -4,8 +4,8 @@ import resource
 
 import pytest
 
-from irlink import limits
-from support.tools import irlink
+from helpers.tools import irlink
+from irlink.support import limits
 
 NESTINGS = {
     "type": lambda n: f"@g = external global {'[1 x ' * n}i8{']' * n}",

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from support import enzyme
-from support.tools import ROOT, execute, package, tool
+from helpers import enzyme
+from helpers.tools import ROOT, execute, package, tool
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("examples/*/README.md")]
 NAMES = [str(page.relative_to(ROOT)) for page in PAGES]

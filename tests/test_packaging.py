@@ -7,7 +7,7 @@ import sysconfig
 
 import pytest
 
-from support.tools import ROOT, execute, run_tool
+from helpers.tools import ROOT, execute, run_tool
 
 DEMO = [ROOT / "examples/demo/kernel.ll", ROOT / "examples/demo/decoder.ll"]
 

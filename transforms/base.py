@@ -6,8 +6,8 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
-from irlink.diagnostics import Error, emit, remark
 from irlink.ir.module import Module
+from irlink.support.diagnostics import Error, emit, remark
 
 
 @dataclasses.dataclass(frozen=True)

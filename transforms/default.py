@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
-from irlink.diagnostics import Error
 from irlink.ir.module import Module
 from irlink.llvm import judge
+from irlink.support.diagnostics import Error
 
 from .base import Pass
 

@@ -8,18 +8,18 @@ from fnmatch import fnmatchcase
 from hashlib import md5
 from typing import ClassVar
 
-from irlink.demangle import describe
-from irlink.diagnostics import Diagnostic, Error, Note, checkpoint, error
-from irlink.ir import lexer, marks
-from irlink.ir.attributes import string_attribute
+from irlink.ir import marks
 from irlink.ir.body import Instruction
-from irlink.ir.calls import Call
-from irlink.ir.cursor import elements, global_named, typed_value
 from irlink.ir.entities import Alias, Function, Variable
-from irlink.ir.headers import Parameter
 from irlink.ir.module import Module
-from irlink.ir.types import VOID, Integer, TargetType
-from irlink.linker.spellings import spellings
+from irlink.ir.syntax import lexer
+from irlink.ir.syntax.attributes import string_attribute
+from irlink.ir.syntax.calls import Call
+from irlink.ir.syntax.cursor import elements, global_named, typed_value
+from irlink.ir.syntax.headers import Parameter
+from irlink.ir.syntax.types import VOID, Integer, TargetType
+from irlink.support.demangle import describe, spellings
+from irlink.support.diagnostics import Diagnostic, Error, Note, checkpoint, error
 
 from .base import Pass
 

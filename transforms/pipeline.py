@@ -13,8 +13,8 @@ from importlib import import_module
 from importlib.util import module_from_spec, spec_from_file_location
 from types import ModuleType
 
-from irlink.diagnostics import Error, error
-from irlink.linker.options import Options
+from irlink.support.diagnostics import Error, error
+from irlink.support.options import Options
 
 from .base import Pass
 from .device_call import DeviceCall

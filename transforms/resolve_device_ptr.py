@@ -5,14 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import ClassVar
 
-from irlink.diagnostics import Error, error
 from irlink.ir import marks, values
 from irlink.ir.body import Block, Instruction
-from irlink.ir.calls import Call
 from irlink.ir.entities import Function
-from irlink.ir.headers import Parameter
 from irlink.ir.module import Module
-from irlink.ir.types import FunctionType, Integer, Pointer, Type
+from irlink.ir.syntax.calls import Call
+from irlink.ir.syntax.headers import Parameter
+from irlink.ir.syntax.types import FunctionType, Integer, Pointer, Type
+from irlink.support.diagnostics import Error, error
 
 from .base import Pass
 

@@ -7,10 +7,10 @@ from functools import partial
 from typing import ClassVar
 
 from irlink.ir import marks
-from irlink.ir.calls import Call
 from irlink.ir.entities import Function
-from irlink.ir.insertion import insert_before_each
+from irlink.ir.fast_edits import insert_before_each
 from irlink.ir.module import Module
+from irlink.ir.syntax.calls import Call
 
 from .base import Pass
 from .device_call import UNREACHABLE_CODE, trap_call

@@ -13,9 +13,10 @@ from functools import partial
 from importlib import import_module
 from typing import NoReturn
 
-from .. import __version__
-from ..diagnostics import Diagnostic, Error, error, listening
-from ..llvm import workers
+from irlink import __version__
+from irlink.support import workers
+from irlink.support.diagnostics import Diagnostic, Error, error, listening
+
 from .response_files import expand
 
 # Listed here so that running one command imports none of the others.

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import argparse
 
-from ..jit.build import Kind, build
+from irlink.jit.aot.build import Kind, build
+
 from .shared import add_link_flags, options_from
 
 _ASSEMBLY_SUFFIXES = (".s", ".S", ".asm", ".ptx")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from ..llvm.cache import Cache, limit_bytes
+from irlink.support.cache import Cache, limit_bytes
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

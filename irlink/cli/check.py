@@ -6,18 +6,20 @@ import argparse
 import json
 from typing import NamedTuple
 
-from .. import driver, output
-from ..diagnostics import Diagnostic, Error, checkpoint, emit, listening
-from ..ir import lexer
-from ..linker import checks
-from ..linker.explain import Explainer, Explanation
-from ..linker.graph import draw
-from ..linker.inputs import read_units
-from ..linker.link import Link
-from ..linker.members import needed_units
-from ..linker.options import Options
-from ..linker.unit import Unit
-from ..linker.verification import while_verifying
+from irlink import driver
+from irlink.ir.syntax import lexer
+from irlink.linker.checks import mismatches as checks
+from irlink.linker.inputs.archive_members import needed_units
+from irlink.linker.inputs.input_module import InputModule
+from irlink.linker.inputs.reading import read_units
+from irlink.linker.inputs.verification import while_verifying
+from irlink.linker.link import Link
+from irlink.linker.report.explain import Explainer, Explanation
+from irlink.linker.report.graph import draw
+from irlink.support import output
+from irlink.support.diagnostics import Diagnostic, Error, checkpoint, emit, listening
+from irlink.support.options import Options
+
 from .shared import add_link_flags, options_from
 
 
@@ -47,7 +49,7 @@ def _examine(args: argparse.Namespace, options: Options, report: _Report) -> Non
     every = read_units(args.inputs, options)
     taken = needed_units(every, options)
 
-    def work(units: list[Unit]) -> Link:
+    def work(units: list[InputModule]) -> Link:
         return Link(units, options, thorough=True)
 
     link = while_verifying(taken, work, options.jobs)

@@ -6,8 +6,9 @@ from __future__ import annotations
 import argparse
 import json
 
-from .. import output
-from ..jit import compat
+from irlink.jit.compat import compare as compat
+from irlink.support import output
+
 from . import BAD_INPUT
 from .build import add_native_flags
 from .shared import add_link_flags, options_from

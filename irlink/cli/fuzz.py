@@ -16,13 +16,14 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from ..diagnostics import Diagnostic, Error, Location, emit, error, warning
-from ..fuzz import findings
-from ..fuzz.campaign import Campaign, Tally, dask_cluster, local_cluster
-from ..fuzz.check_passes import load_pass
-from ..fuzz.properties import PASS_PREFIX, find_property, property_names
-from ..fuzz.shards import Finding, Target
-from ..llvm import workers
+from irlink.fuzz.campaign import findings
+from irlink.fuzz.campaign.runner import Campaign, Tally, dask_cluster, local_cluster
+from irlink.fuzz.campaign.shards import Finding, Target
+from irlink.fuzz.properties.passes import load_pass
+from irlink.fuzz.properties.registry import PASS_PREFIX, find_property, property_names
+from irlink.support import workers
+from irlink.support.diagnostics import Diagnostic, Error, Location, emit, error, warning
+
 from . import BAD_INPUT, show
 from .shared import positive
 

@@ -8,15 +8,15 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-from .. import output
-from ..diagnostics import printable
-from ..linker import archive
-from ..linker.inputs import read_file, read_units
-from ..linker.inventory import inventory
-from ..linker.options import Options, Source
-from ..linker.summary import Trait
-from ..linker.unit import Unit
-from ..linker.verification import while_verifying
+from irlink.linker.index.summary import Trait
+from irlink.linker.inputs import archive
+from irlink.linker.inputs.input_module import InputModule
+from irlink.linker.inputs.reading import read_file, read_units
+from irlink.linker.inputs.verification import while_verifying
+from irlink.linker.report.inventory import inventory
+from irlink.support import output
+from irlink.support.diagnostics import printable
+from irlink.support.options import Options, Source
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,11 +26,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--no-cache", dest="cache", action="store_false", help="neither read nor write the cache")
 
 
-def _inventory(unit: Unit) -> dict[str, Any]:
+def _inventory(unit: InputModule) -> dict[str, Any]:
     """A summary knows of marks on functions, but not of annotations or of marks on calls."""
     found = inventory(unit)
     if Trait.DEVICE_CALLS in unit.summary.traits:
-        from ..transforms.device_call import called_device_functions
+        from irlink.transforms.device_call import called_device_functions
 
         listed = {row["name"] for row in (*found["device_ids"], *found["stubs"])}
         names = (function.name for function in called_device_functions(unit.module))
@@ -44,7 +44,7 @@ def _modules(source: Source, options: Options) -> list[dict[str, Any]]:
 
 
 def _executable(source: str | bytes, options: Options) -> dict[str, Any]:
-    from ..jit.executable_contents import read_contents
+    from irlink.jit.kernels.contents import read_contents
 
     contents = read_contents(source, options)
     return {
@@ -57,7 +57,7 @@ def _executable(source: str | bytes, options: Options) -> dict[str, Any]:
 
 
 def _describe(path: str, options: Options) -> dict[str, Any]:
-    from ..jit.executable_format import is_executable
+    from irlink.jit.kernels.container import is_executable
 
     name, data = read_file(path)
     source = path if path != "-" and os.path.isfile(path) else data  # a pipe can be read only once

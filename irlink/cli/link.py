@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import argparse
 
-from .. import driver, output
-from ..linker.options import ENGINES
-from ..llvm import workers
+from irlink import driver
+from irlink.support import output, workers
+from irlink.support.options import ENGINES
+
 from .shared import add_link_flags, add_output_flags, options_from, wants_bitcode
 
 
@@ -24,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     options = options_from(args)
     if wants_bitcode(args):
-        from ..llvm import judge
+        from irlink.llvm import judge
 
         output.write(args.output, [judge.to_bitcode(driver.link(args.inputs, options))])
     else:

@@ -6,10 +6,12 @@ import argparse
 import difflib
 from collections.abc import Iterator
 
-from .. import driver, output
-from ..ir import lexer
-from ..llvm import judge
-from ..transforms.pipeline import builtin_passes
+from irlink import driver
+from irlink.ir.syntax import lexer
+from irlink.llvm import judge
+from irlink.support import output
+from irlink.transforms.pipeline import builtin_passes
+
 from .shared import add_output_flags, add_pass_flags, options_from, wants_bitcode
 
 

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import argparse
 
-from .. import driver, output
-from ..diagnostics import checkpoint
-from ..jit.executable_contents import entry_point_faults
-from ..jit.executable_format import Container, encode
+from irlink import driver
+from irlink.jit.kernels.container import Container, encode
+from irlink.jit.kernels.contents import entry_point_faults
+from irlink.support import output
+from irlink.support.diagnostics import checkpoint
+
 from .shared import add_link_flags, options_from
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 
-from ..diagnostics import Error, Location, error
+from irlink.support.diagnostics import Error, Location, error
 
 
 def expand(arguments: Sequence[str], within: tuple[str, ...] = ()) -> list[str]:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import argparse
 
-from ..diagnostics import Error
-from ..jit import image, process
+from irlink.jit.loader import image
+from irlink.jit.running import process
+from irlink.support.diagnostics import Error
+
 from . import BAD_INPUT, show
 from .shared import add_link_flags, options_from, positive
 
@@ -41,7 +43,7 @@ def _report(fault: Error) -> int:
 
 
 def _run_qir(args: argparse.Namespace) -> int:
-    from ..jit import qir
+    from irlink.jit.qir import shots as qir
 
     return qir.run_shots(
         args.inputs,

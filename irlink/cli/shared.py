@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from typing import Any
 
-from ..linker.options import Options
+from irlink.support.options import Options
 
 OLDEST_LLVM, OWN_LLVM = 14, 22
 

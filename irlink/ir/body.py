@@ -6,26 +6,16 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from ..diagnostics import Location
-from .calls import CALL_OPCODES, Call
-from .cursor import Cursor, Malformed, split_commas
-from .headers import Attachments, read_attachments
-from .lexer import NAME, NAME_CHAR, join_apart, mask, name_of, spell
+from irlink.ir.syntax.calls import CALL_OPCODES, Call
+from irlink.ir.syntax.cursor import Cursor, Malformed, split_commas
+from irlink.ir.syntax.headers import Attachments, read_attachments
+from irlink.ir.syntax.lexer import NAME, NAME_CHAR, join_apart, mask, name_of, spell
+from irlink.ir.syntax.operations import BINARY_OPCODES, CAST_OPCODES, TERMINATORS
+from irlink.support.diagnostics import Location
 
 if TYPE_CHECKING:
     from .entities import Function
 
-TERMINATORS = frozenset(
-    """ret br switch indirectbr invoke callbr resume catchswitch catchret cleanupret
-    unreachable""".split()  # noqa: SIM905
-)
-BINARY_OPCODES = frozenset(
-    "add fadd sub fsub mul fmul udiv sdiv fdiv urem srem frem shl lshr ashr and or xor".split()  # noqa: SIM905
-)
-CAST_OPCODES = frozenset(
-    """trunc zext sext fptrunc fpext fptoui fptosi uitofp sitofp ptrtoint ptrtoaddr inttoptr bitcast
-    addrspacecast""".split()  # noqa: SIM905
-)
 _OTHER_OPCODES = frozenset(
     """call load store getelementptr alloca icmp fcmp phi select fneg freeze extractelement
     insertelement shufflevector extractvalue insertvalue fence cmpxchg atomicrmw va_arg landingpad

@@ -10,7 +10,8 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 
-from . import lexer
+from irlink.ir.syntax import lexer
+
 from .entities import Function
 from .metadata import Metadata, node_references
 

@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from ..diagnostics import Location
-from .attributes import Attributes
+from irlink.ir.syntax.attributes import Attributes
+from irlink.ir.syntax.calls import CALL_OPCODES
+from irlink.ir.syntax.cursor import Cursor, Malformed, elements
+from irlink.ir.syntax.headers import AliasHeader, Binding, FunctionHeader, VariableHeader
+from irlink.ir.syntax.lexer import join_apart, quote, referenced_names, spell
+from irlink.ir.syntax.types import Type
+from irlink.support.diagnostics import Location
+
 from .body import Block, Instruction, parse_body
-from .calls import CALL_OPCODES
-from .cursor import Cursor, Malformed, elements
-from .headers import AliasHeader, Binding, FunctionHeader, VariableHeader
-from .lexer import join_apart, quote, referenced_names, spell
-from .types import Type
 
 if TYPE_CHECKING:
     from .module import Module

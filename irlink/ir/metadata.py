@@ -6,9 +6,10 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from .cursor import Cursor, elements
+from irlink.ir.syntax.cursor import Cursor, elements
+from irlink.ir.syntax.lexer import mask
+
 from .entities import MetadataBlock
-from .lexer import mask
 
 if TYPE_CHECKING:
     from .module import Module

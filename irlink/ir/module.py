@@ -8,11 +8,15 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import TypeVar
 
-from ..diagnostics import Error, Location, error
-from . import lexer
-from .attributes import NO_ATTRIBUTES, Attributes
-from .cursor import Malformed
-from .dialect import uses_typed_pointers
+from irlink.ir.syntax import lexer
+from irlink.ir.syntax.attributes import NO_ATTRIBUTES, Attributes
+from irlink.ir.syntax.cursor import Malformed
+from irlink.ir.syntax.dialect import uses_typed_pointers
+from irlink.ir.syntax.scanner import Entity, entity_name, scan
+from irlink.ir.syntax.types import Named, Pointer, Type
+from irlink.support.diagnostics import Error, Location, error
+
+from .data_layout import DataLayout
 from .entities import (
     Alias,
     AttributeGroup,
@@ -27,10 +31,7 @@ from .entities import (
     Variable,
     directive_text,
 )
-from .layout import DataLayout
 from .metadata import Metadata
-from .scanner import Entity, entity_name, scan
-from .types import Named, Pointer, Type
 
 ItemT = TypeVar("ItemT", bound=Item)
 # Where a symbol of a linked module came from: given its name and an offset into its text.

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Container, Mapping
 
+from irlink.ir.syntax.lexer import TOKEN, name_of, spell
+
 from .entities import Function
-from .lexer import TOKEN, name_of, spell
 from .module import Module
 from .values import value_offsets
 

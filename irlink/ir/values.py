@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterator, Mapping
 
-from .body import BINARY_OPCODES, Instruction
-from .cursor import starts_type
+from irlink.ir.syntax.cursor import starts_type
+from irlink.ir.syntax.headers import Parameter
+from irlink.ir.syntax.lexer import CLOSERS, OPENERS, TOKEN, UNNAMED, name_of, references, spell
+from irlink.ir.syntax.operations import BINARY_OPCODES
+from irlink.ir.syntax.types import VOID
+
+from .body import Instruction
 from .entities import Function
-from .headers import Parameter
-from .lexer import CLOSERS, OPENERS, TOKEN, UNNAMED, name_of, references, spell
-from .types import VOID
 
 _NO_RESULT = frozenset(
     """store fence ret br switch indirectbr resume catchret cleanupret unreachable

@@ -6,20 +6,21 @@ import re
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from ..diagnostics import Diagnostic, Location, checkpoint
-from . import appending, checks
-from .flags import FlagMerger
-from .options import Options
-from .plan import Planner
-from .resolve import Resolution
-from .respell import respelled
-from .splice import Splicer
-from .summary import Trait
-from .unit import Unit
+from irlink.linker.checks import mismatches as checks
+from irlink.linker.index.summary import Trait
+from irlink.linker.inputs.input_module import InputModule
+from irlink.linker.merge.normalize import normalized
+from irlink.linker.merge.plan import Planner
+from irlink.linker.merge.splice import Splicer
+from irlink.linker.resolution import appending
+from irlink.linker.resolution.flags import FlagMerger
+from irlink.linker.resolution.resolve import Resolution
+from irlink.support.diagnostics import Diagnostic, Location, checkpoint
+from irlink.support.options import Options
 
 if TYPE_CHECKING:
-    from ..ir.entities import Item
-    from ..ir.module import Module
+    from irlink.ir.entities import Item
+    from irlink.ir.module import Module
 
 # What a splice may change in a line: the numbers of nodes and groups, and the ends of names.
 _RENUMBERED = re.compile(r"(?<=[!#])\d+")
@@ -29,9 +30,9 @@ _SUFFIX = re.compile(r"\.m\d+_*\b")
 class Link:
     """Inputs resolved against each other. `findings` says what is wrong with them."""
 
-    def __init__(self, units: list[Unit], options: Options, thorough: bool = False) -> None:
+    def __init__(self, units: list[InputModule], options: Options, thorough: bool = False) -> None:
         self.options = options
-        self.resolution = Resolution(respelled(units), options)
+        self.resolution = Resolution(normalized(units), options)
         if options.bridge_callables:
             self.resolution = Resolution(checks.bridged(self.resolution), options)
         self.units = self.resolution.units
@@ -62,23 +63,23 @@ class Link:
         return [bytes(self.merge())]
 
     def merge(self) -> Module:
-        from ..ir.module import Module
+        from irlink.ir.module import Module
 
         if self.options.engine == "text":
             text = b"".join(self._splicer.pieces()).decode()
         else:
-            from . import llvm_engine
+            from irlink.linker.merge import llvm_engine
 
             text = llvm_engine.merge(self.planner)
         module = Module(text, "<linked>", self._origin)
         if self.options.internalize:
-            from .internalize import internalize
+            from irlink.linker.merge.internalize import internalize
 
             internalize(module, self.resolution)
         return module
 
     @cached_property
-    def local_origins(self) -> dict[str, tuple[Unit, str]]:
+    def local_origins(self) -> dict[str, tuple[InputModule, str]]:
         """For each local symbol of the spliced module, its input and its name there."""
         return {
             renames.get(symbol.name, symbol.name): (unit, symbol.name)
@@ -99,7 +100,7 @@ class Link:
 
     def _origin(self, item: Item, offset: int) -> Location | None:
         """Where a place in the merged module came from. A splice keeps the lines of each body."""
-        from ..ir.entities import Global
+        from irlink.ir.entities import Global
 
         if not isinstance(item, Global):
             return self._origin_by_text(item, offset)
@@ -116,7 +117,7 @@ class Link:
         return unit.locate(name, sum(len(line) + 1 for line in above) + indent)
 
 
-def checked_link(units: list[Unit], options: Options) -> Link:
+def checked_link(units: list[InputModule], options: Options) -> Link:
     link = Link(units, options)
     checkpoint(link.findings)
     return link

@@ -7,7 +7,9 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any, NamedTuple
 
-from . import native, workers
+from irlink.support import workers
+
+from . import native
 
 
 class Machine(NamedTuple):

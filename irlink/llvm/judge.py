@@ -6,10 +6,12 @@ import re
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from ..diagnostics import Diagnostic, Error, Location, error
-from ..ir import lexer
-from ..ir.module import Module
-from . import native, workers
+from irlink.ir.module import Module
+from irlink.ir.syntax import lexer
+from irlink.support import workers
+from irlink.support.diagnostics import Diagnostic, Error, Location, error
+
+from . import native
 
 T = TypeVar("T")
 

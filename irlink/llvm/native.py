@@ -8,7 +8,8 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
-from . import workers
+from irlink.support import workers
+
 from .verifier import KEEP_DEBUG_INFO, digestible, verdict
 from .verifier import Rejected as Rejected
 

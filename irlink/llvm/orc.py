@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any
 
-from ..diagnostics import Error, error
+from irlink.support.diagnostics import Error, error
 
 
 @cache

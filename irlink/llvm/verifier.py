@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from ..ir import lexer
+from irlink.ir.syntax import lexer
 
 if TYPE_CHECKING:
     from mmap import mmap
@@ -62,8 +62,8 @@ def digestible(data: bytes) -> bytes:
         data = lexer.encode(lexer.clean(lexer.decode(data)))
     if b"^" not in data or not _SUMMARY_ENTRY.search(data):
         return data
-    from ..ir.cursor import Malformed
-    from ..ir.scanner import scan
+    from irlink.ir.syntax.cursor import Malformed
+    from irlink.ir.syntax.scanner import scan
 
     text = lexer.decode(data)
     try:

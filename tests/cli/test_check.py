@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from support.tools import CASES, irlink, run_tool
+from helpers.tools import CASES, irlink, run_tool
 
 USER = """declare void @target(ptr)
 declare void @fine()

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from support import workloads
-from support.tools import CASES, execute, irlink
+from helpers import workloads
+from helpers.tools import CASES, execute, irlink
 
 GOOD = [CASES / "qir/qdk-decode.ll", CASES / "qir/decoder-typed.ll"]
 COMMAND = [sys.executable, "-P", "-m", "irlink"]

@@ -2,7 +2,7 @@
 
 import json
 
-from support.tools import irlink, run_tool
+from helpers.tools import irlink, run_tool
 
 MODULE = """target triple = "aarch64-unknown-linux-gnu"
 @table = weak global i32 0

@@ -12,9 +12,9 @@ import termios
 
 import pytest
 
+from helpers.tools import ROOT, irlink, package
 from irlink.cli.fuzz import _signalled_between
-from irlink.fuzz.properties import property_names
-from support.tools import ROOT, irlink, package
+from irlink.fuzz.properties.registry import property_names
 
 HEAD = """
 import ctypes

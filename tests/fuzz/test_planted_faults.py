@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from support.tools import ROOT
+from helpers.tools import ROOT
 
 sys.path.append(str(ROOT / "benchmarks"))
 import planted_faults

@@ -2,10 +2,10 @@
 
 import pytest
 
-from irlink.fuzz import findings
-from irlink.fuzz.properties import property_names
-from irlink.fuzz.shards import Shard, Target, run_shard
-from support.tools import missing
+from helpers.tools import missing
+from irlink.fuzz.campaign import findings
+from irlink.fuzz.campaign.shards import Shard, Target, run_shard
+from irlink.fuzz.properties.registry import property_names
 
 
 @pytest.mark.parametrize("name", property_names())

@@ -7,10 +7,11 @@ from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 
 import irlink
+from helpers.tools import CASES, execute, run_tool
 from irlink import fuzz
-from irlink.ir.lexer import encode
-from irlink.llvm import native, workers
-from support.tools import CASES, execute, run_tool
+from irlink.ir.syntax.lexer import encode
+from irlink.llvm import native
+from irlink.support import workers
 
 LINKABLE = fuzz.DEFAULT_FEATURES - {
     *("device-calls", "device-pointers", "bridged-callables", "link-hazards")

@@ -4,9 +4,9 @@ import llvmlite.binding as llvm
 import pytest
 
 import irlink
-from irlink.ir import lexer
-from irlink.ir.lexer import UNNAMED, decode
-from irlink.linker.summarize import summarize
+from irlink.ir.syntax import lexer
+from irlink.ir.syntax.lexer import UNNAMED, decode
+from irlink.linker.index.summarize import summarize
 from irlink.llvm import judge, native
 
 pytestmark = pytest.mark.filterwarnings("ignore::irlink.LinkWarning")

@@ -1,8 +1,8 @@
 import pytest
 
 import irlink
+from helpers.tools import compile_to_ir, run_tool
 from irlink.ir.debug_info import clone_debug_info
-from support.tools import compile_to_ir, run_tool
 
 SOURCE = """
 static inline int square(int x) { int y = x * x; return y; }

@@ -1,12 +1,13 @@
 import pytest
 
 import irlink
-from irlink.ir import lexer, values
-from irlink.ir.attributes import Attributes
-from irlink.ir.cursor import parse_type
-from irlink.ir.layout import X86_64, DataLayout
+from helpers.tools import run_tool
+from irlink.ir import values
+from irlink.ir.data_layout import X86_64, DataLayout
+from irlink.ir.syntax import lexer
+from irlink.ir.syntax.attributes import Attributes
+from irlink.ir.syntax.cursor import parse_type
 from irlink.llvm import judge
-from support.tools import run_tool
 
 PRINTED = """\
 %pair = type { i32, ptr }

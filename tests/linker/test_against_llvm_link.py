@@ -3,9 +3,9 @@
 import pytest
 
 import irlink
-from support import workloads
-from support.equivalence import differences
-from support.tools import run_tool
+from helpers import workloads
+from helpers.equivalence import differences
+from helpers.tools import run_tool
 
 pytestmark = pytest.mark.filterwarnings("ignore::irlink.LinkWarning")
 ENGINES = ["text", "llvm"]

@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import irlink
-from irlink.llvm.cache import Cache, key
-from support import workloads
-from support.tools import CASES
-from support.tools import irlink as command
+from helpers import workloads
+from helpers.tools import CASES
+from helpers.tools import irlink as command
+from irlink.support.cache import Cache, key
 
 INPUTS = [CASES / "qir/qdk-decode.ll", CASES / "qir/decoder-typed.ll"]
 

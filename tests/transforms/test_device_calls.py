@@ -3,10 +3,10 @@ import itertools
 import pytest
 
 import irlink
+from helpers.equivalence import printed
+from helpers.tools import CASES, compile_to_ir, run_tool
+from helpers.tools import irlink as command
 from irlink.llvm import judge
-from support.equivalence import printed
-from support.tools import CASES, compile_to_ir, run_tool
-from support.tools import irlink as command
 
 DEVICE = CASES / "device"
 CALLER = """\

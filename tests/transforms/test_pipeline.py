@@ -1,9 +1,9 @@
 import pytest
 
 import irlink
+from helpers.tools import CASES, run_tool
+from helpers.tools import irlink as command
 from irlink.transforms.pipeline import parse_pipeline
-from support.tools import CASES, run_tool
-from support.tools import irlink as command
 
 
 def test_options_are_spelled_as_in_llvm():

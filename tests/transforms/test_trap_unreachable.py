@@ -1,5 +1,5 @@
 import irlink
-from support.tools import CASES, compile_to_ir
+from helpers.tools import CASES, compile_to_ir
 
 TRAP = "call void @__quantum__qis__trap(i64 2)"
 

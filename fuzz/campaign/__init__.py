@@ -1,0 +1,1 @@
+"""Runs properties on all cores, and saves what fails."""

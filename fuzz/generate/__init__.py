@@ -1,0 +1,1 @@
+"""Makes programs whose output is known."""

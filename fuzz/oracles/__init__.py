@@ -1,0 +1,1 @@
+"""Judges that owe nothing to the code under test."""

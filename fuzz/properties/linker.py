@@ -1,0 +1,128 @@
+"""Properties of the linker."""
+
+from __future__ import annotations
+
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from hypothesis import strategies as st
+
+from irlink.fuzz.generate.strategies import DEFAULT_FEATURES, OPTIMISABLE, Program, programs
+from irlink.fuzz.oracles import reference
+from irlink.fuzz.oracles.printed import Printed
+from irlink.ir.module import Module
+from irlink.ir.syntax import lexer
+from irlink.llvm import native
+
+from .cases import Case, Failure, expect_behaviour, expect_equal, link, succeeding
+
+# irlink lowers, bridges or repairs these, where LLVM's linker does not.
+_BEYOND_LLVM = {"device-calls", "device-pointers", "bridged-callables", "link-hazards"}
+_STRING_OR_COMMENT = re.compile(rb'"[^"]*"|;[^\n]*|/\*.*?\*/', re.S)
+_ENGINES = st.sampled_from(("text", "text", "llvm"))
+
+
+def engine_cases() -> st.SearchStrategy[Case]:
+    features = DEFAULT_FEATURES - _BEYOND_LLVM | {"comdat-kinds"}
+    contested = programs(features, favour=["linkages", "comdats", "metadata"], min_modules=2)
+    return st.builds(Case.of, programs(features, min_modules=2) | contested)
+
+
+def check_engines(case: Case) -> None:
+    theirs = Printed(reference.link(list(case.files.values()))).meaning()
+    for engine in ("llvm", "text"):
+        linked, command = link(case.modules(), engine=engine)
+        with succeeding(command):
+            ours = Printed(linked).meaning()
+        expect_equal(theirs, ours, "the result is not that of LLVM's linker", f"of: {command}")
+    expect_behaviour(linked, case.expected, command)
+
+
+def _orders(program: Program) -> st.SearchStrategy[list[str]]:
+    return st.permutations([f"m{index}.ll" for index in range(len(program.modules))])
+
+
+_IN_ANY_ORDER = programs(DEFAULT_FEATURES - {"link-order"} | {"comdat-kinds"}, min_modules=2)
+_WITH_DEVICE_CALLS = programs(
+    {"layout", "device-pointers", "linkages", "trap"}, favour=["device-calls"], min_modules=2
+)
+
+
+@st.composite
+def split_cases(draw: st.DrawFn) -> Case:
+    program = draw(_IN_ANY_ORDER)
+    flags = draw(st.sampled_from(({}, {}, {"gc": True}, {"internalize": True, "gc": True})))
+    case = Case.of(
+        program,
+        order=draw(_orders(program)),
+        flags={"engine": draw(_ENGINES), **flags},
+        first_is_bitcode=draw(st.sampled_from((False, False, False, True))),
+    )
+    return case._replace(files={**case.files, "whole.ll": lexer.encode(program.whole)})
+
+
+@contextmanager
+def empty_cache() -> Iterator[None]:
+    """No case may depend on what an earlier one left in the cache."""
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["IRLINK_CACHE_DIR"] = folder
+        yield
+
+
+def _has_opaque_pointers(data: bytes) -> bool:
+    return re.search(rb"\bptr\b", _STRING_OR_COMMENT.sub(b" ", data)) is not None
+
+
+def check_split(case: Case) -> None:
+    expect_behaviour(case.files["whole.ll"], case.expected, "nothing, in whole.ll")
+    order, options = case.facts["order"], case.facts["options"] | case.facts["flags"]
+    inputs: list[Module | bytes] = [*case.modules(order)]
+    if case.facts["first_is_bitcode"]:
+        inputs[0] = native.to_bitcode(case.files[order[0]])
+    linked, command = link(inputs, **options)
+    expect_behaviour(linked, case.expected, command)
+    if options["engine"] != "text" or case.facts["first_is_bitcode"]:
+        return
+    if _has_opaque_pointers(linked) and not any(_has_opaque_pointers(case.files[n]) for n in order):
+        raise Failure("typed pointers do not survive", f"in: {command}")
+    with empty_cache():
+        link(inputs[:1] + inputs[:0:-1], cache=True, **options)
+        cached, _ = link(inputs, cache=True, **options)
+    summary = "the cache changes the result"
+    expect_equal(lexer.decode(linked), lexer.decode(cached), summary, f"of: {command}")
+
+
+@st.composite
+def stub_cases(draw: st.DrawFn) -> Case:
+    program = draw(_WITH_DEVICE_CALLS)
+    pipeline = draw(st.sampled_from(("", "default<O2>")))
+    return Case.of(program, order=draw(_orders(program)), pipeline=pipeline, engine=draw(_ENGINES))
+
+
+def check_stubs(case: Case) -> None:
+    """Each module is lowered alone, so it gets a stub for every device function that it lacks."""
+    lowered, commands = [], []
+    for module in case.modules(case.facts["order"]):
+        data, command = link([module], insert_trap=True, pipeline=case.facts["pipeline"])
+        lowered.append(Module(lexer.decode(data), f"lowered-{module.name}"))
+        commands.append(f"{command} -o {lowered[-1].name}")
+    linked, command = link(lowered, engine=case.facts["engine"])
+    expect_behaviour(linked, case.expected, "\n".join([*commands, command]))
+
+
+def older_llvm_cases() -> st.SearchStrategy[Case]:
+    versions = st.integers(15, 21)
+    plain, optimised = (
+        st.builds(Case.of, programs(features), version=versions, pipeline=st.just(pipeline))
+        for features, pipeline in ((DEFAULT_FEATURES, ""), (OPTIMISABLE, "default<O2>"))
+    )
+    return plain | optimised
+
+
+def check_older_llvm(case: Case) -> None:
+    flags = {"pipeline": case.facts["pipeline"], "for_llvm": case.facts["version"]}
+    linked, command = link(case.modules(), **flags, **case.facts["options"])
+    expect_behaviour(linked, case.expected, command)

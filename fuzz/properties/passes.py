@@ -1,0 +1,163 @@
+"""What every pass must do, be it ours or a user's."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from functools import cache
+from hashlib import md5
+from typing import NamedTuple
+
+from hypothesis import strategies as st
+
+from irlink.fuzz.generate.strategies import OPTIMISABLE, Program, programs
+from irlink.fuzz.oracles import reference
+from irlink.fuzz.oracles.printed import Printed
+from irlink.ir import marks
+from irlink.ir.module import Module
+from irlink.ir.syntax import lexer
+from irlink.support.diagnostics import Error, error
+from irlink.transforms.base import Pass
+from irlink.transforms.pipeline import parse_pipeline
+
+from .cases import Case, Failure, expect_behaviour, expect_equal, succeeding
+
+# The modules are joined by LLVM's linker, so that a failure is the pass's own.
+_FEATURES = OPTIMISABLE - {"bridged-callables"}
+_RESOLVE_CALL = re.compile(rf"^  .*@{marks.RESOLVE_POINTER_PREFIX}", re.M)
+_INLINE, _OUTLINE, _O2 = "inline-enzyme-regions", "outline-enzyme-regions", "default<O2>"
+
+
+class _Diet(NamedTuple):
+    """The programs that give a pass work, and the pipelines that go before and after it."""
+
+    favour: tuple[str, ...] = ()
+    parameters: tuple[str, ...] = ("",)
+    before: tuple[str, ...] = ("",)
+    # The optimiser turns a false promise, such as a wrong `noalias`, into a wrong result.
+    after: tuple[str, ...] = ("", _O2)
+
+
+_DIETS = {
+    "device-call": _Diet(("device-calls",), ("", "", "<insert-trap>"), after=("",)),
+    "resolve-device-ptr": _Diet(("device-pointers",), after=("",)),
+    "trap-unreachable": _Diet(("unreachable",)),
+    "specialize": _Diet(("kernels", "callables")),
+    "default": _Diet(parameters=("<O2>", "<O0>", "<O1>", "<O3>"), after=("",)),
+    _INLINE: _Diet(("enzyme-calls",), after=(_OUTLINE, f"{_O2},{_OUTLINE}")),
+    _OUTLINE: _Diet(("enzyme-calls",), before=(_INLINE, f"{_INLINE},{_O2}"), after=("",)),
+}
+
+
+def load_pass(spelling: str) -> Pass:
+    """The one pass that `spelling` names, or an error that says how to mend it."""
+    try:
+        found = parse_pipeline(spelling)
+    except Error:
+        raise
+    except Exception as fault:
+        hint = "give each field of the pass a default, or set it as in 'module:Class<field=value>'"
+        raise Error(error(f"cannot create the pass '{spelling}': {fault}", None, hint)) from None
+    if len(found) != 1:
+        raise Error(f"'{spelling}' is not one pass; repeat --pass to fuzz several")
+    if type(found[0]).apply is Pass.apply:
+        raise Error(f"the pass '{spelling}' has no method apply(self, module)")
+    try:
+        inspect.signature(found[0].apply).bind(Module())
+    except TypeError:
+        raise Error(f"apply() of the pass '{spelling}' must take a module, and no more") from None
+    return found[0]
+
+
+@cache
+def _programs(favour: tuple[str, ...]) -> st.SearchStrategy[Program]:
+    return programs(_FEATURES, favour=favour, max_modules=3)
+
+
+@st.composite
+def pass_cases(draw: st.DrawFn, spelling: str) -> Case:
+    diet = _DIETS.get(spelling) or _DIETS.get(spelling.partition("<")[0], _Diet())._replace(
+        parameters=("",)
+    )
+    spelling += draw(st.sampled_from(diet.parameters))
+    has_stubs = spelling.startswith("device-call<") and "insert-trap" in spelling
+    program = draw(_programs(diet.favour + ("trap",) * has_stubs))
+    # LLVM's linker would let a stub beat a weak definition in another module.
+    is_whole = draw(st.booleans()) or has_stubs
+    before, after = (draw(st.sampled_from(each)) for each in (diet.before, diet.after))
+    ids = [] if is_whole else program._device_calls
+    return Case.of(program, is_whole, spelling=spelling, before=before, after=after, ids=ids)
+
+
+def _applied(pass_: Pass, data: bytes, name: str) -> bytes:
+    module = Module(lexer.decode(data), name)
+    returned: object = pass_.apply(module)  # type: ignore[func-returns-value]
+    if isinstance(returned, (Module, str)) and str(returned) != str(module):
+        raise Failure("the pass returns a new module", "apply() must edit its argument in place")
+    return bytes(module)
+
+
+def _piped(pipeline: str, data: bytes, name: str) -> bytes:
+    for pass_ in parse_pipeline(pipeline):
+        data = _applied(pass_, data, name)
+    return data
+
+
+def _expect_untouched_bytes(given: bytes, result: bytes, after: Printed, command: str) -> None:
+    """A function is untouched if LLVM prints it as it did before."""
+    before, kept = Printed(given), Module(lexer.decode(result)).symbols
+    spellings = {lexer.name_of(name): name for name in before.entities if name[0] == "@"}
+    for function in Module(lexer.decode(given)).definitions:
+        if function.name.startswith(lexer.UNNAMED):
+            continue  # LLVM prints it under another number
+        name = spellings[function.name]
+        is_respelled = function.name in kept and kept[function.name].text != function.text
+        if is_respelled and before.function(name) == after.function(name):
+            hint = "set reprints = True if the pass means to print the whole module anew"
+            raise Failure("an untouched function has new text", f"{name}, after: {command}\n{hint}")
+
+
+def _expect_ids(after: Printed, ids: dict[str, int | None], command: str) -> None:
+    for reference_, given in ids.items():
+        name = lexer.name_of(reference_)
+        wanted = given or int.from_bytes(md5(name.encode()).digest()[:4], "little")
+        (text,) = (t for n, t in after.entities.items() if n[0] == "@" and lexer.name_of(n) == name)
+        group = re.search(r"\) [^\"]*(#\d+)", text.partition("\n")[0])
+        if not (group and f'{marks.FUNCTION_ID}="{wanted}"' in after.entities[group[1]]):
+            raise Failure("a device function lacks its id", f"{reference_}, after: {command}")
+
+
+def _expect_its_work_done(
+    pass_: Pass, after: Printed, ids: dict[str, int | None], command: str
+) -> None:
+    if pass_.name == "device-call":
+        _expect_ids(after, ids, command)
+    if pass_.name == "resolve-device-ptr" and _RESOLVE_CALL.search(after.text):
+        raise Failure("a device pointer is left unresolved", f"after: {command}")
+
+
+def check_pass(case: Case) -> bool:
+    """Whether the pass changed anything."""
+    facts, results, has_changed = case.facts, [], False
+    pass_ = load_pass(facts["spelling"])
+    for index, (name, data) in enumerate(case.files.items()):
+        pipeline = ",".join(filter(None, (facts["before"], facts["spelling"])))
+        with succeeding(command := f"irlink opt {name} -p '{pipeline}'"):
+            given = _piped(facts["before"], data, name)
+            result = _applied(pass_, given, name)
+            printed = Printed(result)
+            has_changed |= result != given
+            if not pass_.reprints and result != given:
+                _expect_untouched_bytes(given, result, printed, command)
+            _expect_its_work_done(
+                pass_, printed, facts["ids"][index] if facts["ids"] else {}, command
+            )
+            if pass_.idempotent:
+                again = lexer.decode(_applied(pass_, result, name))
+                expect_equal(lexer.decode(result), again, "a second run changes more", command)
+        pipeline = ",".join(filter(None, (pipeline, facts["after"])))
+        with succeeding(f"irlink opt {name} -p '{pipeline}'"):
+            results.append(_piped(facts["after"], result, name))
+    with succeeding(command := f"irlink opt -p '{pipeline}' on each file, then llvm-link"):
+        expect_behaviour(reference.link(results), case.expected, command)
+    return has_changed

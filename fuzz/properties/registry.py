@@ -1,0 +1,83 @@
+"""The properties by name. Each is a strategy for cases, and a check that raises `Failure`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from hypothesis import strategies as st
+
+from irlink.transforms.pipeline import builtin_passes
+
+from . import abi, damage, linker, model, native, passes
+from .cases import Case
+
+PASS_PREFIX = "pass:"
+
+
+class Property(NamedTuple):
+    summary: str
+    cases: Callable[[], st.SearchStrategy[Case]]
+    # It may return False, to say that the case gave the code under test nothing to do.
+    check: Callable[[Case], bool | None]
+    reason_to_skip: Callable[[], str | None] = lambda: None
+
+
+_FIXED = {
+    "roundtrip": Property(
+        "parse then print is the identity", model.roundtrip_cases, model.check_roundtrip
+    ),
+    "layout": Property("layout changes no result", model.layout_cases, model.check_layout),
+    "engines": Property(
+        "both engines agree with LLVM's linker",
+        linker.engine_cases,
+        linker.check_engines,
+    ),
+    "split": Property(
+        "modules linked in any order behave as the whole",
+        linker.split_cases,
+        linker.check_split,
+    ),
+    "stubs": Property("a real definition beats a stub", linker.stub_cases, linker.check_stubs),
+    "abi": Property(
+        "the ABI check passes only pairs that carry their values",
+        abi.abi_cases,
+        abi.check_abi,
+    ),
+    "for-llvm": Property(
+        "output for an older LLVM behaves the same",
+        linker.older_llvm_cases,
+        linker.check_older_llvm,
+    ),
+    "jit": Property("the JIT gives the known output", native.native_cases, native.check_jit),
+    "aot": Property(
+        "ahead of time equals the JIT",
+        native.native_cases,
+        native.check_aot,
+        native.reason_not_to_build,
+    ),
+    "damage": Property(
+        "damaged input gives a result or an error",
+        damage.damage_cases,
+        damage.check_damage,
+    ),
+}
+
+
+def property_names() -> list[str]:
+    return [*_FIXED, *(PASS_PREFIX + name for name in sorted(builtin_passes()))]
+
+
+def find_property(name: str) -> Property:
+    """After `pass:` may come any pass, spelled as in a pipeline."""
+    if not name.startswith(PASS_PREFIX):
+        return _FIXED[name]
+    spelling = name.removeprefix(PASS_PREFIX)
+
+    def never_skipped() -> None:
+        if spelling not in builtin_passes():
+            passes.load_pass(spelling)  # one that can't be loaded is an error, not a finding
+
+    cases = partial(passes.pass_cases, spelling)
+    return Property("the pass keeps its promises", cases, passes.check_pass, never_skipped)

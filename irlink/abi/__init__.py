@@ -1,0 +1,1 @@
+"""How values travel between functions on each target, and whether two sides agree."""

@@ -1,0 +1,1 @@
+"""Questions about code that more than one part asks."""

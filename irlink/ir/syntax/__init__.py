@@ -1,0 +1,1 @@
+"""Text to records: tokens, types, headers and operations. Nothing here knows a module."""

@@ -1,0 +1,1 @@
+"""Bridges C++ callables to a kernel compiler's pairs of function and closure."""

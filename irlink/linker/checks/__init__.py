@@ -1,0 +1,1 @@
+"""Finds the links that would go wrong at run time."""

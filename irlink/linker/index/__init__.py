@@ -1,0 +1,1 @@
+"""Summarises one input's symbols, types and flags without parsing its bodies."""

@@ -1,0 +1,1 @@
+"""Reads files and archives into input modules, and has LLVM verify them."""

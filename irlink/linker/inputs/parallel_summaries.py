@@ -1,0 +1,62 @@
+"""Shares the making of summaries with workers, when there is enough of it to be worth a fork."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TypeVar
+
+from irlink.ir.syntax import lexer
+from irlink.support import workers
+
+from .input_module import InputModule
+
+T = TypeVar("T")
+
+_LEAST_BYTES_FOR_A_WORKER = 1_000_000
+
+
+def shares(units: list[InputModule], cores: int) -> list[list[InputModule]]:
+    """What each core but this one takes. They take from the end, which this process needs last."""
+    total = sum(len(unit.data) for unit in units)
+    budget = max(total // max(cores, 1), _LEAST_BYTES_FOR_A_WORKER)
+    taken: list[list[InputModule]] = [[] for _ in range(min(cores, total // budget) - 1)]
+    room = [budget] * len(taken)
+    for unit in reversed(units) if taken else ():
+        emptiest = room.index(max(room))
+        if len(unit.data) <= room[emptiest]:
+            taken[emptiest].append(unit)
+            room[emptiest] -= len(unit.data)
+    return [share for share in taken if share]
+
+
+def summaries(inputs: Sequence[bytes]) -> list[bytes]:
+    """The task. If it fails, each unit makes its own summary, and reports the fault itself."""
+    from irlink.linker.index.summarize import summarize
+
+    return [summarize(lexer.clean(lexer.decode(data))).dump() for data in inputs]
+
+
+def _delivered(task: workers.Task[list[bytes]], index: int) -> bytes | None:
+    try:
+        return task.result()[index]
+    except Exception:
+        return None
+
+
+def expect(share: list[InputModule], task: workers.Task[list[bytes]]) -> None:
+    for index, unit in enumerate(share):
+        unit.delegated_summary = partial(_delivered, task, index)
+
+
+def while_sharing(
+    units: list[InputModule], work: Callable[[list[InputModule]], T], jobs: int | None
+) -> T:
+    """`work(units)`, with no verifying to keep the other cores busy."""
+    unknown = [unit for unit in units if not unit.has_cached_summary]
+    taken = shares(unknown, jobs or workers.default_jobs())
+    with workers.Batch(jobs) as batch:
+        tasks = batch.submit_all(summaries, [([unit.data for unit in share],) for share in taken])
+        for share, task in zip(taken, tasks, strict=True):
+            expect(share, task)
+        return work(units)

@@ -1,0 +1,25 @@
+"""A reader of signatures for each input of a link."""
+
+from __future__ import annotations
+
+from irlink.abi.signatures import Reader
+
+from .input_module import InputModule
+
+
+class Readers(dict[InputModule, Reader]):
+    """A reader for each unit of a link."""
+
+    def __init__(self, datalayout: str) -> None:
+        self._datalayout = datalayout
+
+    def __missing__(self, unit: InputModule) -> Reader:
+        idents = unit.summary.named_metadata.get("llvm.ident", [])
+        said = " ".join(operand.meaning for operand in idents)
+        self[unit] = Reader(
+            {entry.name: entry.body for entry in unit.summary.types},
+            self._datalayout,
+            producers=tuple(name for name in ("clang", "rustc") if f"{name} version" in said),
+            expand=lambda attributes: unit.module.expand(attributes),
+        )
+        return self[unit]

@@ -1,0 +1,194 @@
+"""Has LLVM verify the inputs, in workers, while this process gets on with the link."""
+
+from __future__ import annotations
+
+import contextlib
+import mmap
+import operator
+from collections.abc import Callable
+from itertools import chain
+from typing import Any, TypeVar
+
+from irlink.llvm import native, verifier
+from irlink.support import workers
+from irlink.support.cache import key
+from irlink.support.diagnostics import (
+    Diagnostic,
+    Location,
+    PastLimit,
+    checkpoint,
+    listening,
+    warning,
+)
+
+from . import parallel_summaries
+from .input_module import InputModule
+
+T = TypeVar("T")
+Refusal = native.Rejected | workers.WorkerDied
+
+_LEAST_BYTES_FOR_A_WORKER = 200_000
+_MOST_BYTES_IN_A_TASK = 32_000_000
+_SAMPLE_BYTES, _MOST_DIGESTS = 1024, 1000
+
+
+def _entry(unit: InputModule) -> str:
+    """It lists the digests of the valid texts that have this length and this sample of bytes.
+
+    So a new input is known to be new, and its worker can start, before all of it is hashed.
+    """
+    data = unit.data
+    return key("verified", str(len(data)), data[:: len(data) // _SAMPLE_BYTES + 1])
+
+
+def _is_known_to_be_valid(unit: InputModule) -> bool:
+    digests = unit.cache.get(_entry(unit))
+    return digests is not None and unit.digest.encode() in digests.split()
+
+
+def _remember_as_valid(unit: InputModule) -> None:
+    entry = _entry(unit)
+    digests = [unit.digest.encode(), *(unit.cache.get(entry) or b"").split()]
+    unit.cache.put(entry, b" ".join(digests[:_MOST_DIGESTS]))
+
+
+def _bundles(units: list[InputModule], jobs: int) -> list[list[InputModule]]:
+    """Equal shares, as few as there are workers: this process is too busy to hand out more."""
+    total = sum(len(unit.data) for unit in units)
+    count = max(min(jobs, total // _LEAST_BYTES_FOR_A_WORKER), 1, total // _MOST_BYTES_IN_A_TASK)
+    bundles: list[list[InputModule]] = [[] for _ in range(count)]
+    sizes = [0] * count
+    for unit in units:
+        lightest = sizes.index(min(sizes))
+        bundles[lightest].append(unit)
+        sizes[lightest] += len(unit.data)
+    return [bundle for bundle in bundles if bundle]
+
+
+def _assignments(
+    units: list[InputModule], jobs: int
+) -> tuple[list[list[InputModule]], mmap.mmap | None]:
+    """What each worker verifies, largest first.
+
+    Forked workers have every input in memory, so each claims the next from one list instead.
+    """
+    units = sorted(units, key=lambda unit: -len(unit.data))
+    bundles = _bundles(units, jobs)
+    if len(bundles) > 1 and workers.will_fork():
+        return [units] * min(len(bundles), jobs), mmap.mmap(-1, len(units))
+    return bundles, None
+
+
+def _alone(unit: InputModule) -> Refusal | None:
+    try:
+        return workers.call(verifier.verdict, unit.data)
+    except workers.WorkerDied as fault:
+        return fault
+
+
+def _refusals(
+    bundles: list[list[InputModule]], tasks: list[workers.Task[Any]]
+) -> dict[InputModule, Refusal]:
+    """Wait for the verdicts, and remember the good ones."""
+    verdicts: dict[InputModule, Refusal | None] = {}
+    # The last task may be in reserve, and starts only when it is asked for its result.
+    for bundle, task in reversed(list(zip(bundles, tasks, strict=True))):
+        with contextlib.suppress(workers.WorkerDied):
+            verdicts.update((bundle[index], fault) for index, fault in task.result().items())
+    for unit in dict.fromkeys(chain(*bundles)):
+        if unit not in verdicts:  # one by one, to find which of them killed a worker
+            verdicts[unit] = _alone(unit)
+        if verdicts[unit] is None:
+            _remember_as_valid(unit)
+    return {unit: fault for unit, fault in verdicts.items() if fault}
+
+
+def _explain(unit: InputModule, fault: Refusal) -> Diagnostic:
+    from irlink.llvm import judge
+
+    if unit.from_bitcode and isinstance(fault, native.Rejected):
+        fault.line = 0
+    return judge.explain(fault, unit.module)
+
+
+def _salvage(unit: InputModule, fault: Refusal) -> tuple[InputModule, Diagnostic]:
+    """Like LLVM's tools, go on without debug info if that is all that is invalid."""
+    finding = _explain(unit, fault)
+    if isinstance(fault, native.Rejected) and not fault.line and "!DI" in unit.text:
+        try:
+            text = workers.call(native.without_bad_debug_info, unit.text.encode())
+        except (native.Rejected, workers.WorkerDied):
+            return unit, finding
+        message = f"this module's debug info is invalid, so it is left out: {finding.message}"
+        return unit.rewritten(text), warning(message, finding.location or Location(unit.name))
+    return unit, finding
+
+
+def while_verifying(
+    units: list[InputModule],
+    work: Callable[[list[InputModule]], T],
+    jobs: int | None,
+    summaries: bool = True,
+) -> T:
+    """`work(units)`, provided that every unit is valid. Workers help with `summaries` too.
+
+    The work starts before the verdicts are in, so it may meet invalid text. Whatever it says or
+    raises is held back until they are: LLVM's complaint about the input is the one to show.
+    """
+    unknown = [unit for unit in units if not _is_known_to_be_valid(unit)]
+    jobs = jobs or workers.default_jobs()
+    bundles, claims = _assignments(unknown, jobs)
+    if not bundles:
+        return work(units)
+    said: list[Diagnostic] = []
+    outcome: list[T] = []
+    failure: Exception | None = None
+    # Verifying takes as long as all the rest, so it fills one core by itself.
+    shares = parallel_summaries.shares(unknown, jobs - 1) if summaries else []
+    calls: list[tuple[object, ...]] = [
+        *((parallel_summaries.summaries, [unit.data for unit in share]) for share in shares),
+        *((verifier.verdicts, [unit.data for unit in bundle], claims) for bundle in bundles),
+    ]
+    with workers.Batch(jobs + len(shares)) as batch:
+        # One more worker than there are free cores would only crowd this process and the others.
+        is_crowded = claims is not None and len(bundles) == jobs > 1
+        tasks: list[workers.Task[Any]] = batch.submit_all(
+            operator.call, calls, last_in_reserve=is_crowded
+        )
+        for share in shares:
+            parallel_summaries.expect(share, tasks.pop(0))
+        try:
+            with listening(said.append):
+                outcome.append(work(units))
+        except PastLimit:
+            raise
+        except Exception as fault:
+            failure = fault
+        refusals = _refusals(bundles, tasks)
+    if refusals:
+        salvaged = {unit: _salvage(unit, refusals[unit]) for unit in units if unit in refusals}
+        checkpoint(finding for _, finding in salvaged.values())
+        return work([salvaged[unit][0] if unit in salvaged else unit for unit in units])
+    checkpoint(said)
+    if failure:
+        raise failure
+    return outcome[0]
+
+
+def verifying_on_failure(
+    units: list[InputModule], work: Callable[[list[InputModule]], T], jobs: int | None
+) -> T:
+    """For work in which LLVM verifies all that matters, as compiling does.
+
+    Only if it fails are the inputs verified as given, for a line to point at.
+    """
+    said: list[Diagnostic] = []
+    try:
+        with listening(said.append):
+            outcome = parallel_summaries.while_sharing(units, work, jobs)
+    except PastLimit:
+        raise
+    except Exception:
+        return while_verifying(units, work, jobs)
+    checkpoint(said)
+    return outcome

@@ -1,0 +1,1 @@
+"""Carries out a resolution: joins the inputs, or edits each to stand alone."""

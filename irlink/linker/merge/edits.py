@@ -1,0 +1,86 @@
+"""Changes to single symbols that a link calls for, applied to just their own text."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from irlink.ir.syntax import lexer
+from irlink.ir.syntax.attributes import Attributes
+from irlink.ir.syntax.headers import Binding, FunctionHeader, read_header
+
+if TYPE_CHECKING:
+    from irlink.ir.entities import Function, Symbol
+
+_BLOCK_ADDRESS = rf"(blockaddress(?:\s|{lexer.COMMENT})*\((?:\s|{lexer.COMMENT})*)(@{lexer.NAME})"
+_BARE_COMDAT = re.compile(r"(?<![-\w$.@%!])comdat(?![-\w$.:]|\s*\()")
+
+
+class Edit(NamedTuple):
+    declare: bool = False  # only a declaration is left
+    binding: Binding | None = None
+    align: int | None = None
+    is_constant: bool | None = None
+    leave_comdat: bool = False
+    spell_comdat: bool = False  # as `comdat($name)`, since the symbol is about to be renamed
+    marks: tuple[str, ...] = ()  # attributes to add
+    copies: tuple[tuple[str, str], ...] = ()  # losers, and the local copies to point at instead
+    locate_calls: tuple[str, ...] = ()  # callees whose calls need a debug location
+    new_name: str | None = None  # only this entity changes; uses of the old name stay
+
+
+def _locate_calls(function: Function, callees: tuple[str, ...]) -> None:
+    """LLVM drops all of a module's debug info if a call that it could inline has no location."""
+    scope = dict(function.header.metadata)["!dbg"]
+    for call in function.calls(*callees):
+        if call.attachment("!dbg") is None:
+            call.text += f", !dbg !DILocation(line: 0, scope: {scope})"
+
+
+def _point_at_copies(text: str, copies: dict[str, str], is_alias: bool) -> str:
+    spelled = {name: lexer.spell("@", copy) for name, copy in copies.items()}
+    if is_alias:
+        return lexer.replace_references(text, spelled)
+
+    def redirect(found: re.Match[str]) -> str:
+        name = lexer.name_of(found[2].replace("\0", "")) if found[2][1] != "\0" else None
+        return found[1] + spelled[name] if name in spelled else found[0]
+
+    return re.sub(_BLOCK_ADDRESS, redirect, lexer.guard(text)).replace("\0", "")
+
+
+def _header_changes(symbol: Symbol, edit: Edit) -> dict[str, Any]:
+    header = symbol.header
+    changes = {
+        field: value
+        for field in ("binding", "align", "is_constant")
+        if (value := getattr(edit, field)) is not None and field in header._fields
+    }
+    if edit.leave_comdat and "comdat" in header._fields:
+        changes["comdat"] = None
+    if edit.new_name is not None:
+        changes["name"] = edit.new_name
+    if edit.marks and isinstance(header, FunctionHeader):
+        changes["attributes"] = Attributes((*header.attributes, *edit.marks))
+    return changes
+
+
+def apply(text: str, edit: Edit) -> str:
+    """One entity's text after an edit."""
+    from irlink.ir.entities import Alias, Function
+    from irlink.ir.module import Module
+
+    if edit.declare:
+        text = str(read_header(text).declaration())
+        if edit == Edit(declare=True):
+            return text
+    (symbol,) = Module(text).symbols.values()
+    if edit.copies:
+        symbol.text = _point_at_copies(text, dict(edit.copies), isinstance(symbol, Alias))
+    if edit.locate_calls and isinstance(symbol, Function):
+        _locate_calls(symbol, edit.locate_calls)
+    symbol.update(**_header_changes(symbol, edit))
+    if edit.spell_comdat:
+        spelled = f"comdat({lexer.spell('$', symbol.name)})"
+        return lexer.substitute(_BARE_COMDAT, lambda _: spelled, symbol.text)
+    return symbol.text

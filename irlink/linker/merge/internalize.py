@@ -1,0 +1,52 @@
+"""`--internalize`: what came from any input but the first becomes local, by LLVM's rules."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from irlink.ir.entities import Comdat
+from irlink.ir.module import Module
+from irlink.ir.syntax import lexer
+from irlink.linker.resolution.resolve import Resolution
+
+# Code generation adds uses of these by name.
+_ALWAYS_EXPORTED = ("__stack_chk_fail", "__stack_chk_guard", "__ssp_canary_word")
+
+
+def internalized(resolution: Resolution) -> set[str]:
+    """The shared names that the linked program does not export."""
+    if not resolution.options.internalize:
+        return set()
+    exported = {*_ALWAYS_EXPORTED, *resolution.options.roots}
+    for part in resolution.entries.get("llvm.used", ()):
+        exported |= lexer.referenced_names(part.unit.text_of(part.symbol))
+    definitions = [entry for name in resolution.winners if (entry := resolution.definition(name))]
+    for unit, symbol, _ in definitions:
+        if (
+            unit in resolution.first_input
+            or symbol.name.startswith("llvm.")
+            or symbol.shape.binding.dll_storage == "dllexport"
+            or symbol.shape.is_stub  # a local stub could never yield to the real function
+            or getattr(unit.header(symbol), "externally_initialized", False)
+        ):
+            exported.add(symbol.name)
+    pinned = {e.symbol.comdat for e in definitions if e.symbol.name in exported} - {None}
+    names = {e.symbol.name for e in definitions if e.symbol.comdat not in pinned}
+    return names - exported
+
+
+def internalize(module: Module, resolution: Resolution) -> None:
+    names = internalized(resolution) & module.symbols.keys()
+    members = Counter(symbol.header.comdat for symbol in module.symbols.values())
+    shared_comdats = set()
+    for name in names:
+        symbol = module.symbols[name]
+        symbol.update(binding=symbol.binding.with_linkage("internal"))
+        if (comdat := symbol.header.comdat) is not None and members[comdat] == 1:
+            symbol.update(comdat=None)
+        elif comdat is not None:
+            shared_comdats.add(comdat)
+    # The group still ties its members together, but must not yield to another of its name.
+    for item in module.items_of(Comdat):
+        if item.name in shared_comdats and not module.triple.startswith("wasm"):
+            item.text = f"{lexer.spell('$', item.name)} = comdat nodeduplicate"

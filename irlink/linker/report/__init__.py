@@ -1,0 +1,1 @@
+"""Explains a link: who won, why, and what an input holds."""

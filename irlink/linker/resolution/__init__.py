@@ -1,0 +1,1 @@
+"""Decides which definition of each symbol wins, and what is kept."""

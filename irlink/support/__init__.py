@@ -1,0 +1,1 @@
+"""What every part needs: diagnostics, limits, options, output, the cache and workers."""

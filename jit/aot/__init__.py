@@ -1,0 +1,1 @@
+"""Builds executables, libraries, objects and assembly."""

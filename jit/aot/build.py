@@ -1,0 +1,188 @@
+"""Builds a program, a shared library, an object or assembly ahead of time."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from irlink.ir import marks
+from irlink.ir.target import is_elf
+from irlink.jit.codegen import compiler, elf
+from irlink.jit.codegen.compiler import Job, Resolved
+from irlink.jit.codegen.settings import CodegenSettings
+from irlink.jit.loader.missing import NearNames, undefined_symbols
+from irlink.jit.loader.native_files import NativeFile
+from irlink.llvm import codegen
+from irlink.llvm.codegen import Machine
+from irlink.support import output
+from irlink.support.diagnostics import Diagnostic, Error, error
+from irlink.support.options import Options, Source
+
+from . import support
+from .link_driver import Driver, LinkFailed
+from .targets import is_native, machine_for
+
+Kind = Literal["program", "shared", "object", "assembly"]
+Path = str | os.PathLike[str]
+
+_TASK = "irlink.jit.aot.objects:for_"
+_LINES_SHOWN = 12
+
+
+class Undefined(Error):
+    """The system linker found no definition of these `names`."""
+
+    def __init__(self, names: list[str], *diagnostics: Diagnostic) -> None:
+        super().__init__(*diagnostics)
+        self.args = (names, *diagnostics)
+        self.names = names
+
+
+class Toolchain(NamedTuple):
+    driver: Driver
+    libraries: list[NativeFile]
+
+    @classmethod
+    def find(cls, libraries: Sequence[Path], keep_symbols: bool = False) -> Toolchain:
+        driver = Driver(keep_symbols)
+        return cls(driver, [driver.find(os.fspath(library)) for library in libraries])
+
+    def provided(self, names: set[str]) -> set[str]:
+        """The linker must not see our stand-ins for these: a weak definition beats a library."""
+        everywhere = (*self.libraries, *self.driver.system_libraries)
+        return set().union(*(library.defined_among(names) for library in everywhere))
+
+
+def _support(
+    resolved: Resolved, objects: list[bytes], tools: Toolchain, on: Machine
+) -> list[bytes]:
+    """An object with the trap function and the device-pointer resolver, if either is needed."""
+    names = {n for n in support.NAMES if any(n.encode() + b"\0" in code for code in objects)}
+    if not names:
+        return []
+    asked = {marks.TRAP_FUNCTION, marks.EXTRACT_POINTER}
+    provided = tools.provided(asked) | set(filter(resolved.link.resolution.definition, asked))
+    text = support.support_module(names, provided, on.triple)
+    job = Job("irlink's runtime", f"{_TASK}support", text, lambda: text, CodegenSettings(on))
+    return compiler.compile_all([job], resolved.link.options)
+
+
+def _has_fixed_addresses(resolved: Resolved) -> bool:
+    """Assembly in a module that was not compiled as PIC may hold absolute addresses."""
+    return any(
+        all(flag.name != "PIC Level" for flag in unit.summary.flags) and b"asm" in unit.data
+        for unit in resolved.link.units
+    )
+
+
+def _explained(fault: LinkFailed, resolved: Resolved, objects: list[bytes]) -> Error:
+    missing: dict[str, int] = {}
+    for number, code in enumerate(objects[: len(resolved.link.units)]):
+        for symbol in elf.ObjectFile(code).symbols:
+            if symbol.name and not symbol.section and fault.misses(symbol.name):
+                missing.setdefault(symbol.name, number)
+    if missing:
+        return Undefined(list(missing), *undefined_symbols(resolved, missing, ()))
+    return Error(error("the system linker failed", None, *fault.said.splitlines()[:_LINES_SHOWN]))
+
+
+def _written(objects: list[bytes], folder: str) -> Iterator[str]:
+    for number, code in enumerate(objects):
+        with open(path := os.path.join(folder, f"{number}.o"), "wb") as file:
+            file.write(code)
+        yield path
+
+
+def link_in(
+    folder: str,
+    resolved: Resolved,
+    tools: Toolchain,
+    recipe: CodegenSettings,
+    kind: Literal["program", "shared"] = "program",
+    flags: Sequence[str] = (),
+) -> str:
+    """Compile and link in a scratch folder, and give the path of the result."""
+    jobs = resolved.jobs(_TASK + kind, recipe, tools.provided(set(resolved.stubs)))
+    objects = compiler.compile_all(jobs, resolved.link.options)
+    objects += _support(resolved, objects, tools, recipe.machine)
+    if kind == "shared":
+        flags = [*flags, "-shared"]
+    elif _has_fixed_addresses(resolved):
+        flags = [*flags, "-no-pie"]
+    result = os.path.join(os.path.abspath(folder), "linked")
+    try:
+        paths = list(_written(objects, os.path.dirname(result)))
+        tools.driver.link(paths, tools.libraries, flags, result)
+    except LinkFailed as fault:
+        raise _explained(fault, resolved, objects) from None
+    return result
+
+
+def _require_main(resolved: Resolved, tools: Toolchain) -> None:
+    resolution = resolved.link.resolution
+    may_be_in_assembly = any(unit.summary.asm for unit in resolution.units)
+    if not (resolution.definition("main") or may_be_in_assembly or tools.provided({"main"})):
+        hint = "--shared writes a library, and -c an object"
+        near = NearNames(resolved.original).notes("main")
+        raise Error(error("the program does not define 'main'", None, *near, hint))
+
+
+def _write_linked(
+    resolved: Resolved,
+    path: Path,
+    tools: Toolchain,
+    recipe: CodegenSettings,
+    kind: Literal["program", "shared"],
+) -> None:
+    if not is_native(triple := recipe.machine.triple):
+        message = f"cannot link for '{triple}' on this machine"
+        raise Error(error(message, None, "-c writes an object for it, and -S assembly"))
+    if kind == "program":
+        _require_main(resolved, tools)
+    with tempfile.TemporaryDirectory(prefix="irlink-") as folder:
+        linked = link_in(folder, resolved, tools, recipe, kind)
+        if os.fspath(path) == "-":
+            with open(linked, "rb") as file:
+                output.write(path, file)
+            return
+        with output.replacing(path, executable=True) as draft:
+            shutil.copyfile(linked, draft)
+
+
+def _write_unlinked(
+    resolved: Resolved, path: Path, libraries: Sequence[Path], recipe: CodegenSettings, kind: Kind
+) -> None:
+    if recipe.machine.triple.startswith("nvptx"):
+        kind = "assembly"  # PTX has no object format
+    stubs = set(resolved.stubs)
+    beaten = Toolchain.find(libraries).provided(stubs) if libraries else ()
+    jobs = resolved.jobs(_TASK + kind, recipe, beaten)
+    output.write(path, compiler.compile_all(jobs, resolved.link.options))
+
+
+def build(
+    sources: Source | list[Source],
+    path: Path,
+    options: Options,
+    kind: Kind = "program",
+    libraries: Sequence[Path] = (),
+    level: int | None = None,
+    target: str | None = None,
+    cpu: str | None = None,
+) -> None:
+    """Write `path` whole, or leave it as it was."""
+    codegen.host()  # workers that are forked after this need not import LLVM again
+    if kind == "program" and target and not is_native(target):
+        kind = "object"
+    tools = Toolchain.find(libraries) if kind in ("program", "shared") else None
+    roots = [*options.roots, "main"] if kind == "program" else options.roots
+    resolved = compiler.resolve(sources, options._replace(roots=roots), merge=tools is None)
+    machine = machine_for(resolved.original.resolution, target, cpu)
+    recipe = CodegenSettings(machine, level, init_arrays=is_elf(machine.triple))
+    if tools is None:
+        _write_unlinked(resolved, path, libraries, recipe, kind)
+    else:
+        _write_linked(resolved, path, tools, recipe, "shared" if kind == "shared" else "program")

@@ -1,0 +1,1 @@
+"""Passes Python values to native code, and checks them first."""

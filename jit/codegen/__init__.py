@@ -1,0 +1,1 @@
+"""Compiles modules to objects, in workers and through the cache."""

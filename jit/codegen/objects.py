@@ -1,0 +1,271 @@
+"""Makes a module into an object that works wherever ORC puts it. It runs in a worker.
+
+Code uses the small code model, which LLVM's quick instruction selector needs. Objects may still
+land gigabytes apart, so nothing outside an object is taken to be near: each declaration loses
+`dso_local`, and is then reached through tables that ORC builds.
+
+Thread-locals are emulated without touching any function's body. A variable `x` becomes a control
+block (see thread_storage.ll), and its uses name an undefined `x.irlink.tls`, for which LLVM always
+writes
+
+    lea x.irlink.tls@TLSGD(%rip), %rdi;  call __tls_get_addr
+
+In the object that relocation becomes `x@GOTPCREL`, and the call goes to our runtime.
+"""
+
+from __future__ import annotations
+
+import mmap
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from irlink.ir import fast_edits
+from irlink.ir.data_layout import X86_64, DataLayout
+from irlink.ir.entities import Alias, Function, Symbol, Variable
+from irlink.ir.module import Module
+from irlink.ir.syntax import lexer
+from irlink.ir.syntax.cursor import global_named
+from irlink.ir.syntax.headers import Binding, VariableHeader
+from irlink.ir.syntax.types import Pointer
+from irlink.llvm import codegen
+from irlink.support.demangle import describe
+from irlink.support.diagnostics import error
+
+from . import elf, lowering
+from .jit_object import (
+    CONSTRUCTORS,
+    DESTRUCTORS,
+    RESERVED,
+    THREAD_LOCAL_ADDRESS,
+    JitObject,
+    Table,
+    local_alias,
+)
+from .settings import CodegenSettings, Unsupported
+
+_TLS_SUFFIX = ".irlink.tls"
+_R_X86_64_TLSGD, _R_X86_64_GOTPCREL = 19, 9
+_TABLE_SECTION = re.compile(r"\.(preinit_array|init_array|fini_array|ctors|dtors)(?:\.(\d+))?")
+_IFUNC_SECTION = ".irlink.ifuncs"
+_LAST_PRIORITY = 65535
+_ALLOCATED, _EXECUTABLE, _COMMON = 2, 4, -0xFFF2
+# How far code can refer, less room for the tables and the padding that ORC adds.
+_REACH = 2**31 - 2**20
+
+
+def _export_locals(module: Module, tag: str) -> None:
+    """Code that is compiled later, as a specialised function is, must share the program's state,
+    and whatever else has an address that could be compared."""
+    named = fast_edits.named_as_values(module.source)
+    candidates: list[Variable | Function] = [*module.variables, *module.definitions]
+    for symbol in candidates:
+        if symbol.name not in named or not ("internal" in symbol.text or "private" in symbol.text):
+            continue
+        header, binding = symbol.header, symbol.binding
+        is_state = isinstance(header, VariableHeader) and not header.is_constant
+        has_identity = is_state or binding.unnamed_addr != "unnamed_addr"
+        if binding.is_local and has_identity and header.section != "llvm.metadata":
+            alias = lexer.spell("@", local_alias(tag, symbol.name))
+            pointer = f"{Pointer(header.address_space or 0)} {symbol.reference}"
+            module.add(f"{alias} = {binding.thread_local} alias i8, {pointer}")
+
+
+def _as_control_block(variable: Variable, layout: DataLayout) -> None:
+    module, header = variable.module, variable.header
+    binding = header.binding._replace(thread_local="", unnamed_addr="")
+    size = max(1, layout.size(header.value_type))
+    alignment = max(header.align, layout.alignment(header.value_type), 16)
+    template = "null"
+    if header.initializer != "zeroinitializer":
+        name = module.fresh_name(f"irlink.template.{len(module.symbols)}")
+        private = Binding("private")
+        value = VariableHeader(name, header.value_type, header.initializer, True, private)
+        module.add(str(value))
+        template = lexer.spell("@", name)
+    linkage = {"private": "internal", "common": "weak"}.get(binding.linkage, binding.linkage)
+    variable.text = (
+        f"{variable.reference} = {binding.with_linkage(linkage).prefix()} global "
+        f"{{ i64, i64, ptr, ptr }} {{ i64 {size}, i64 {alignment}, ptr null, ptr {template} }}"
+    )
+
+
+def _thread_locals(module: Module) -> list[Symbol]:
+    data: list[Symbol] = [*module.variables, *module.aliases]
+    return [each for each in data if "thread_local" in each.text and each.binding.thread_local]
+
+
+def _emulate_thread_locals(module: Module, triple: str) -> None:
+    if not _thread_locals(module):
+        return
+    if not triple.startswith("x86_64"):
+        raise Unsupported("the JIT has thread-local variables on x86-64 only")
+    if any(symbol.name.startswith(lexer.UNNAMED) for symbol in _thread_locals(module)):
+        unnamed = [name for name in module.symbols if name.startswith(lexer.UNNAMED)]
+        module.rename({name: module.fresh_name(f"unnamed.{name[1:]}") for name in unnamed})
+    layout, uses = DataLayout(X86_64, module.resolve), {}
+    for symbol in _thread_locals(module):
+        uses[symbol.name] = lexer.spell("@", symbol.name + _TLS_SUFFIX)
+        linkage = "extern_weak" if symbol.linkage == "extern_weak" else "external"
+        module.add(f"{uses[symbol.name]} = {linkage} thread_local global i8")
+        if isinstance(symbol, Variable) and symbol.is_definition:
+            _as_control_block(symbol, layout)
+        elif isinstance(symbol, Alias) and global_named(symbol.header.target) is None:
+            raise Unsupported(
+                f"the JIT cannot alias a part of a thread-local, as '{symbol.name}' does"
+            )
+        else:
+            symbol.update(binding=symbol.binding._replace(thread_local=""))
+    signs = [name if lexer.spell("@", name)[1] != '"' else '@"' for name in uses]
+    for function in module.definitions:
+        if any(sign in function.text for sign in signs):
+            function.text = lexer.replace_references(function.text, uses)
+
+
+def _ifuncs_as_thunks(module: Module) -> None:
+    """ORC has no ifuncs. Each becomes a jump through a pointer that is set before all else runs."""
+    for ifunc in module.items_of(Alias):
+        if ifunc.header.keyword != "ifunc":
+            continue
+        chosen, choose, entry = (
+            "@" + module.fresh_name(f"irlink.{part}.{len(module.symbols)}")
+            for part in ("chosen", "choose", "entry")
+        )
+        module.add(f"""
+            {chosen} = private global ptr null
+            {entry} = private global ptr {choose}, section "{_IFUNC_SECTION}", align 8
+            define private void {choose}() {{
+              %function = call ptr {ifunc.header.target}()
+              store ptr %function, ptr {chosen}
+              ret void
+            }}""")
+        # The text is replaced in place, since an unnamed global must keep its turn.
+        ifunc.text = f"""define {ifunc.binding.prefix()} void {ifunc.reference}(...) "thunk" {{
+              %function = load ptr, ptr {chosen}
+              musttail call void (...) %function(...)
+              ret void
+            }}"""
+
+
+def _redirect_thread_locals(file: elf.ObjectFile) -> list[str]:
+    """Point each use at its control block, and return the names of those that are elsewhere."""
+    uses = [(i, s) for i, s in enumerate(file.symbols) if s.name.endswith(_TLS_SUFFIX)]
+    defined = {symbol.name: symbol for symbol in file.symbols if symbol.section} if uses else {}
+    needed = []
+    for index, use in uses:
+        name = use.name.removesuffix(_TLS_SUFFIX)
+        if name in defined:
+            file.symbols[index] = replace(defined[name], name=use.name, binding=elf.LOCAL)
+        else:
+            use.name, use.type = name, elf.NO_TYPE
+            needed.append(name)
+    if uses:
+        file.retype_relocations(_R_X86_64_TLSGD, _R_X86_64_GOTPCREL)
+        for symbol in file.symbols:
+            if symbol.name == "__tls_get_addr":
+                symbol.name = THREAD_LOCAL_ADDRESS
+    return needed
+
+
+def _tables(file: elf.ObjectFile, tag: str) -> Iterator[Table]:
+    for index, section in enumerate(file.sections):
+        found = _TABLE_SECTION.fullmatch(section.name)
+        if not (found or section.name == _IFUNC_SECTION):
+            continue
+        kind, number = found.groups() if found else ("ifuncs", None)
+        backwards = kind in ("ctors", "dtors")
+        priority = {"ifuncs": -2, "preinit_array": -1}.get(kind, _LAST_PRIORITY)
+        if number:
+            priority = _LAST_PRIORITY - int(number) if backwards else int(number)
+        role = DESTRUCTORS if kind in ("fini_array", "dtors") else CONSTRUCTORS
+        # Under its own name ORC would take the section for a job of its platform's.
+        section.name, section.type = f".irlink.table.{index}", elf.PROGRAM_BITS
+        file.symbols.append(elf.Symbol(f"irlink.{tag}.{index}", elf.GLOBAL, section=index))
+        yield Table(role, priority, file.symbols[-1].name, section.size // 8, backwards)
+
+
+def _refuse_what_orc_lacks(file: elf.ObjectFile) -> None:
+    for symbol in file.symbols:
+        if symbol.type in (elf.THREAD_LOCAL, elf.INDIRECT_FUNCTION):
+            kind = "a thread-local" if symbol.type == elf.THREAD_LOCAL else "an ifunc"
+            raise Unsupported(
+                f"'{symbol.name}' is {kind} in native code, which the JIT cannot load"
+            )
+
+
+def _refuse_wide_alignment(file: elf.ObjectFile) -> None:
+    if (widest := max(section.alignment for section in file.sections)) > mmap.PAGESIZE:
+        raise Unsupported(f"the JIT cannot align data to {widest} bytes, which is more than a page")
+
+
+def _refuse_what_is_out_of_reach(file: elf.ObjectFile) -> None:
+    """ORC puts an object's variables between its constants and its code."""
+    size = sum(section.size for section in file.sections if section.flags & _ALLOCATED)
+    size += sum(symbol.size for symbol in file.symbols if symbol.section == _COMMON)
+    if size > _REACH and any(each.size and each.flags & _EXECUTABLE for each in file.sections):
+        largest = max(file.symbols, key=lambda symbol: symbol.size)
+        message = f"the JIT cannot load {size:,} bytes of code and data from one input"
+        cause = f"the limit is 2 GB, and {describe(largest.name)} takes {largest.size:,} bytes"
+        raise Unsupported(error(message, None, cause, "allocate it, or use 'irlink build'"))
+
+
+def loadable(data: bytes, tag: str) -> JitObject:
+    """Prepare an object file for ORC."""
+    file = elf.ObjectFile(data)
+    thread_locals = _redirect_thread_locals(file)
+    _refuse_what_orc_lacks(file)
+    _refuse_wide_alignment(file)
+    _refuse_what_is_out_of_reach(file)
+    for symbol in file.symbols:
+        symbol.name, symbol.other = RESERVED.get(symbol.name, symbol.name), symbol.other & ~3
+        if symbol.name.startswith("DW.ref."):  # each object needs its own, nearby
+            symbol.binding = elf.LOCAL
+        if symbol.section > 0:
+            # LLVM gives an alias into an array the whole array's size, which ORC may then refuse.
+            room = file.sections[symbol.section].size - symbol.value
+            symbol.size = max(0, min(symbol.size, room))
+    shared = [symbol for symbol in file.symbols if symbol.binding != elf.LOCAL]
+    defines = [symbol.name for symbol in shared if symbol.section]
+    undefined = {symbol.name: symbol.binding for symbol in shared if not symbol.section}
+    undefined.pop("_GLOBAL_OFFSET_TABLE_", None)
+
+    tables, bounded = list(_tables(file, tag)), set()
+    anchors = [table.symbol for table in tables]
+    for index, section in enumerate(file.sections):
+        if section.name == ".eh_frame":
+            # The unwinder takes the padding that ORC would leave after an entry for the end.
+            section.alignment = 4
+        elif bounds := undefined.keys() & {f"__start_{section.name}", f"__stop_{section.name}"}:
+            bounded |= bounds
+            anchors.append(f"irlink.{tag}.{index}")
+            file.symbols.append(elf.Symbol(anchors[-1], elf.GLOBAL, section=index))
+    needs = [name for name in undefined if name not in bounded]
+    return JitObject(
+        bytes(file),
+        defines,
+        [name for name in needs if undefined[name] != elf.WEAK],
+        [name for name in needs if undefined[name] == elf.WEAK],
+        thread_locals,
+        tables,
+        anchors,
+    )
+
+
+def compile_for_jit(text: str, recipe: CodegenSettings) -> bytes:
+    """The task that turns one isolated input into a dumped `Loadable`."""
+    module = Module(text)
+    if recipe.shares_locals:
+        _export_locals(module, recipe.tag)
+    module = lowering.lower(module, recipe)
+    level = lowering.generator_level(module, recipe)
+    lowering.assume_nothing_is_near(module)
+    _emulate_thread_locals(module, recipe.machine.triple)
+    _ifuncs_as_thunks(module)
+    # The link has chosen among them already, and ORC is slow with a section for each function.
+    data = lexer.encode(fast_edits.without_comdats(str(module)))
+    return loadable(codegen.emit(data, recipe.machine, level), recipe.tag).dump()
+
+
+def compile_support(text: str, recipe: CodegenSettings) -> bytes:
+    """The same for our own runtime code, which needs no rewriting."""
+    return loadable(codegen.emit(text.encode(), recipe.machine, 2), recipe.tag).dump()

@@ -1,0 +1,1 @@
+"""Holds a native build's behaviour against the JIT's."""

@@ -1,0 +1,1 @@
+"""The executable format, and the arguments of a dispatch."""

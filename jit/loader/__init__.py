@@ -1,0 +1,1 @@
+"""Loads objects into this process, and finds the symbols that they need."""

@@ -1,0 +1,164 @@
+"""A program's machine code: compiled, then mapped into this process, then started and finished."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import sys
+import time
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from irlink.jit.codegen import compiler
+from irlink.jit.codegen.jit_object import CONSTRUCTORS, DESTRUCTORS, RESERVED, JitObject
+from irlink.jit.codegen.settings import CodegenSettings, Unsupported
+from irlink.linker.inputs.archive_members import taken_units
+from irlink.linker.inputs.input_module import InputModule
+from irlink.linker.inputs.verification import verifying_on_failure
+from irlink.linker.link import checked_link
+from irlink.llvm import codegen, orc
+from irlink.support.diagnostics import Diagnostic, Error, Location, error
+from irlink.support.options import Options, Source
+
+from . import interposition, runtime, system, thread_storage
+from .imports import Imports
+from .libraries import open_all
+
+_HANDLE, _IS_PINNED, _KEY_PINS = RESERVED["__dso_handle"], "irlink.is_pinned", "irlink.key_pins"
+_PTHREAD_KEYS_MAX = 1024
+# These keep a pointer that they are given, and nothing tells them that its memory is gone.
+_KEEPING_POINTERS = (
+    *("putenv", "fopencookie", "openlog"),
+    *("_ZSt13set_terminatePFvvE", "_ZSt15set_new_handlerPFvvE"),
+)
+_SAME_ARCHITECTURE = {"amd64": "x86_64", "x86_64h": "x86_64", "arm64": "aarch64"}
+_OTHER_SYSTEMS = ("apple", "darwin", "macos", "ios", "win", "mingw", "cygwin", "uefi")
+_NARROW_ENVIRONMENTS = ("x32", "ilp32")
+
+
+class Compiled(NamedTuple):
+    resolved: compiler.Resolved
+    objects: list[JitObject]  # one for each unit of `resolved.link`
+    runtime: JitObject
+    thread_storage: JitObject | None
+
+
+def _foreign_target(unit: InputModule, host: str) -> Iterator[Diagnostic]:
+    triple = unit.summary.directives.get("triple", "")
+    architecture, *rest = triple.split("-")
+    architecture = _SAME_ARCHITECTURE.get(architecture, architecture)
+    layout = unit.summary.directives.get("datalayout", "").split("-")
+    if (
+        architecture not in ("", "unknown", host.partition("-")[0])
+        or any(part.startswith(_OTHER_SYSTEMS) for part in rest)
+        or triple.endswith(_NARROW_ENVIRONMENTS)
+    ):
+        what, quoted = f"is for the target '{triple}'", triple
+    elif odd := [f for f in layout if f == "E" or f.startswith(("p:32", "p0:32", "p:16"))]:
+        what, quoted = f"has '{odd[0]}' in its data layout", "-".join(layout)
+    else:
+        return
+    at = unit.text.find(f'"{quoted}"')
+    yield error(
+        f"this module {what}, so it cannot run on this machine, which is '{host}'",
+        unit.locate_offset(at) if at >= 0 else Location(unit.name),
+        "'irlink build --target' writes code for other targets",
+    )
+
+
+def compile_resolved(
+    resolved: compiler.Resolved, level: int | None = None, shares_locals: bool = False
+) -> Compiled:
+    """An object for each input. Nothing of the program is in this process yet."""
+    if level not in (None, 0, 1, 2, 3):
+        raise Error(f"the optimisation level must be 0, 1, 2 or 3, not {level!r}")
+    if sys.platform != "linux":
+        raise Unsupported("the JIT runs on Linux only")
+    machine, link = codegen.host(), resolved.original
+    if foreign := [each for unit in link.units for each in _foreign_target(unit, machine.triple)]:
+        raise Unsupported(*foreign)
+    recipe = CodegenSettings(machine, level, shares_locals=shares_locals)
+    jobs = resolved.jobs("irlink.jit.codegen.objects:compile_for_jit", recipe)
+    jobs.append(runtime.support_job("runtime", runtime.source_of("runtime.ll")))
+    *objects, own = map(JitObject.load, compiler.compile_all(jobs, link.options, resolved.started))
+    return Compiled(resolved, objects, own, thread_storage.code_for(objects, link.options))
+
+
+def compile_program(
+    sources: Source | list[Source], options: Options, level: int | None = None
+) -> Compiled:
+    codegen.host()  # workers that are forked after this need not import LLVM again
+    if options.pipeline:  # passes may only be given valid IR
+        return compile_resolved(compiler.resolve(sources, options), level)
+    started, options = time.monotonic(), options._replace(native=True)
+
+    def compiled(units: list[InputModule]) -> Compiled:
+        return compile_resolved(compiler.from_link(checked_link(units, options), started), level)
+
+    return verifying_on_failure(taken_units(sources, options), compiled, options.jobs)
+
+
+class Image:
+    """The code, linked in memory. None of it has run. It stays mapped while this is referenced."""
+
+    def __init__(
+        self,
+        compiled: Compiled,
+        libraries: Sequence[str | os.PathLike[str]] = (),
+        symbols: Mapping[str, int] | None = None,
+        exports: Collection[str] | None = None,
+    ) -> None:
+        """`exports` are the names whose addresses will be asked for; None means all."""
+        given = {RESERVED.get(name, name): address for name, address in (symbols or {}).items()}
+        if compiled.thread_storage:
+            given[thread_storage.SYMBOL] = thread_storage.address(compiled.thread_storage)
+        self._link, self._libraries = compiled.resolved.original, open_all(libraries)
+        self.imports = Imports(
+            compiled.resolved, compiled.objects, compiled.runtime, given, self._libraries
+        )
+        objects, imported = self.imports.objects, self.imports.addresses
+        defined = {name for each in objects for name in each.defines}
+        wanted = defined if exports is None else defined.intersection(exports)
+        wanted = {name for name in wanted if name.isprintable()}  # ORC's binding needs UTF-8
+        anchors = [anchor for each in objects for anchor in each.anchors]
+        self._tables = [table for each in objects for table in each.tables]
+        wanted.update(anchors, (_HANDLE, _IS_PINNED, _KEY_PINS))
+        self._library = orc.Library([each.data for each in objects], imported, wanted)
+        self.imports.objects = []
+        self.addresses = self._library.addresses
+        self.attached: list[Image] = []  # later code that this keeps mapped
+        self.handle = self.addresses[_HANDLE]
+        if compiled.thread_storage:
+            thread_storage.release_with(self, self.handle)
+
+    def warn_of_unused_replacements(self) -> None:
+        interposition.warn(self._link, self.imports.found, self._libraries)
+
+    @property
+    def is_pinned(self) -> bool:
+        """Whether the system may yet use this memory, as when a thread ends."""
+        return (
+            ctypes.c_bool.from_address(self.addresses[_IS_PINNED]).value
+            or 1 in ctypes.string_at(self.addresses[_KEY_PINS], _PTHREAD_KEYS_MAX)
+            or any(name in self.imports.found for name in _KEEPING_POINTERS)
+            or any(image.is_pinned for image in self.attached)
+        )
+
+    def _functions(self, role: str) -> Iterator[int]:
+        for table in sorted(self._tables, key=lambda table: table.priority):
+            if table.role == role:
+                entries = (ctypes.c_size_t * table.length).from_address(
+                    self.addresses[table.symbol]
+                )
+                in_order = reversed(entries) if table.backwards else entries
+                yield from (entry for entry in in_order if ctypes.c_ssize_t(entry).value > 0)
+
+    def constructors(self) -> list[int]:
+        """The functions to call before any other, in order."""
+        return list(self._functions(CONSTRUCTORS))
+
+    def register_destructors(self) -> None:
+        """Do this first. Handlers run in reverse, so destructors follow those of `atexit`."""
+        pointer = ctypes.c_void_p
+        for destructor in self._functions(DESTRUCTORS):
+            system.libc["__cxa_atexit"](pointer(destructor), None, pointer(self.handle))

@@ -1,0 +1,1 @@
+"""Runs QIR programs on simulators."""

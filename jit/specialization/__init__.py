@@ -1,0 +1,1 @@
+"""Compiles a loaded function again for known arguments."""

@@ -1,0 +1,88 @@
+"""The metadata of code that is copied into another function, as LLVM's inliner would leave it."""
+
+from __future__ import annotations
+
+from irlink.analysis.def_use import is_debug
+from irlink.ir.body import Instruction
+from irlink.ir.entities import Function
+from irlink.ir.metadata import Metadata
+from irlink.ir.syntax.cursor import Cursor, split_commas
+
+
+class _Copier:
+    """Copies the nodes that belong to one instance of some code.
+
+    Those are locations, which now end at `site`, and nodes that count by identity: loops, alias
+    scopes, access groups and assignments. Two copies that shared alias scopes would be taken not
+    to alias each other.
+    """
+
+    def __init__(self, metadata: Metadata, site: str | None) -> None:
+        self._metadata, self._site = metadata, site
+        self._copies: dict[str, str] = {}
+
+    def rewritten(self, text: str) -> str:
+        cursor, pieces, position = Cursor(text), [], 0
+        while token := cursor.token:
+            if token == "!DILocation" or (token[0] == "!" and token[1:].isdigit()):
+                pieces += [text[position : cursor.start], self._copy(cursor.value())]
+                position = cursor.consumed
+            else:
+                cursor.next()
+        return "".join(pieces) + text[position:]
+
+    def _copy(self, reference: str) -> str:
+        if reference in self._copies:
+            return self._copies[reference]
+        metadata, copies = self._metadata, self._copies
+        node, copies[reference] = metadata[reference], reference
+        if node.kind == "DILocation" and self._site:
+            outer = node.field("inlinedAt") or "null"
+            outer = self._site if outer == "null" else self._copy(outer)
+            copies[reference] = metadata.add(node.with_field("inlinedAt", outer))
+        elif node.kind in ("", "DIAssignID") and (node.distinct or reference in node.operands):
+            copies[reference] = metadata.reserve()
+            metadata[copies[reference]] = self.rewritten(str(node))
+        elif not node.kind and (text := self.rewritten(str(node))) != str(node):
+            copies[reference] = metadata.add(text)
+        return copies[reference]
+
+
+def subprogram(function: Function) -> str | None:
+    return dict(function.header.metadata).get("!dbg")
+
+
+def location_of(call: Instruction) -> str | None:
+    """Where debug info places a call; None in a function that has none."""
+    if scope := subprogram(call.function):
+        metadata = call.function.module.metadata
+        return call.attachment("!dbg") or metadata.add(f"!DILocation(line: 0, scope: {scope})")
+    return None
+
+
+def _remove_debug_info(code: Function) -> None:
+    for each in code.instructions():
+        if is_debug(each):
+            each.remove()
+        elif each.metadata:
+            # A loop's properties hold locations too.
+            doomed = ("!dbg", "!DIAssignID", *["!llvm.loop"] * bool(each.attachment("!dbg")))
+            pieces = split_commas(each.text)
+            each.text = ", ".join(piece for piece in pieces if Cursor(piece).token not in doomed)
+
+
+def adopt_metadata(code: Function, location: str | None) -> None:
+    """Prepare `code`, a copy of a function, for being inlined at a call with this location."""
+    metadata = code.module.metadata
+    site = None
+    if location and subprogram(code):
+        # Distinct, or two calls in one place would share their variables.
+        site = metadata.add(metadata[location]._replace(distinct=True))
+    else:
+        _remove_debug_info(code)
+    copier = _Copier(metadata, site)
+    for each in code.instructions():
+        if "!" in each.text:
+            each.text = copier.rewritten(each.text)
+        if location and (each.is_call or not site) and not each.attachment("!dbg"):
+            each.text += f", !dbg {location}"

@@ -1,0 +1,1 @@
+"""Respells a module for an older LLVM."""

@@ -1,0 +1,5 @@
+"""Clones functions for what their call sites prove."""
+
+from .call_sites import Specialize
+
+__all__ = ["Specialize"]
