@@ -14,7 +14,7 @@ __version__ = "0.1.0"
 __all__ = ["Error", "LinkWarning", "Module", "TrapError", "link", "optimize", "parse", "read"]
 
 _HOMES = {"Module": "ir.module"} | dict.fromkeys(
-    ("Error", "LinkWarning", "TrapError"), "diagnostics"
+    ("Error", "LinkWarning", "TrapError"), "support.diagnostics"
 )
 
 

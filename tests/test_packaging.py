@@ -3,8 +3,9 @@
 import os
 import shutil
 import sys
-import sysconfig
+from pathlib import Path
 
+import llvmlite
 import pytest
 
 from helpers.tools import ROOT, execute, run_tool
@@ -43,7 +44,7 @@ def test_link_and_run_work_once_installed(repository, tmp_path, source):
     execute(*pip, source(repository, tmp_path), check=True)
     # The dependencies are borrowed as a plain path, which does not bring the editable install.
     (packages,) = environment.glob("lib/*/site-packages")
-    (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    (packages / "dependencies.pth").write_text(str(Path(llvmlite.__file__).parents[1]))
     options = {"cwd": tmp_path, "check": True, "env": {**os.environ, "PYTHONPATH": ""}}
     irlink = environment / "bin/irlink"
     assert "cudaq-fnid" in execute(irlink, "link", *DEMO, **options).stdout

@@ -296,7 +296,7 @@ def test_load_warns_of_a_definition_that_the_system_would_use():
 def test_a_program_may_be_collected_in_a_thread_that_compiling_waits_for():
     printed = python("""
 import threading
-from irlink.jit import runtime
+from irlink.jit.loader import runtime
 programs, compile_all = [irlink.jit.load(b"")], runtime.compile_all
 def collect_and_compile(*arguments):
     (thread := threading.Thread(target=programs.clear, daemon=True)).start()

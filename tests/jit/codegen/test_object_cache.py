@@ -75,9 +75,9 @@ def test_slow_work_shows_progress_on_a_terminal_only(write):
     main = write("main.ll", "define i32 @main() { ret i32 0 }")
     script = """
 
-from irlink.jit import compiler, recipe
-from irlink.linker.options import Options
-job = compiler.Job("slow", "slow:task", "", str, recipe.Recipe(None))
+from irlink.jit.codegen import compiler, settings
+from irlink.support.options import Options
+job = compiler.Job("slow", "slow:task", "", str, settings.CodegenSettings(None))
 compiler.compile_all([job], Options(cache=False))
 """
     write("slow.py", "import time\ndef task(text, recipe):\n    time.sleep(1.5)\n    return b'x'")
