@@ -423,7 +423,7 @@ def test_the_api_refuses_other_versions(version):
 
 
 def test_the_manual_has_every_row_of_the_table():
-    manual = (tools.ROOT / "docs" / "linking.md").read_text().splitlines()
+    manual = (tools.ROOT / "docs" / "llvm-versions.md").read_text().splitlines()
     for since, changes in CHANGES.items():
         row = next(line for line in manual if line.startswith(f"| {since} |"))
         cells = dict(zip(("dropped", "respelled", "refused"), row.split("|")[2:], strict=False))
