@@ -1,0 +1,31 @@
+"""Keeps the result of an analysis until its subject is edited."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    from irlink.ir import Function, Module
+
+Subject = TypeVar("Subject", bound="Function | Module")
+Result = TypeVar("Result")
+
+
+def until_edited(analyse: Callable[[Subject], Result]) -> Callable[[Subject], Result]:
+    """Decorate an analysis of a function or a module, so that it runs once for each revision.
+
+    A result describes the code as it was. After an edit, ask again.
+    """
+
+    @functools.wraps(analyse)
+    def cached(subject: Subject) -> Result:
+        # Kept on the subject: a result refers to it, so a weak table would never let go of either.
+        results = vars(subject).setdefault("_analyses", {})
+        if analyse not in results or results[analyse][0] != subject.revision:
+            results[analyse] = (subject.revision, analyse(subject))
+        result: Result = results[analyse][1]
+        return result
+
+    return cached
