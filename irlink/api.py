@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
-from typing import Any
+from typing import Literal
 
 from irlink.ir.module import Module
 from irlink.ir.syntax import lexer
-from irlink.support.options import Options, Source, as_list
+from irlink.support.options import Options, Pipeline, Source, as_list
 
 from . import driver
+from .keywords import options_from
 
 
 def parse(text: str | bytes, name: str = "<string>", *, verify: bool = True) -> Module:
@@ -27,16 +28,46 @@ def read(path: str | os.PathLike[str], *, verify: bool = True) -> Module:
     return driver.read_one(path, Options(verify=verify), verbatim=True)
 
 
-def link(inputs: Source | Iterable[Source], **options: Any) -> Module:
+def link(
+    inputs: Source | Iterable[Source],
+    *,
+    pipeline: Pipeline = "",
+    device: str | Iterable[str] = (),
+    insert_trap: bool = False,
+    only_needed: bool = False,
+    internalize: bool = False,
+    override: Source | Iterable[Source] = (),
+    gc: bool = False,
+    allow_mismatch: bool = False,
+    bridge_callables: bool = False,
+    cache: bool = True,
+    jobs: int | None = None,
+    engine: Literal["text", "llvm"] = "text",
+    verify: bool = True,
+    verify_output: bool = False,
+    for_llvm: int | None = None,
+) -> Module:
     """Link paths, bytes and modules, and lower their device calls. No input is changed.
 
-    The keywords mirror the flags of `irlink link`: `pipeline`, `device`, `insert_trap`,
-    `only_needed`, `internalize`, `override`, `gc`, `allow_mismatch`, `bridge_callables`,
-    `engine`, `verify`, `verify_output`, `for_llvm`, `cache` and `jobs`.
+    Each keyword is a flag of `irlink link`; `--no-cache` is `cache=False`.
     """
-    return driver.link(as_list(inputs), Options.from_keywords(**options))
+    return driver.link(as_list(inputs), options_from(locals()))
 
 
-def optimize(module: Source, pipeline: str, **options: Any) -> Module:
-    """A copy of `module` after a pipeline such as `"specialize,default<O2>"`."""
-    return driver.optimize(module, Options.from_keywords(pipeline=pipeline, **options))
+def optimize(
+    module: Source,
+    pipeline: Pipeline,
+    *,
+    device: str | Iterable[str] = (),
+    insert_trap: bool = False,
+    cache: bool = True,
+    jobs: int | None = None,
+    verify: bool = True,
+    verify_output: bool = False,
+    for_llvm: int | None = None,
+) -> Module:
+    """A copy of `module` after a pipeline: `"specialize,default<O2>"`, or `["sroa", MyPass()]`.
+
+    Each keyword is a flag of `irlink opt`.
+    """
+    return driver.optimize(module, options_from(locals()))

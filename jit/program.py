@@ -7,7 +7,7 @@ import sys
 import threading
 import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from irlink.ir.syntax.headers import FunctionHeader
 from irlink.jit.calling import pointers
@@ -17,11 +17,12 @@ from irlink.jit.codegen.jit_object import RESERVED, local_alias
 from irlink.jit.loader import runtime, system
 from irlink.jit.loader.image import Compiled, Image, compile_resolved
 from irlink.jit.loader.lookup import definition
+from irlink.keywords import options_from
 from irlink.linker.inputs.input_module import InputModule
 from irlink.linker.resolution.resolve import is_shared
 from irlink.support.demangle import describe
 from irlink.support.diagnostics import Error, error
-from irlink.support.options import Options, Source, as_list
+from irlink.support.options import Pipeline, Source, as_list
 
 from .function import Function
 
@@ -197,14 +198,26 @@ def load(
     libraries: Iterable[str | os.PathLike[str]] = (),
     symbols: Mapping[str, Any] | None = None,
     opt_level: int | None = None,
-    **options: Any,
+    pipeline: Pipeline = "",
+    device: str | Iterable[str] = (),
+    insert_trap: bool = False,
+    only_needed: bool = False,
+    internalize: bool = False,
+    override: Source | Iterable[Source] = (),
+    gc: bool = False,
+    allow_mismatch: bool = False,
+    bridge_callables: bool = False,
+    cache: bool = True,
+    jobs: int | None = None,
+    engine: Literal["text", "llvm"] = "text",
+    verify: bool = True,
 ) -> Program:
     """Link and compile paths, bytes and modules, load them, and run their constructors.
 
     This executes the input in this process. What the inputs do not define is found in `symbols`,
     then in `libraries`, then in the process. `opt_level` is `-O`, and the other keywords are those
-    of `irlink.link`.
+    of `irlink.link`, except `verify_output` and `for_llvm`: no IR is written.
     """
-    resolved = resolve(as_list(inputs), Options.from_keywords(**options))
+    resolved = resolve(as_list(inputs), options_from(locals()))
     compiled = compile_resolved(resolved, opt_level, shares_locals=True)
     return Program(compiled, as_list(libraries), symbols)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, ClassVar, Self
 
 from irlink.ir.module import Module
@@ -30,6 +30,17 @@ class Pass:
     def run(self, module: Module) -> None:
         emit(remark(f"running the pass '{self.name}'"))
         self.apply(module)
+
+    @classmethod
+    def is_builtin(cls) -> bool:
+        return cls.__module__.startswith(f"{__package__}.")
+
+    def future_callees(self, symbols: Collection[str]) -> Iterable[str]:
+        """The functions that the pass may add calls of, given the names in a link's inputs.
+
+        The link that comes first keeps their definitions, and takes them from archives.
+        """
+        return ()
 
     @classmethod
     def summary(cls) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from hashlib import md5
@@ -167,6 +167,9 @@ class DeviceCall(Pass):
     idempotent: ClassVar[bool] = True
     insert_trap: bool = False
     device: tuple[str, ...] = ()
+
+    def future_callees(self, symbols: Collection[str]) -> Iterable[str]:
+        return [marks.TRAP_FUNCTION] if self.insert_trap else []
 
     def apply(self, module: Module) -> None:
         stubs = set()

@@ -14,7 +14,7 @@ from importlib.util import module_from_spec, spec_from_file_location
 from types import ModuleType
 
 from irlink.support.diagnostics import Error, error
-from irlink.support.options import Options
+from irlink.support.options import Options, Pipeline, as_list
 
 from .base import Pass
 from .device_call import DeviceCall
@@ -78,7 +78,16 @@ def find_pass(name: str) -> type[Pass]:
     return builtin_passes()[name]
 
 
-def parse_pipeline(text: str) -> list[Pass]:
+def parse_pipeline(pipeline: Pipeline) -> list[Pass]:
+    passes: list[Pass] = []
+    for part in as_list(pipeline):
+        if not isinstance(part, (str, Pass)):
+            raise Error(f"a pipeline is made of names and Pass objects, not {part!r:.80}")
+        passes += _parse_text(part) if isinstance(part, str) else [part]
+    return passes
+
+
+def _parse_text(text: str) -> list[Pass]:
     passes, position = [], 0
     while text[position:].strip():
         step = _STEP.match(text, position)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -104,6 +105,10 @@ class ResolveDevicePtr(Pass):
 
     name: ClassVar[str] = "resolve-device-ptr"
     idempotent: ClassVar[bool] = True
+
+    def future_callees(self, symbols: Collection[str]) -> Iterable[str]:
+        is_requested = any(name.startswith(marks.RESOLVE_POINTER_PREFIX) for name in symbols)
+        return [marks.EXTRACT_POINTER] if is_requested else []
 
     def apply(self, module: Module) -> None:
         requests = [f for f in module.functions if f.name.startswith(marks.RESOLVE_POINTER_PREFIX)]

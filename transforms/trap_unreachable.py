@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
@@ -41,6 +42,9 @@ class TrapUnreachable(Pass):
     name: ClassVar[str] = "trap-unreachable"
     idempotent: ClassVar[bool] = True
     code: int = UNREACHABLE_CODE
+
+    def future_callees(self, symbols: Collection[str]) -> Iterable[str]:
+        return [marks.TRAP_FUNCTION]
 
     def apply(self, module: Module) -> None:
         for function in module.definitions:

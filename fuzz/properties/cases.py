@@ -7,11 +7,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-import irlink
+from irlink import driver
 from irlink.fuzz.generate.strategies import Outcome, Program
 from irlink.fuzz.oracles import reference
 from irlink.ir.module import Module
 from irlink.ir.syntax import lexer
+from irlink.keywords import options_from
 from irlink.llvm import native
 from irlink.support import workers
 from irlink.support.diagnostics import Error
@@ -103,4 +104,4 @@ def link(inputs: Sequence[Module | bytes], **options: Any) -> tuple[bytes, str]:
     command = command_line("link", inputs, options)
     with succeeding(command):
         settings = {"cache": False, "verify": False, "jobs": 1, "roots": ["main"]}
-        return bytes(irlink.link(inputs, **settings | options)), command
+        return bytes(driver.link(list(inputs), options_from(settings | options))), command

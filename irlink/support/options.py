@@ -6,13 +6,15 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from .diagnostics import Error
-
 if TYPE_CHECKING:
     from irlink.ir.module import Module
+    from irlink.llvm.llvmlite_modules import LlvmliteModule
+    from irlink.transforms.base import Pass
 
 # A path, the contents of a file, or a module.
-Source: TypeAlias = "str | os.PathLike[str] | bytes | Module"
+Source: TypeAlias = "str | os.PathLike[str] | bytes | Module | LlvmliteModule"
+# Passes, spelled as for `-p` or given as objects.
+Pipeline: TypeAlias = "str | Pass | Sequence[str | Pass]"
 
 ENGINES = ("text", "llvm")
 
@@ -25,7 +27,7 @@ def as_list(sources: Any) -> list[Any]:
 
 
 class Options(NamedTuple):
-    pipeline: str = ""
+    pipeline: Pipeline = ""
     device: Sequence[str] = ()
     insert_trap: bool = False
     only_needed: bool = False
@@ -46,18 +48,3 @@ class Options(NamedTuple):
     # The result will become machine code. An alias then keeps its own input's target whatever the
     # order, as with a system linker; `llvm-link` lets a later definition take it over.
     native: bool = False
-
-    @classmethod
-    def from_keywords(cls, **keywords: Any) -> Options:
-        """Options from the API's keywords, which may also say `no_cache` and `no_verify`."""
-        for positive in ("cache", "verify"):
-            if keywords.pop(f"no_{positive}", False):
-                keywords[positive] = False
-        for plural in ("device", "override", "roots"):
-            keywords[plural] = as_list(keywords.get(plural) or ())
-        options = cls(**keywords)
-        if options.engine not in ENGINES:
-            raise Error(f"unknown engine '{options.engine}'; choose 'text' or 'llvm'")
-        if options.jobs is not None and options.jobs < 1:
-            raise Error("the number of jobs must be at least 1")
-        return options

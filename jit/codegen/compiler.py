@@ -92,7 +92,8 @@ def _remembered(link: Link, what: str, work: Callable[[], bytes]) -> bytes:
     units = ((unit.digest, unit.is_override) for unit in link.units)
     entry, cache = key(what, repr((options, *units))), Cache(options.cache)
     # A user's own pass may change while its name stays.
-    if ":" in options.pipeline or (result := cache.get(entry)) is None:
+    has_users_pass = not all(step.is_builtin() for step in driver.passes_for(options, False))
+    if has_users_pass or (result := cache.get(entry)) is None:
         cache.put(entry, result := work())
     return result
 

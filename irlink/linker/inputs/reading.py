@@ -67,9 +67,14 @@ def _contents(source: Source, number: int) -> tuple[str, bytes]:
     if isinstance(source, (bytes, bytearray, memoryview)):
         name, data = f"<input {number}>", bytes(source)
     elif hasattr(source, "source"):
-        name, data = source.name, bytes(source)
+        name, data = source.name, bytes(source)  # type: ignore[union-attr, arg-type]
     else:
-        raise Error(f"an input must be a path, bytes or a Module, not {type(source).__name__}")
+        from irlink.llvm.llvmlite_modules import name_and_text
+
+        if not (found := name_and_text(source)):
+            kind = f"{type(source).__module__}.{type(source).__name__}".removeprefix("builtins.")
+            raise Error(f"an input must be a path, bytes or a Module (or llvmlite's), not {kind}")
+        name, data = found[0] or f"<input {number}>", found[1].encode()
     if len(data) > limits.INPUT_BYTES:
         raise _too_large(name)
     return name, data

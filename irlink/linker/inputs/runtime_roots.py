@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 
-from irlink.ir import marks
 from irlink.linker.index.summary import Trait
 from irlink.support.options import Options
 
@@ -12,11 +11,12 @@ from .input_module import InputModule
 
 
 def future_callees(units: Collection[InputModule], options: Options) -> Iterator[str]:
-    marked = [unit for unit in units if Trait.DEVICE_CALLS in unit.summary.traits]
-    names = (symbol.name for unit in marked for symbol in unit.summary.symbols)
-    if any(name.startswith(marks.RESOLVE_POINTER_PREFIX) for name in names):
-        yield marks.EXTRACT_POINTER
-    has_device_calls = marked or options.device or "device=" in options.pipeline
-    inserts_stubs = options.insert_trap or "insert-trap" in options.pipeline
-    if (has_device_calls and inserts_stubs) or "trap-unreachable" in options.pipeline:
-        yield marks.TRAP_FUNCTION
+    is_marked = any(Trait.DEVICE_CALLS in unit.summary.traits for unit in units)
+    has_device_calls = is_marked or bool(options.device)
+    if not (options.pipeline or has_device_calls):
+        return
+    from irlink.transforms.pipeline import parse_pipeline, with_device_lowering
+
+    names = {symbol.name for unit in units for symbol in unit.summary.symbols}
+    for step in with_device_lowering(parse_pipeline(options.pipeline), options, has_device_calls):
+        yield from step.future_callees(names)

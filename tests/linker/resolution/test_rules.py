@@ -7,7 +7,9 @@ import pytest
 import irlink
 from helpers.equivalence import differences, printed
 from helpers.tools import CASES, run_tool
+from irlink import driver
 from irlink.support.diagnostics import listening
+from irlink.support.options import Options
 
 
 @pytest.fixture(params=["text", "llvm"])
@@ -268,7 +270,7 @@ def archive_of(write, *texts):
 @pytest.mark.parametrize("engine", ["text", "llvm"])
 def test_an_archive_that_gives_up_nothing_links_to_an_empty_module(write, engine):
     archive = archive_of(write, "@unused = global i8 0")
-    assert not irlink.link([archive], engine=engine, roots=["main"]).symbols
+    assert not driver.link([archive], Options(engine=engine, roots=["main"])).symbols
 
 
 @pytest.mark.parametrize("flag", ["only_needed", "internalize"])
