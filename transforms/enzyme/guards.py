@@ -4,6 +4,10 @@
   it is, and has no derivative there.
 - An inactive float that is stored in active memory. Otherwise stores of zero become a `memset`,
   whose type Enzyme can't deduce.
+- The operands and the result of a mathematical function of an active value. Otherwise it becomes
+  one with the same values but another derivative at a pole or a tie: `pow(x, 0.5)` becomes `sqrt`.
+- The address at which an active value is stored in const memory. Otherwise the store is forwarded
+  to a load, which gains a derivative that Enzyme would have dropped.
 
 The functions that a region leads to are guarded too, in place. A copy changes no value, whereas a
 clone would miss calls through pointers and lose the rules that Enzyme knows a function by.
@@ -18,7 +22,7 @@ from irlink.ir.body import Instruction
 from irlink.ir.entities import Function, Variable
 from irlink.ir.module import Module
 from irlink.ir.syntax import lexer
-from irlink.ir.syntax.cursor import Cursor, global_named
+from irlink.ir.syntax.cursor import Cursor, global_named, split_commas
 from irlink.ir.syntax.operations import standard
 from irlink.ir.syntax.types import Integer, Type
 from irlink.support.diagnostics import Error, error
@@ -32,6 +36,9 @@ _TEST_INTRINSICS = (
     *("llvm.is.fpclass.", "llvm.scmp.", "llvm.ucmp."),
     *("llvm.experimental.constrained.fcmp", "llvm.vp.fcmp.", "llvm.vp.icmp."),
 )
+# These have a derivative everywhere, so no rewrite can change it.
+_SMOOTH = tuple(f"llvm.{name}." for name in ("fmuladd", "fma", "sin", "cos", "exp"))
+_COPYING = ("llvm.memcpy", "llvm.memmove", "memcpy", "memmove", "mempcpy", "__mem")
 _ATTRIBUTES = "readnone nounwind willreturn nosync nofree speculatable"
 
 
@@ -61,13 +68,23 @@ def _name_results(helper: Function) -> None:
         control_flow.prepare_for_edits(helper)
 
 
-def _copy(module: Module, type_: Type, value: str) -> str:
-    name = lexer.spell("@", f"{OPAQUE}.{type_}")
+def _is_mathematical(each: Instruction) -> bool:
+    if not each.is_call or def_use.calls_any(each, region.PREFIX, *_SMOOTH):
+        return False
+    callee = each.function.module.function(each.call.callee_name)
+    if callee is None or enzyme_call.mode_of(callee.name):
+        return False
+    is_external = not callee.is_definition or callee.linkage == "available_externally"
+    return is_external and def_use.is_floating(each.call.function_type.result)
+
+
+def _copy(module: Module, type_: Type, value: str, suffix: str = "") -> str:
+    name = lexer.spell("@", f"{OPAQUE}.{type_}{suffix}")
     module.declare(f"declare {type_} {name}({type_}) {_ATTRIBUTES}")
     return f"call {type_} {name}({type_} {value})"
 
 
-def _hide(function: Function, active: set[str], taken: set[str]) -> None:
+def _hide(function: Function, active: set[str], const: set[str], taken: set[str]) -> None:
     module = function.module
     copies = region.markers(function, OPAQUE)
     hidden = {*def_use.used_by(copies), *map(def_use.name, copies)}
@@ -82,20 +99,47 @@ def _hide(function: Function, active: set[str], taken: set[str]) -> None:
             each.insert_before(f"{copy} = {_copy(module, type_, value)}")
             each.text = each.text[:start] + copy + each.text[cursor.consumed :]
 
+    def is_const(address: str) -> bool:
+        return standard(address) in const or bool(lexer.referenced_names(address))
+
+    def hide_argument(each: Instruction, index: int) -> None:
+        arguments, copy = list(each.call.arguments), values.fresh_local(taken, "ad.hidden")
+        type_, _, value = arguments[index]
+        # A guard for each place, or `fmax(a, b)` would stand in for `fmax(b, a)`.
+        each.insert_before(f"{copy} = {_copy(module, type_, value, f'.{index}')}")
+        arguments[index] = arguments[index]._replace(value=copy)
+        each.call = each.call._replace(arguments=tuple(arguments))
+
+    def hide_result(each: Instruction) -> None:
+        # The copy takes over the result's name, so that uses and numbering stay as they are.
+        result, outcome = each.result, values.fresh_local(taken, "ad.test")
+        each.insert_after(f"{result} = {_copy(module, def_use.result_type(each), outcome)}")
+        each.text = outcome + each.text[len(result) :]
+
     for each in function.instructions():
+        if def_use.calls_any(each, *_COPYING) and is_const(each.call.arguments[0].value):
+            hide_argument(each, 0)
         if active.isdisjoint(def_use.uses(each)):
             continue
         if each.opcode == "switch":
             hide_first_operand(each)
         elif each.opcode == "store":
-            stored = def_use.operation(each).operands[0]
+            stored, address = def_use.operation(each).operands
+            if standard(stored.value) in active and is_const(address.value):
+                copy = values.fresh_local(taken, "ad.hidden")
+                each.insert_before(f"{copy} = {_copy(module, address.type, address.value)}")
+                first, _, *rest = split_commas(each.text)
+                each.text = ", ".join([first, f"{address.type} {copy}", *rest])
             if def_use.is_floating(stored.type) and standard(stored.value) not in active:
                 hide_first_operand(each)
         elif each.result and _is_test(each) and def_use.name(each) not in hidden:
-            # The copy takes over the result's name, so that uses and numbering stay as they are.
-            result, outcome = each.result, values.fresh_local(taken, "ad.test")
-            each.insert_after(f"{result} = {_copy(module, def_use.result_type(each), outcome)}")
-            each.text = outcome + each.text[len(result) :]
+            hide_result(each)
+        elif _is_mathematical(each):
+            for index, argument in enumerate(each.call.arguments):
+                if def_use.is_floating(argument.type):
+                    hide_argument(each, index)
+            if each.result and each.opcode == "call" and each.call.tail != "musttail":
+                hide_result(each)
 
 
 class Guards:
@@ -105,6 +149,7 @@ class Guards:
         self._module = module
         self._inputs: dict[Function, set[str]] = {}  # the parameters that some call makes active
         self._pending: dict[Function, None] = {}
+        self._const: dict[Function, set[str]] = {}
         self._sources: dict[Function, bool] = {}  # whether it may give an active value unasked
 
     def _is_source(self, each: Instruction) -> bool:
@@ -162,8 +207,12 @@ class Guards:
                 self._enter(target, set(stack_slots.parameters(target)))
         return active
 
-    def guard_body(self, body: Function, inputs: list[str], taken: set[str]) -> None:
-        _hide(body, self._follow(body, set(inputs)), taken)
+    def guard_body(
+        self, body: Function, inputs: list[str], const: dict[Function, set[str]], taken: set[str]
+    ) -> None:
+        for function, pointers in const.items():
+            self._const.setdefault(function, set()).update(pointers)
+        _hide(body, self._follow(body, set(inputs)), const[body], taken)
 
     def guard_helpers(self) -> None:
         active = {}
@@ -171,7 +220,7 @@ class Guards:
             helper, _ = self._pending.popitem()
             active[helper] = self._follow(helper, self._inputs[helper])
         for helper, found in active.items():
-            _hide(helper, found, values.local_names(helper))
+            _hide(helper, found, self._const.get(helper, set()), values.local_names(helper))
 
 
 def _remove_copies(function: Function) -> None:

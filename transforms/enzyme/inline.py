@@ -35,6 +35,7 @@ from . import call as enzyme_call
 from . import inlined_metadata, region
 from .call import Argument, Request, Unsupported
 from .guards import Guards
+from .mixed_pointers import const_pointers
 from .obstacles import check_inlinable
 
 
@@ -113,6 +114,7 @@ class _Inliner:
     def _open(self, request: Request) -> tuple[region.Markers, str]:
         """Emit `begin`, and put the body's values in the caller's terms. Gives the handle too."""
         names, passed = {}, []
+        const = const_pointers(self.body, request)
         for parameter, argument in zip(self.body.header.parameters, request.arguments, strict=True):
             operands = (argument.primal, *argument.shadows)
             primal, *shadows = (self._converted(each, parameter.type) for each in operands)
@@ -136,7 +138,8 @@ class _Inliner:
         for local in sorted(values.local_names(self.body) - names.keys()):
             names[local] = values.fresh_local(self.taken, f"{lexer.name_of(local)}.i")
         values.rename_locals(self.body, names)
-        self.guards.guard_body(self.body, inputs, self.taken)
+        const[self.body] = {names.get(value, value) for value in const[self.body]}
+        self.guards.guard_body(self.body, inputs, const, self.taken)
         return markers, handle
 
     def _hoist_variables(self) -> None:

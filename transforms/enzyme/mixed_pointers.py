@@ -6,6 +6,7 @@ shadow, in silence, unless it is told to check at run time.
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -20,6 +21,8 @@ from .call import Request
 
 _ACTIVE, _CONST = "active", "const"
 _STEPS = ("load", "freeze", "extractvalue", "insertvalue", "extractelement", "insertelement")
+
+_Kinds = tuple[str | None, ...]
 
 
 class _Context(NamedTuple):
@@ -44,8 +47,8 @@ def _allocates(each: Instruction) -> bool:
 class _Search:
     """Goes over each function once for each way it is called, until no result changes."""
 
-    def __init__(self, body: Function) -> None:
-        self._body = body
+    def __init__(self, body: Function, is_const: Callable[[Instruction], bool]) -> None:
+        self._body, self._is_const = body, is_const
         self._returned: dict[_Context, set[str]] = {}
         self._callers: dict[_Context, dict[_Context, None]] = {}
         self._pending: dict[_Context, None] = {}
@@ -79,6 +82,11 @@ class _Search:
             - {*flow.variables},
             _CONST: {def_use.name(each) for each in steps if lexer.referenced_names(each.text)},
         }
+        seeds[_CONST].update(
+            def_use.name(each)
+            for each in flow.instructions
+            if each.result and def_use.name(each) not in flow.reads and self._is_const(each)
+        )
         for parameter, kind in zip(stack_slots.parameters(function), context.kinds, strict=False):
             if kind:
                 seeds[kind].add(parameter)
@@ -94,24 +102,22 @@ class _Search:
             if all(seeds[kind] <= found[kind] for kind in seeds):
                 return found
 
-    def finds_mixture(self, kinds: tuple[str | None, ...]) -> bool:
+    def pointers(self, kinds: _Kinds) -> Iterator[tuple[Function, dict[str, set[str]]]]:
         self._enter(_Context(self._body, kinds))
         while self._pending:
             context, _ = self._pending.popitem()
             found = self._pointers(context)
-            if (found[_ACTIVE] & found[_CONST]) - {""}:
-                return True
+            yield context.function, found
             returned = _returned_kinds(context.function, found)
             if not returned <= self._returned[context]:
                 self._returned[context] |= returned
                 self._pending |= self._callers[context]
-        return False
 
 
 def _kind_of(value: str, found: dict[str, set[str]]) -> str | None:
     if lexer.referenced_names(value):
         return _CONST
-    return next((kind for kind, pointers in found.items() if value in pointers), None)
+    return next((kind for kind in (_CONST, _ACTIVE) if value in found[kind]), None)
 
 
 def _returned_kinds(function: Function, found: dict[str, set[str]]) -> set[str]:
@@ -130,4 +136,42 @@ def mixes_pointers(body: Function, request: Request) -> bool:
         else None
         for activity, primal, _ in request.arguments
     )
-    return _Search(body).finds_mixture(kinds)
+    search = _Search(body, lambda _: False)
+    return any((found[_ACTIVE] & found[_CONST]) - {""} for _, found in search.pointers(kinds))
+
+
+def _is_foreign(instruction: Instruction) -> bool:
+    """Whether it gives a pointer from where nothing is known, and so no shadow either."""
+    if instruction.is_call and not call_graph.definition_called(instruction):
+        is_marker = def_use.calls_any(instruction, "irlink.ad.")
+        return _gives_pointer(instruction) and not (_allocates(instruction) or is_marker)
+    return instruction.opcode == "inttoptr"
+
+
+def _keeps_const_pointer(function: Function, const: set[str]) -> bool:
+    variables = Flow(function).variables
+    for store in function.instructions("store"):
+        stored, address = def_use.operation(store).operands
+        is_const = stored.value in const or lexer.referenced_names(stored.value)
+        if is_const and address.value not in variables:
+            return True
+    return any(def_use.calls_any(call, "llvm.memcpy", "llvm.memmove") for call in function.calls())
+
+
+def const_pointers(body: Function, request: Request) -> dict[Function, set[str]]:
+    """The values that may point to const memory, in the body and in each function that it calls."""
+    kinds = tuple(
+        _CONST if activity == "const" and def_use.holds_pointer(body.module, primal.type) else None
+        for activity, primal, _ in request.arguments
+    )
+
+    def search(is_const: Callable[[Instruction], bool]) -> dict[Function, set[str]]:
+        pointers: dict[Function, set[str]] = {}
+        for function, found in _Search(body, is_const).pointers(kinds):
+            pointers.setdefault(function, set()).update(found[_CONST])
+        return pointers
+
+    pointers = search(_is_foreign)
+    if any(_keeps_const_pointer(*pair) for pair in pointers.items()):
+        return search(lambda i: _is_foreign(i) or (i.opcode == "load" and _gives_pointer(i)))
+    return pointers

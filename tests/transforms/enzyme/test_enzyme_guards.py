@@ -1,5 +1,7 @@
 """What the optimiser must not learn, in a region or in the functions that it calls."""
 
+import math
+
 import pytest
 
 from helpers.enzyme import INLINE, OUTLINE, ROUND_TRIP, enzyme_calls, numbers_of, transformed
@@ -203,3 +205,53 @@ def test_a_helper_without_names_is_guarded_once_and_others_are_left_alone():
     assert guarded.function("helper").text.count("@irlink.ad.opaque") == 1
     result = str(transformed(guarded, OUTLINE))
     assert "@irlink.ad" not in result and other in result
+
+
+def test_a_derivative_at_a_pole_or_a_tie_stays_as_it_is(from_c, tmp_path):
+    cases = [  # an expression, x, c, and the derivative that Enzyme gives
+        ("pow(x, c)", 0, 0.5, math.inf),
+        ("pow(x, .5)", 0, 0, math.inf),
+        ("root(x, c)", 0, 0.5, math.inf),
+        ("fmax(c, x)", 2, 2, 0),
+        ("fmin(c, x)", 2, 2, 1),
+        ("fmax(x, c) + 2 * fmax(c, x)", 2, 2, 1),
+        ("fmax(x, 2 * x) + 4 * fmax(2 * x, x)", 0, 0, 9),
+        ("fabs(-x)", 0, 0, -1),
+        ("fabs(c * x)", 0, -1, -1),
+        ("fabs(x) * fabs(x - 1)", 0, 0, 1),
+    ]
+    functions = calls = ""
+    for number, (expression, x, c, _) in enumerate(cases):
+        functions += f"double f{number}(double x, double c) {{ return {expression}; }}"
+        calls += f"SHOW(__enzyme_autodiff(f{number}, zero + {x}, enzyme_const, (double){c}));"
+    source = from_c(f"""
+        static double root(double x, double c) {{ return pow(x, c); }}
+        {functions} int main() {{ {calls} }}""")
+    assert gradients(source, tmp_path) == [case[-1] for case in cases]
+
+
+def test_an_active_value_read_back_from_const_memory_stays_const(from_c, tmp_path):
+    bodies = [
+        "*p = x * x; return *p * x;",
+        "p[i] = x * x; return p[0] * x;",
+        "put(p, x * x); return *p * x;",
+        "*at(p, i) = x * x; return *p * x;",
+        "kept = x * x; return kept * x;",
+        "put(&kept, x * x); return kept * x;",
+        "double t = x * x; memcpy(p, &t, 8); return *p * x;",
+        "Span s = {p, 1}; *s.data = x * x; return *p * x;",
+        "Span s = {p, 1}, t = s; *t.data = x * x; return *p * x;",
+        "double t; put(&t, x); put(p, x * t); return *p * x;",
+        "for (int k = 0; k < i + 2; k++) *p += x * x / 2; return *p * x;",
+    ]
+    functions = calls = ""
+    for number, body in enumerate(bodies):
+        functions += f"double f{number}(double x, double *p, int i) {{ {body} }}"
+        calls += f"SHOW(__enzyme_autodiff(f{number}, two, enzyme_const, (double[1]){{0}}, 0));"
+    source = from_c(f"""
+        typedef struct {{ double *data; long count; }} Span;
+        static double kept;
+        static void put(double *p, double value) {{ *p = value; }}
+        static double *at(double *p, int i) {{ return p + i; }}
+        {functions} int main() {{ {calls} }}""")
+    assert gradients(source, tmp_path) == [4] * len(bodies)
