@@ -1,8 +1,8 @@
 """A content-addressed cache on disk. Whatever goes wrong with it is only a miss.
 
-An entry is a file named by its key, which holds a checksum and then the data. It is written
-under another name and renamed, so a reader sees all of it or none. When the entries outgrow the
-limit, those used longest ago are removed.
+An entry is a file that holds a checksum and then the data. Its name is a hash of its key and of
+the code of irlink and LLVM. It is written under another name and renamed, so a reader sees all of
+it or none. When the entries outgrow the limit, those used longest ago are removed.
 """
 
 from __future__ import annotations
@@ -13,17 +13,18 @@ import sys
 import time
 import zlib
 from collections.abc import Iterator
-from functools import cache
 from hashlib import sha256
 from typing import NamedTuple
 
-from irlink import __version__
+from . import build_id
 
 DEFAULT_LIMIT_MB = 2048
 _KEY_LENGTH = 40
 _USAGE_LOG = "written.log"
 _SECONDS_BEFORE_ABANDONED = 3600
 _SECONDS_BETWEEN_TOUCHES = 600
+
+_code_digest = b""  # found once for each process, when a cache is first used
 
 
 def directory() -> str:
@@ -42,29 +43,8 @@ def limit_bytes() -> int:
     return (int(chosen) if chosen.isdecimal() else DEFAULT_LIMIT_MB) * 2**20
 
 
-@cache
-def _toolchain() -> bytes:
-    """Tells apart builds of irlink, Python and LLVM, without loading LLVM."""
-    from importlib.util import find_spec
-
-    stamps: list[object] = [__version__, sys.version]
-    llvmlite = find_spec("llvmlite")
-    root = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-    # These are beside the package in a checkout, and inside it in a wheel.
-    tops = [root, *(os.path.join(os.path.dirname(root), part) for part in ("transforms", "jit"))]
-    folders = sorted(folder for top in tops for folder, _, _ in os.walk(top))
-    if llvmlite and llvmlite.origin:
-        folders.append(os.path.join(os.path.dirname(llvmlite.origin), "binding"))
-    for folder in filter(os.path.isdir, folders):
-        for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-            if entry.name.endswith((".py", ".ll", ".so", ".dylib")):
-                stamps += [entry.name, entry.stat().st_size, entry.stat().st_mtime_ns]
-    return sha256(repr(stamps).encode()).digest()
-
-
 def key(*parts: str | bytes) -> str:
-    """A key for these parts and the versions of irlink and LLVM."""
-    digest = sha256(_toolchain())
+    digest = sha256()
     for part in parts:
         data = part.encode("utf-8", "surrogatepass") if isinstance(part, str) else part
         digest.update(len(data).to_bytes(8, "little"))
@@ -72,8 +52,8 @@ def key(*parts: str | bytes) -> str:
     return digest.hexdigest()[:_KEY_LENGTH]
 
 
-def _checksum(entry_key: str, *pieces: bytes) -> bytes:
-    total = zlib.crc32(entry_key.encode())
+def _checksum(name: str, *pieces: bytes) -> bytes:
+    total = zlib.crc32(name.encode())
     for piece in pieces:
         total = zlib.crc32(piece, total)
     return total.to_bytes(4, "little")
@@ -105,37 +85,55 @@ class Cache:
             return False
         return status.st_uid == os.geteuid() and not status.st_mode & 0o077
 
+    def _name(self, entry_key: str) -> str:
+        global _code_digest
+        _code_digest = _code_digest or self._remembered_code_digest()
+        return key(_code_digest, entry_key)
+
+    def _remembered_code_digest(self) -> bytes:
+        """The code is read only when its files' times or places have changed."""
+        files = build_id.code_files()
+        name = key("code", build_id.stamp(files))
+        if (digest := self._read(name)) is None:
+            self._write(name, digest := build_id.digest(files))
+        return digest
+
     def has(self, entry_key: str) -> bool:
         """A hint only: the entry may yet prove damaged."""
-        return self.enabled and os.path.exists(os.path.join(self._entries, entry_key))
+        return self.enabled and os.path.exists(os.path.join(self._entries, self._name(entry_key)))
 
     def get(self, entry_key: str) -> bytes | None:
-        if not self.enabled:
-            return None
-        path = os.path.join(self._entries, entry_key)
+        return self._read(self._name(entry_key)) if self.enabled else None
+
+    def put(self, entry_key: str, *pieces: bytes) -> None:
+        """The entry is the pieces, one after another."""
+        if self.enabled:
+            self._write(self._name(entry_key), *pieces)
+
+    def _read(self, name: str) -> bytes | None:
+        path = os.path.join(self._entries, name)
         try:
             with open(path, "rb", buffering=0) as file:
                 status = os.fstat(file.fileno())
                 checksum, data = file.read(4), file.readall()
         except OSError:
             return None
-        if status.st_uid != os.geteuid() or checksum != _checksum(entry_key, data):
+        if status.st_uid != os.geteuid() or checksum != _checksum(name, data):
             return None
         if time.time() - status.st_mtime > _SECONDS_BETWEEN_TOUCHES:
             with contextlib.suppress(OSError):
                 os.utime(path)
         return data
 
-    def put(self, entry_key: str, *pieces: bytes) -> None:
-        """The entry is the pieces, one after another."""
+    def _write(self, name: str, *pieces: bytes) -> None:
         size = sum(map(len, pieces))
-        if not self.enabled or size > limit_bytes() // 2:
+        if size > limit_bytes() // 2:
             return
-        path = os.path.join(self._entries, entry_key)
+        path = os.path.join(self._entries, name)
         draft = f"{path}.{os.urandom(6).hex()}"
         try:
             with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-                file.writelines((_checksum(entry_key, *pieces), *pieces))
+                file.writelines((_checksum(name, *pieces), *pieces))
             os.replace(draft, path)
             self._account(size)
         except BaseException as fault:
