@@ -22,13 +22,14 @@ demo: $(READY)
 test: $(READY)
 	$(BIN)/pytest --numprocesses auto $(PYTEST_FLAGS)
 
-# mypy can't follow setuptools' package-dir, so it checks a tree of links in the installed shape.
+# mypy and import-linter can't follow setuptools' package-dir, so they check a tree of links in the installed shape.
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	rm -rf $(TYPECHECK)/irlink
 	mkdir -p $(TYPECHECK)/irlink
 	ln -s $(abspath $(wildcard irlink/*) transforms jit fuzz) $(TYPECHECK)/irlink/
+	cd $(TYPECHECK) && $(abspath $(BIN))/lint-imports --no-cache --config $(abspath .importlinter)
 	cd $(TYPECHECK) && $(abspath $(BIN))/mypy --strict --config-file $(abspath pyproject.toml) -p irlink
 	cd $(TYPECHECK) && $(abspath $(BIN))/mypy --strict --config-file $(abspath pyproject.toml) \
 		$(abspath $(wildcard benchmarks/*.py examples/*.py examples/*/*.py))
