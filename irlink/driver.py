@@ -110,7 +110,7 @@ def link(sources: Source | list[Source], options: Options) -> Module:
 
 def link_to_text(
     sources: Source | list[Source], options: Options, offer: Callable[[list[bytes]], None]
-) -> None:
+) -> Link:
     """As `link`, for `output.drafting`.
 
     A link with no further steps builds no model of its result, and offers it before the verdicts.
@@ -126,13 +126,7 @@ def link_to_text(
     checked, merged = with_link(sources, options, merge)
     if merged is not None:
         offer([bytes(finish(checked, merged))])
-    _leave_to_the_collector(checked)
-
-
-def _leave_to_the_collector(value: object) -> None:
-    """Freeing a link takes a hundredth of its time, and `cli.entry` ends before any collection."""
-    cycle = [value]
-    cycle.append(cycle)
+    return checked
 
 
 def optimize(source: Source, options: Options) -> Module:

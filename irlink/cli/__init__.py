@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import contextlib
-import gc
 import os
 import signal
 import sys
@@ -18,6 +17,7 @@ from irlink.support import workers
 from irlink.support.diagnostics import Diagnostic, Error, error, listening
 
 from .response_files import expand
+from .tuning import tune_memory
 
 # Listed here so that running one command imports none of the others.
 COMMANDS = {
@@ -131,9 +131,7 @@ def _terminated(number: int, frame: object) -> NoReturn:
 
 def entry() -> NoReturn:
     """The installed command. It owns its process, so it may fork, and need not tidy its memory."""
-    gc.set_threshold(1_000_000, 50, 100)
-    # Once glibc has freed a block this large it recycles smaller ones, and asks for fewer pages.
-    bytes(30_000_000)
+    tune_memory()
     workers.allow_fork()
     if signal.getsignal(signal.SIGTERM) != signal.SIG_IGN:
         signal.signal(signal.SIGTERM, _terminated)

@@ -9,6 +9,7 @@ from irlink.support import output, workers
 from irlink.support.options import ENGINES
 
 from .shared import add_link_flags, add_output_flags, options_from, wants_bitcode
+from .tuning import keep_until_exit
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,6 +31,6 @@ def run(args: argparse.Namespace) -> int:
         output.write(args.output, [judge.to_bitcode(driver.link(args.inputs, options))])
     else:
         with output.drafting(args.output) as offer:
-            driver.link_to_text(args.inputs, options, offer)
+            keep_until_exit(driver.link_to_text(args.inputs, options, offer))
             workers.dismiss()
     return 0
