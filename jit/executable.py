@@ -119,7 +119,7 @@ class Executable:
             raise BadArgument(f"workgroup_count is out of range: {math.prod(count)} tiles")
         buffers, words = bound_buffers(bindings), push_constant_words(push_constants)
         if specialize:
-            from .specialized import specialized_entry_point
+            from .specialization.recompile import specialized_entry_point
 
             key = (name, (words, count, size), disjoint([each.extent for each in buffers]))
             if key not in self._specialized:

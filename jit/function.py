@@ -19,10 +19,11 @@ from irlink.jit.loader.lookup import definition, function_header
 from irlink.jit.loader.runtime import pending, raise_pending
 from irlink.linker.inputs.input_module import InputModule
 from irlink.support.demangle import describe
-from irlink.support.diagnostics import Note, error
+from irlink.support.diagnostics import Error, Note, error
 
 if TYPE_CHECKING:
     from .program import Loaded
+    from .specialization.assumptions import Assumptions
 
 _MOST_KNOWN_ARRAYS = 64
 
@@ -61,6 +62,7 @@ class Function:
         self._usages: dict[int, Usage] = {}
         self._accepted: set[tuple[int, str, bool]] = set()
         self._promises: dict[int, tuple[int, int]] = {}
+        self._specializations: dict[object, Specialized] = {}
 
     def __repr__(self) -> str:
         return f"<irlink.jit.Function {self.name!r}: {self._signature}>"
@@ -88,11 +90,20 @@ class Function:
 
     def specialize(
         self, constants: Mapping[int, Any] | None = None, noalias: Sequence[int] = ()
-    ) -> Any:
+    ) -> Function:
         """A function with the same signature, compiled for these arguments and for this CPU."""
-        from .specialized import specialize
+        from .specialization.assumptions import Assumptions
 
-        return specialize(self, {} if constants is None else constants, noalias)
+        self._loaded.open_image()
+        if self._header.variadic:
+            message = f"{describe(self.name)} is variadic, so it can't be specialised"
+            raise Error(error(message, self._winner.location))
+        constants = {} if constants is None else constants
+        earlier = self._assumed if isinstance(self, Specialized) else None
+        assumed = Assumptions(self.name, self._signature.parameters, constants, noalias, earlier)
+        if assumed.identity not in self._specializations:
+            self._specializations[assumed.identity] = Specialized(self._loaded, self.name, assumed)
+        return self._specializations[assumed.identity]
 
     def _refusal(self, message: str) -> BadArgument:
         note = Note(f"its type is '{self._signature}'", self._winner.location)
@@ -202,3 +213,22 @@ class Function:
         if not types and index is not None and self._usage(index).elements:
             raise BadArgument("is a function, but is used as data")
         return self._loaded.callbacks.address(value, None)
+
+
+class Specialized(Function):
+    """Has the signature of the function that it was made from, and checks its assumptions."""
+
+    def __init__(self, loaded: Loaded, name: str, assumed: Assumptions) -> None:
+        from .specialization.recompile import specialized_function
+
+        address, self._variables = specialized_function(loaded, name, assumed)
+        super().__init__(loaded, name, address)
+        self._assumed = assumed
+
+    def __call__(self, *arguments: Any) -> Any:
+        if len(arguments) == len(self._header.parameters):
+            self._assumed.check_constants(arguments)
+        return super().__call__(*arguments)
+
+    def _check_pointers(self, arguments: tuple[Any, ...]) -> bool:
+        return self._assumed.check_arrays(arguments, self._variables)

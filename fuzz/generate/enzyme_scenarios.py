@@ -1,4 +1,4 @@
-"""A scene with Enzyme calls. Its functions are polynomials, whose derivatives are exact."""
+"""A scenario with Enzyme calls. Its functions are polynomials, whose derivatives are exact."""
 
 from __future__ import annotations
 

@@ -1,9 +1,9 @@
-"""A generated program is a list of *scenes*, played on a `Stage` of several modules.
+"""A generated program is a list of *scenarios*, which add to a `ProgramBuilder`'s modules.
 
-A scene is a function that writes symbols into the modules, and says what the program will print.
-All its choices are drawn beforehand and no scene depends on another, so Hypothesis can delete any
-of them when it shrinks. A scene names modules by numbers that wrap around, which lets the same
-scenes be played on one module, to give the whole that a split program must behave as.
+A scenario is a function that writes symbols into the modules, and says what the program will
+print. All its choices are drawn beforehand and no scenario depends on another, so Hypothesis can
+delete any of them when it shrinks. A scenario names modules by numbers that wrap around. So the
+same scenarios can build one module, which is the whole that a split program must behave as.
 """
 
 from __future__ import annotations
@@ -31,7 +31,7 @@ ARGUMENTS = st.integers(0, 40)
 def scenario(
     **choices: st.SearchStrategy[Any],
 ) -> Callable[[Callable[..., None]], st.SearchStrategy[Scenario]]:
-    """Turn a function of a stage and these keywords into a strategy."""
+    """Turn a function of a builder and these keywords into a strategy."""
     return lambda play: st.builds(partial, st.just(play), **choices)
 
 

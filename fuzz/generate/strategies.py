@@ -139,7 +139,7 @@ def _scenes(features: frozenset[str]) -> list[st.SearchStrategy[Scenario]]:
 def _some(
     scenarios: list[st.SearchStrategy[Scenario]], most: int, least: int = 0
 ) -> st.SearchStrategy[list[Scenario]]:
-    """The simplest scene is an empty one, since Hypothesis first tries each part's simplest."""
+    """The simplest scenario is empty, since Hypothesis first tries each part's simplest."""
     empty: st.SearchStrategy[Scenario] = st.just(lambda _: None)
     return st.lists(st.one_of(empty, *scenarios), min_size=least, max_size=most)
 

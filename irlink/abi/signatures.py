@@ -27,10 +27,8 @@ from irlink.ir.syntax.types import (
     opaque,
 )
 
-_EXTENSIONS = ("zeroext", "signext")
-_IN_MEMORY = ("byval", "sret", "inalloca", "preallocated", "byref")
-_ROLES = ("nest", "swiftself", "swifterror", "swiftasync")
-_RELEVANT = frozenset((*_EXTENSIONS, *_IN_MEMORY, *_ROLES, "inreg", "alignstack"))
+from .attributes import EXTENSIONS, IN_MEMORY, ROLES, relevant
+
 _MOST_SCALARS = 1024
 _LONGEST_FORM = 4096
 _CONVENTION_NAMES = {
@@ -107,10 +105,6 @@ class Signature(NamedTuple):
         )
 
 
-def relevant(attributes: Attributes) -> Attributes:
-    return attributes.only(_RELEVANT) if attributes else attributes
-
-
 class Reader:
     """Reads one module's signatures, under the link's data layout.
 
@@ -178,9 +172,9 @@ class Reader:
     def value(self, type_: Type, attributes: Attributes = NO_ATTRIBUTES) -> Value:
         kept = relevant(attributes)
         keys = list(map(attribute_key, kept))
-        role = next((key for key in (*_IN_MEMORY, *_ROLES) if key in keys), "")
+        role = next((key for key in (*IN_MEMORY, *ROLES) if key in keys), "")
         memory_size, alignment = 0, int(kept.value("alignstack") or 0)
-        if role in _IN_MEMORY:
+        if role in IN_MEMORY:
             resolved = self.resolve(type_)
             pointee = (resolved.pointee if isinstance(resolved, Pointer) else None) or VOID
             pointee = parse_type(spelled) if (spelled := kept.value(role)) else pointee
@@ -189,7 +183,7 @@ class Reader:
             alignment = alignment or int(attributes.value("align") or natural)
         return Value(
             *(words(type_, kept), self.resolve(type_), *self._flatten(type_), self.size(type_)),
-            next((key for key in _EXTENSIONS if key in keys), ""),
+            next((key for key in EXTENSIONS if key in keys), ""),
             *(role, memory_size, alignment, "inreg" in keys, "noundef" in attributes),
         )
 
@@ -239,6 +233,6 @@ class Reader:
 
 
 def _inheriting(argument: Parameter, declared: Attributes) -> Parameter:
-    if relevant(argument.attributes).only(_EXTENSIONS):
-        declared = declared.without(*_EXTENSIONS)
+    if relevant(argument.attributes).only(EXTENSIONS):
+        declared = declared.without(*EXTENSIONS)
     return argument._replace(attributes=declared.adding(*argument.attributes))

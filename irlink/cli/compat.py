@@ -6,7 +6,7 @@ from __future__ import annotations
 import argparse
 import json
 
-from irlink.jit.compat import compare as compat
+from irlink.jit.compat.compare import DEFAULT_SECONDS, compare
 from irlink.support import output
 
 from . import BAD_INPUT
@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--timeout",
         type=_seconds,
-        default=compat.DEFAULT_SECONDS,
+        default=DEFAULT_SECONDS,
         metavar="SECONDS",
         help="the time limit of each run (default: %(default)g)",
     )
@@ -39,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    report = compat.compare(
+    report = compare(
         args.inputs,
         options_from(args),
         entry=args.entry,

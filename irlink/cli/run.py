@@ -43,9 +43,9 @@ def _report(fault: Error) -> int:
 
 
 def _run_qir(args: argparse.Namespace) -> int:
-    from irlink.jit.qir import shots as qir
+    from irlink.jit.qir.shots import run_shots
 
-    return qir.run_shots(
+    return run_shots(
         args.inputs,
         options_from(args),
         runtime=args.runtime,

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from irlink.ir.syntax.calls import CALL_OPCODES, Call
 from irlink.ir.syntax.lexer import NAME, mask, name_of
+from irlink.ir.syntax.spans import patched
 
 from .body import INSTRUCTION_START
 
@@ -28,22 +29,20 @@ def named_as_values(text: str) -> set[str]:
 def without_comdats(text: str) -> str:
     """A module in which no symbol is in a comdat. The comdats themselves stay, unused."""
     masked = mask(text)
-    pieces, position = [], 0
+    removals = []
     for found in _COMDAT.finditer(masked):
         before = found.start() - 1
         while masked[before].isspace():
             before -= 1
         if masked[before] != "=":
-            pieces.append(text[position : before if masked[before] == "," else found.start()])
-            position = found.end()
-    return "".join(pieces) + text[position:]
+            start = before if masked[before] == "," else found.start()
+            removals.append((start, found.end(), ""))
+    return patched(text, removals)
 
 
 def without_nearness(entity: str) -> str:
     """A global's text without `dso_local`, or a visibility that implies it."""
-    for found in reversed(list(_NEARNESS.finditer(mask(entity)))):
-        entity = entity[: found.start()] + entity[found.end() :]
-    return entity
+    return patched(entity, ((*found.span(), "") for found in _NEARNESS.finditer(mask(entity))))
 
 
 def _starts_before(masked: str, position: int) -> Iterator[re.Match[str]]:
@@ -64,12 +63,7 @@ def _starts_before(masked: str, position: int) -> Iterator[re.Match[str]]:
 
 
 def _inserted(function: str, insertions: Iterable[tuple[int, str]]) -> str:
-    pieces, position = [], 0
-    for offset, instruction in insertions:
-        if instruction:
-            pieces += [function[position:offset], instruction, "\n  "]
-            position = offset
-    return "".join(pieces) + function[position:]
+    return patched(function, ((at, at, f"{text}\n  ") for at, text in insertions if text))
 
 
 def insert_before_each(function: str, opcode: str, choose: Callable[[Call | None], str]) -> str:

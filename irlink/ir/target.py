@@ -2,58 +2,91 @@
 
 from __future__ import annotations
 
-import re
 from typing import NamedTuple
 
-_SYNONYMS = {"amd64": "x86_64", "arm64": "aarch64", "unknown": ""}
-_SYSTEMS_WITHOUT_ELF = re.compile("darwin|macos|ios|tvos|watchos|windows|win32|mingw|cygwin|aix")
-_FORMATS_OF_THEIR_OWN = ("nvptx", "wasm", "spir")
-
-# The start of an architecture's name, and its family. The first that fits counts.
-_FAMILIES = (
-    *(("x86_64", "x86_64"), ("amd64", "x86_64"), ("arm64_32", "aarch64_32")),
-    *(("aarch64_32", "aarch64_32"), ("aarch64_be", "aarch64_be"), ("aarch64", "aarch64")),
-    *(("arm64", "aarch64"), ("arm", "arm"), ("thumb", "arm"), ("xscale", "arm")),
-    *(("spirv32", "spirv32"), ("spirv64", "spirv64"), ("spirv", "spirv"), ("dxil", "dxil")),
-    *(("mipsisa64", "mips64"), ("mips64", "mips64"), ("mipsn32", "mips64"), ("mips", "mips")),
-    *(("powerpc64le", "ppc64le"), ("powerpc64", "ppc64"), ("ppu", "ppc64"), ("s390x", "systemz")),
-    *(("powerpcle", "ppcle"), ("ppc32le", "ppcle"), ("powerpc", "ppc"), ("ppc32", "ppc")),
-    *(("sparc64", "sparcv9"), ("riscv32", "riscv32"), ("riscv64", "riscv64")),
-    *((f"i{generation}86", "x86") for generation in range(3, 10)),
-)
-_SYSTEMS = {
-    **dict.fromkeys(("darwin", "macos", "ios", "tvos", "watchos", "xros"), "darwin"),
-    **dict.fromkeys(("windows", "win32", "mingw", "cygwin", "uefi"), "windows"),
-    **{name: name for name in ("linux", "freebsd", "netbsd", "openbsd", "solaris", "fuchsia")},
+# Each family of architectures, and what its members' names start with. The first that fits counts.
+_FAMILIES = {
+    "x86_64": ("x86_64", "amd64"),
+    "x86": tuple(f"i{generation}86" for generation in range(3, 10)),
+    "aarch64_32": ("aarch64_32", "arm64_32"),
+    "aarch64_be": ("aarch64_be",),
+    "aarch64": ("aarch64", "arm64"),
+    "arm": ("arm", "thumb", "xscale"),
+    "spirv32": ("spirv32",),
+    "spirv64": ("spirv64",),
+    "spirv": ("spirv",),
+    "dxil": ("dxil",),
+    "mips64": ("mips64", "mipsisa64", "mipsn32"),
+    "mips": ("mips",),
+    "ppc64le": ("powerpc64le",),
+    "ppc64": ("powerpc64", "ppu"),
+    "ppcle": ("powerpcle", "ppc32le"),
+    "ppc": ("powerpc", "ppc32"),
+    "systemz": ("s390x",),
+    "sparcv9": ("sparc64",),
+    "riscv32": ("riscv32",),
+    "riscv64": ("riscv64",),
+    "": ("unknown",),
 }
+_SYSTEMS = {
+    "darwin": ("darwin", "macos", "ios", "tvos", "watchos", "xros"),
+    "windows": ("windows", "win32", "mingw", "cygwin", "uefi"),
+    "linux": ("linux",),
+    "freebsd": ("freebsd", "kfreebsd"),
+    "netbsd": ("netbsd",),
+    "openbsd": ("openbsd",),
+    "solaris": ("solaris",),
+    "fuchsia": ("fuchsia",),
+    "aix": ("aix",),
+}
+_SYSTEMS_WITHOUT_ELF = ("darwin", "windows", "aix")
+_ARCHITECTURES_WITHOUT_ELF = ("nvptx", "wasm", "spir", "dxil")
+_GPUS = ("nvptx", "amdgcn", "spir")
+
+
+def _family(name: str, families: dict[str, tuple[str, ...]]) -> str | None:
+    return next((family for family, starts in families.items() if name.startswith(starts)), None)
 
 
 class Triple(NamedTuple):
-    """The parts of a triple that matter to a link, each "" if it is not given."""
+    """`architecture` and `system` have one name for each family, and are "" if not given."""
 
     architecture: str
     system: str
     has_short_pointers: bool
+    is_elf: bool
 
     @classmethod
     def parse(cls, text: str) -> Triple:
         name, *rest = text.split("-")
-        family = next((family for start, family in _FAMILIES if name.startswith(start)), name)
-        if family == "arm" and "eb" in name:
-            family = "armeb"
-        elif family.startswith("mips") and name.endswith("el"):
-            family += "el"
-        systems = (s for part in rest for start, s in _SYSTEMS.items() if part.startswith(start))
-        is_short = text.endswith(("x32", "ilp32"))
-        return cls("" if family == "unknown" else family, next(systems, ""), is_short)
+        family = _family(name, _FAMILIES)
+        architecture = name if family is None else family
+        if architecture == "arm" and "eb" in name:
+            architecture = "armeb"
+        elif architecture.startswith("mips") and name.endswith("el"):
+            architecture += "el"
+        system = next(filter(None, (_family(part, _SYSTEMS) for part in rest)), "")
+        if text.endswith(("elf", "macho", "coff")):
+            is_elf = text.endswith("elf")
+        else:
+            is_elf = not (
+                system in _SYSTEMS_WITHOUT_ELF or name.startswith(_ARCHITECTURES_WITHOUT_ELF)
+            )
+        has_short_pointers = bool(rest) and text.endswith(("x32", "ilp32"))
+        return cls(architecture, system, has_short_pointers, is_elf)
+
+    @property
+    def is_gpu(self) -> bool:
+        return self.architecture.startswith(_GPUS)
+
+    @property
+    def is_nvptx(self) -> bool:
+        return self.architecture in ("nvptx", "nvptx64")
 
 
 def architecture(triple: str) -> str:
-    """The first field, under one name for each family; "" if there is none."""
-    name = triple.partition("-")[0]
-    name = re.sub(r"^i[3-6]86$", "x86", _SYNONYMS.get(name, name))
-    return re.sub(r"^(?:arm|thumb)(eb)?(?:v.*)?$", r"arm\1", name)
+    return Triple.parse(triple).architecture
 
 
 def is_elf(triple: str) -> bool:
-    return not (triple.startswith(_FORMATS_OF_THEIR_OWN) or _SYSTEMS_WITHOUT_ELF.search(triple))
+    return Triple.parse(triple).is_elf

@@ -1,1 +1,1 @@
-"""The boundary to LLVM: the only code that imports llvmlite, with its workers and cache."""
+"""The boundary to LLVM: the only code that imports llvmlite."""

@@ -64,17 +64,15 @@ def digestible(data: bytes) -> bytes:
         return data
     from irlink.ir.syntax.cursor import Malformed
     from irlink.ir.syntax.scanner import scan
+    from irlink.ir.syntax.spans import patched
 
     text = lexer.decode(data)
     try:
         entries = [entity for entity in scan(lexer.mask(text)) if entity.kind == "summary"]
     except Malformed:
         return data
-    pieces, position = [], 0
-    for _, start, end, _, _ in entries:
-        pieces += [text[position:start], "\n" * text.count("\n", start, end)]
-        position = end
-    return lexer.encode("".join(pieces) + text[position:])
+    blanks = [(start, end, "\n" * text.count("\n", start, end)) for _, start, end, _, _ in entries]
+    return lexer.encode(patched(text, blanks))
 
 
 def verdict(data: bytes, contexts_kept: int = 0) -> Rejected | None:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from irlink.ir import marks
-from irlink.ir.target import is_elf
+from irlink.ir.target import Triple, is_elf
 from irlink.jit.codegen import compiler, elf
 from irlink.jit.codegen.compiler import Job, Resolved
 from irlink.jit.codegen.settings import CodegenSettings
@@ -100,14 +100,14 @@ def link_in(
     folder: str,
     resolved: Resolved,
     tools: Toolchain,
-    recipe: CodegenSettings,
+    settings: CodegenSettings,
     kind: Literal["program", "shared"] = "program",
     flags: Sequence[str] = (),
 ) -> str:
     """Compile and link in a scratch folder, and give the path of the result."""
-    jobs = resolved.jobs(_TASK + kind, recipe, tools.provided(set(resolved.stubs)))
+    jobs = resolved.jobs(_TASK + kind, settings, tools.provided(set(resolved.stubs)))
     objects = compiler.compile_all(jobs, resolved.link.options)
-    objects += _support(resolved, objects, tools, recipe.machine)
+    objects += _support(resolved, objects, tools, settings.machine)
     if kind == "shared":
         flags = [*flags, "-shared"]
     elif _has_fixed_addresses(resolved):
@@ -134,16 +134,16 @@ def _write_linked(
     resolved: Resolved,
     path: Path,
     tools: Toolchain,
-    recipe: CodegenSettings,
+    settings: CodegenSettings,
     kind: Literal["program", "shared"],
 ) -> None:
-    if not is_native(triple := recipe.machine.triple):
+    if not is_native(triple := settings.machine.triple):
         message = f"cannot link for '{triple}' on this machine"
         raise Error(error(message, None, "-c writes an object for it, and -S assembly"))
     if kind == "program":
         _require_main(resolved, tools)
     with tempfile.TemporaryDirectory(prefix="irlink-") as folder:
-        linked = link_in(folder, resolved, tools, recipe, kind)
+        linked = link_in(folder, resolved, tools, settings, kind)
         if os.fspath(path) == "-":
             with open(linked, "rb") as file:
                 output.write(path, file)
@@ -153,13 +153,13 @@ def _write_linked(
 
 
 def _write_unlinked(
-    resolved: Resolved, path: Path, libraries: Sequence[Path], recipe: CodegenSettings, kind: Kind
+    resolved: Resolved, path: Path, libraries: Sequence[Path], settings: CodegenSettings, kind: Kind
 ) -> None:
-    if recipe.machine.triple.startswith("nvptx"):
+    if Triple.parse(settings.machine.triple).is_nvptx:
         kind = "assembly"  # PTX has no object format
     stubs = set(resolved.stubs)
     beaten = Toolchain.find(libraries).provided(stubs) if libraries else ()
-    jobs = resolved.jobs(_TASK + kind, recipe, beaten)
+    jobs = resolved.jobs(_TASK + kind, settings, beaten)
     output.write(path, compiler.compile_all(jobs, resolved.link.options))
 
 
@@ -181,8 +181,8 @@ def build(
     roots = [*options.roots, "main"] if kind == "program" else options.roots
     resolved = compiler.resolve(sources, options._replace(roots=roots), merge=tools is None)
     machine = machine_for(resolved.original.resolution, target, cpu)
-    recipe = CodegenSettings(machine, level, init_arrays=is_elf(machine.triple))
+    settings = CodegenSettings(machine, level, init_arrays=is_elf(machine.triple))
     if tools is None:
-        _write_unlinked(resolved, path, libraries, recipe, kind)
+        _write_unlinked(resolved, path, libraries, settings, kind)
     else:
-        _write_linked(resolved, path, tools, recipe, "shared" if kind == "shared" else "program")
+        _write_linked(resolved, path, tools, settings, "shared" if kind == "shared" else "program")

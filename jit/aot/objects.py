@@ -11,13 +11,13 @@ from irlink.jit.codegen import lowering
 from irlink.jit.codegen.settings import CodegenSettings
 from irlink.llvm import codegen, native
 
-from . import support as build_support
+from . import support
 
 _PROCESSOR_ATTRIBUTES = ('"target-cpu"', '"target-features"', '"tune-cpu"')
 
 
-def _retargeted(text: str, recipe: CodegenSettings) -> str:
-    module, triple = Module(text), recipe.machine.triple
+def _retargeted(text: str, settings: CodegenSettings) -> str:
+    module, triple = Module(text), settings.machine.triple
     if module.triple == triple and module.datalayout:
         return text
     if architecture(module.triple) not in ("", architecture(triple)):
@@ -41,41 +41,41 @@ def _fit_for_a_library(module: Module) -> None:
 
 
 def _with_support(module: Module, triple: str) -> bytes:
-    used = [name for name in build_support.NAMES if name in module.symbols]
+    used = [name for name in support.NAMES if name in module.symbols]
     provided = [name for name in used if module.symbols[name].is_definition]
     if used == provided:
         return bytes(module)
-    support = build_support.support_module(used, provided, triple)
-    return native.link([bytes(module), support.encode()]).encode()
+    definitions = support.support_module(used, provided, triple)
+    return native.link([bytes(module), definitions.encode()]).encode()
 
 
-def _compile(text: str, recipe: CodegenSettings, kind: str) -> bytes:
-    module = lowering.lower(_retargeted(text, recipe), recipe)
-    level = lowering.generator_level(module, recipe)
-    if recipe.init_arrays:  # other formats than ELF have no GOT, or other rules for it
+def _compile(text: str, settings: CodegenSettings, kind: str) -> bytes:
+    module = lowering.lower(_retargeted(text, settings), settings)
+    level = lowering.generator_level(module, settings)
+    if settings.init_arrays:  # other formats than ELF have no GOT, or other rules for it
         lowering.assume_nothing_is_near(module)
         if kind != "program":
             _fit_for_a_library(module)
     stands_alone = kind in ("object", "assembly")
-    data = _with_support(module, recipe.machine.triple) if stands_alone else bytes(module)
-    return codegen.emit(data, recipe.machine, level, assembly=kind == "assembly")
+    data = _with_support(module, settings.machine.triple) if stands_alone else bytes(module)
+    return codegen.emit(data, settings.machine, level, assembly=kind == "assembly")
 
 
-def for_program(text: str, recipe: CodegenSettings) -> bytes:
-    return _compile(text, recipe, "program")
+def for_program(text: str, settings: CodegenSettings) -> bytes:
+    return _compile(text, settings, "program")
 
 
-def for_shared(text: str, recipe: CodegenSettings) -> bytes:
-    return _compile(text, recipe, "shared")
+def for_shared(text: str, settings: CodegenSettings) -> bytes:
+    return _compile(text, settings, "shared")
 
 
-def for_object(text: str, recipe: CodegenSettings) -> bytes:
-    return _compile(text, recipe, "object")
+def for_object(text: str, settings: CodegenSettings) -> bytes:
+    return _compile(text, settings, "object")
 
 
-def for_assembly(text: str, recipe: CodegenSettings) -> bytes:
-    return _compile(text, recipe, "assembly")
+def for_assembly(text: str, settings: CodegenSettings) -> bytes:
+    return _compile(text, settings, "assembly")
 
 
-def for_support(text: str, recipe: CodegenSettings) -> bytes:
-    return codegen.emit(text.encode(), recipe.machine, 2)
+def for_support(text: str, settings: CodegenSettings) -> bytes:
+    return codegen.emit(text.encode(), settings.machine, 2)

@@ -9,13 +9,14 @@ from collections.abc import Collection
 
 from irlink.ir import marks
 from irlink.ir.syntax import lexer
+from irlink.ir.target import Triple
 from irlink.jit.codegen.settings import TRAP_SITE
 from irlink.jit.loader.runtime import TRAP_STATUS, trap_error
 
 NAMES = (marks.TRAP_FUNCTION, marks.EXTRACT_POINTER, TRAP_SITE)
 
 _KNOWN_CODES = range(4)
-_SYSTEMS_WITH_LIBC = ("linux", "darwin", "macos", "bsd")
+_SYSTEMS_WITH_LIBC = ("linux", "darwin", "freebsd", "netbsd", "openbsd")
 _NOT_ON_HOST = (
     f"a device pointer is not a host address, and no library defines '{marks.EXTRACT_POINTER}'"
 )
@@ -90,7 +91,7 @@ _RESOLVER = f"""{_string("irlink.not_on_host", _NOT_ON_HOST)}
 
 def support_module(needed: Collection[str], provided: Collection[str], triple: str) -> str:
     """Definitions of the `needed` ones among `NAMES`, unless they are `provided` elsewhere."""
-    can_print = any(system in triple for system in _SYSTEMS_WITH_LIBC)
+    can_print = Triple.parse(triple).system in _SYSTEMS_WITH_LIBC
     parts = [_SITE if can_print else _SILENT_SITE]
     if marks.TRAP_FUNCTION in provided:
         parts.append(f"declare void @{marks.TRAP_FUNCTION}(i64)")

@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 from irlink.ir.data_layout import DataLayout
-from irlink.ir.target import (
-    architecture,
-    is_elf,
-)
+from irlink.ir.target import Triple, architecture, is_elf
 from irlink.linker.resolution.resolve import Resolution
 from irlink.llvm import codegen, native
 from irlink.llvm.codegen import Machine
@@ -21,7 +18,8 @@ _BASELINE_GPUS = {"amdgcn": "gfx900", "nvptx": "sm_52", "nvptx64": "sm_52"}
 
 def is_native(triple: str) -> bool:
     """Whether this machine's own compiler can link code for it."""
-    return architecture(triple) == architecture(codegen.host().triple) and "linux" in triple
+    target = Triple.parse(triple)
+    return target.architecture == architecture(codegen.host().triple) and target.system == "linux"
 
 
 def layout_of(machine: Machine) -> str:
@@ -74,9 +72,10 @@ def machine_for(resolution: Resolution, target: str | None, cpu: str | None) -> 
     triple, features = target or own, ""
     if not cpu and not is_native(triple) and architecture(own) == architecture(triple):
         cpu, features = _processor_of_functions(resolution)
-    if not features and triple.startswith("riscv64") and "linux" in triple:
+    parsed = Triple.parse(triple)
+    if not features and (parsed.architecture, parsed.system) == ("riscv64", "linux"):
         features = _RISCV_LINUX_FEATURES
-    cpu = cpu or _BASELINE_GPUS.get(architecture(triple), "")
-    machine = Machine(triple, cpu, features, "pic" if is_elf(triple) else "default")
+    cpu = cpu or _BASELINE_GPUS.get(parsed.architecture, "")
+    machine = Machine(triple, cpu, features, "pic" if parsed.is_elf else "default")
     _check_fit(resolution, machine)
     return machine

@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator
 from itertools import count
 from typing import Any
 
+from irlink.abi.attributes import FLAGS, NEEDING_OWN_SLOT
 from irlink.ir.data_layout import DataLayout
 from irlink.ir.syntax.attributes import Attributes
 from irlink.ir.syntax.cursor import parse_type
@@ -32,7 +33,6 @@ from irlink.ir.syntax.types import (
 from irlink.jit.loader import runtime
 from irlink.support.diagnostics import Error
 
-_ABI_FLAGS = ("zeroext", "signext", "inreg", "nest", "swiftself", "swiftasync")
 _QUICK_SLOTS = {
     "i8": "b7x",
     "i16": "h6x",
@@ -248,7 +248,10 @@ class CallFrame:
 
     def _parameter(self, parameter: Parameter) -> Parameter:
         attributes = parameter.attributes
-        kept = list(attributes.only(_ABI_FLAGS))
+        if special := attributes.only(NEEDING_OWN_SLOT):
+            name = self._header.name
+            raise Error(f"'{name}' has a parameter that is '{special}', which Python can't pass")
+        kept = list(attributes.only(FLAGS))
         for key in ("byval", "sret"):
             if spelled := attributes.value(key):
                 pointee = parse_type(spelled)
@@ -271,7 +274,7 @@ class CallFrame:
         passed = [str(p._replace(value=body.load(p.type, "%frame"))) for p in self._passed]
         fixed = [*(str(each.type) for each in self._fixed), *["..."] * header.variadic]
         call = words(
-            *("call", header.convention, header.result_attributes.only(_ABI_FLAGS), self.result),
+            *("call", header.convention, header.result_attributes.only(FLAGS), self.result),
             f"({', '.join(fixed)}) %target({', '.join(passed)})",
         )
         if self.result == VOID:

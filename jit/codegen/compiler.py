@@ -37,10 +37,10 @@ class Job(NamedTuple):
     """One thing to compile. Its text is made only if the cache lacks the result."""
 
     name: str
-    task: str  # "module:function", a function of the text and the recipe that returns bytes
+    task: str  # "module:function", a function of the text and the settings that returns bytes
     identity: str  # stands for the text in the cache's key
     text: Callable[[], str]
-    recipe: CodegenSettings
+    settings: CodegenSettings
     size: int = 0
 
 
@@ -60,14 +60,14 @@ class Resolved(NamedTuple):
             tags[unit] = f"{unit.digest}.{seen[unit.digest]}"
         return tags
 
-    def jobs(self, task: str, recipe: CodegenSettings, beaten: Collection[str] = ()) -> list[Job]:
+    def jobs(self, task: str, settings: CodegenSettings, beaten: Collection[str] = ()) -> list[Job]:
         """A job for each unit. The stubs named in `beaten` stay or become declarations."""
         jobs, tags = [], self.tags()
         for unit, plan in self.link.planner.plans.items():
             isolation = Isolation(self.link.planner, plan)
             held = sorted(name for name, holder in self.stubs.items() if holder is unit)
             new = [name for name in held if not unit.symbols[name].shape.is_stub]
-            own = recipe._replace(
+            own = settings._replace(
                 new_stubs=tuple(name for name in new if name not in beaten),
                 dropped_stubs=tuple(name for name in held if name in beaten),
                 tag=tags[unit],
@@ -146,7 +146,7 @@ def _reads_files(text: str) -> bool:
     return any(".incbin" in piece or ".include" in piece for piece in pieces)
 
 
-def _perform(task: str, text: str, recipe: CodegenSettings, folder: str) -> tuple[bytes, bool]:
+def _perform(task: str, text: str, settings: CodegenSettings, folder: str) -> tuple[bytes, bool]:
     """The result, and whether it may be cached.
 
     Tasks go by name, so that a run with a warm cache never imports their code.
@@ -154,7 +154,7 @@ def _perform(task: str, text: str, recipe: CodegenSettings, folder: str) -> tupl
     module, _, function = task.partition(":")
     work, reads_files = getattr(import_module(module), function), _reads_files(text)
     with chdir(folder) if reads_files and folder else nullcontext():  # a worker may be older
-        return bytes(work(text, recipe)), not reads_files
+        return bytes(work(text, settings)), not reads_files
 
 
 def _call(job: Job) -> tuple[str, str, CodegenSettings, str]:
@@ -162,7 +162,7 @@ def _call(job: Job) -> tuple[str, str, CodegenSettings, str]:
     folder = ""
     with suppress(OSError):  # it may have been removed
         folder = os.getcwd()
-    return job.task, job.text(), job.recipe, folder
+    return job.task, job.text(), job.settings, folder
 
 
 def _in_turn(
@@ -201,7 +201,7 @@ def compile_all(jobs: Sequence[Job], options: Options, started: float = 0) -> li
     """The result of each job. All that fail are reported together."""
     started = started or time.monotonic()
     cache = Cache(options.cache)
-    entries = [key("object", job.task, job.identity, repr(job.recipe)) for job in jobs]
+    entries = [key("object", job.task, job.identity, repr(job.settings)) for job in jobs]
     results = {i: found for i, entry in enumerate(entries) if (found := cache.get(entry))}
     missed = sorted(set(range(len(jobs))) - set(results), key=lambda i: -jobs[i].size)
     failures: list[Diagnostic] = []

@@ -40,8 +40,8 @@ def _is_stub(function: Function) -> bool:
     return function.is_definition and function.attributes.has(marks.STUB)
 
 
-def _place_stubs(module: Module, recipe: CodegenSettings) -> None:
-    for name in recipe.new_stubs:
+def _place_stubs(module: Module, settings: CodegenSettings) -> None:
+    for name in settings.new_stubs:
         function = module.function(name)
         assert function
         make_stub(function)
@@ -49,7 +49,7 @@ def _place_stubs(module: Module, recipe: CodegenSettings) -> None:
         if _is_stub(function):
             # What replaces a stub may be in another library.
             function.text = fast_edits.without_nearness(function.text)
-            if function.name in recipe.dropped_stubs:
+            if function.name in settings.dropped_stubs:
                 function.text = str(function.header.declaration())
 
 
@@ -151,10 +151,10 @@ def _is_unoptimised(function: Function) -> bool:
     return attributes.has("optnone") or (is_exempt and not attributes.has(marks.SCOPED))
 
 
-def generator_level(module: Module, recipe: CodegenSettings) -> int:
+def generator_level(module: Module, settings: CodegenSettings) -> int:
     """With no -O: quick code generation for a module that its front end did not optimise."""
-    if recipe.level is not None:
-        return recipe.level
+    if settings.level is not None:
+        return settings.level
     if "optnone" not in module.source:
         return _USUAL_GENERATOR_LEVEL
     groups = module.attribute_groups.items()
@@ -163,17 +163,17 @@ def generator_level(module: Module, recipe: CodegenSettings) -> int:
     return 0 if all(map(_is_unoptimised, doubtful)) else _USUAL_GENERATOR_LEVEL
 
 
-def lower(source: str | Module, recipe: CodegenSettings) -> Module:
+def lower(source: str | Module, settings: CodegenSettings) -> Module:
     """An isolated input with its device calls and traps lowered, optimised as asked."""
     module = Module(source) if isinstance(source, str) else source
     ResolveDevicePtr().apply(module)
-    _place_stubs(module, recipe)
-    if not recipe.level:
+    _place_stubs(module, settings)
+    if not settings.level:
         TrapUnreachable().apply(module)
     _name_trap_sites(module)
-    if recipe.level is not None:
+    if settings.level is not None:
         _keep_winners(module)
-        module = Module(codegen.optimize(bytes(module), recipe.machine, recipe.level))
-    if recipe.init_arrays:
+        module = Module(codegen.optimize(bytes(module), settings.machine, settings.level))
+    if settings.init_arrays:
         _structors_as_arrays(module)
     return module

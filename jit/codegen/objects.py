@@ -28,6 +28,7 @@ from irlink.ir.syntax import lexer
 from irlink.ir.syntax.cursor import global_named
 from irlink.ir.syntax.headers import Binding, VariableHeader
 from irlink.ir.syntax.types import Pointer
+from irlink.ir.target import architecture
 from irlink.llvm import codegen
 from irlink.support.demangle import describe
 from irlink.support.diagnostics import error
@@ -98,7 +99,7 @@ def _thread_locals(module: Module) -> list[Symbol]:
 def _emulate_thread_locals(module: Module, triple: str) -> None:
     if not _thread_locals(module):
         return
-    if not triple.startswith("x86_64"):
+    if architecture(triple) != "x86_64":
         raise Unsupported("the JIT has thread-local variables on x86-64 only")
     if any(symbol.name.startswith(lexer.UNNAMED) for symbol in _thread_locals(module)):
         unnamed = [name for name in module.symbols if name.startswith(lexer.UNNAMED)]
@@ -251,21 +252,21 @@ def loadable(data: bytes, tag: str) -> JitObject:
     )
 
 
-def compile_for_jit(text: str, recipe: CodegenSettings) -> bytes:
-    """The task that turns one isolated input into a dumped `Loadable`."""
+def compile_for_jit(text: str, settings: CodegenSettings) -> bytes:
+    """The task that turns one isolated input into a dumped `JitObject`."""
     module = Module(text)
-    if recipe.shares_locals:
-        _export_locals(module, recipe.tag)
-    module = lowering.lower(module, recipe)
-    level = lowering.generator_level(module, recipe)
+    if settings.shares_locals:
+        _export_locals(module, settings.tag)
+    module = lowering.lower(module, settings)
+    level = lowering.generator_level(module, settings)
     lowering.assume_nothing_is_near(module)
-    _emulate_thread_locals(module, recipe.machine.triple)
+    _emulate_thread_locals(module, settings.machine.triple)
     _ifuncs_as_thunks(module)
     # The link has chosen among them already, and ORC is slow with a section for each function.
     data = lexer.encode(fast_edits.without_comdats(str(module)))
-    return loadable(codegen.emit(data, recipe.machine, level), recipe.tag).dump()
+    return loadable(codegen.emit(data, settings.machine, level), settings.tag).dump()
 
 
-def compile_support(text: str, recipe: CodegenSettings) -> bytes:
+def compile_support(text: str, settings: CodegenSettings) -> bytes:
     """The same for our own runtime code, which needs no rewriting."""
-    return loadable(codegen.emit(text.encode(), recipe.machine, 2), recipe.tag).dump()
+    return loadable(codegen.emit(text.encode(), settings.machine, 2), settings.tag).dump()

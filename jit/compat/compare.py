@@ -24,9 +24,9 @@ from irlink.support import children
 from irlink.support.diagnostics import Error, emit, listening, warning
 from irlink.support.options import Options, Source
 
-from . import harness as compat_harness
 from .child import JitSide, Provider
 from .findings import Finding, Report
+from .harness import MARK, START, harness
 from .runs import compare_runs
 from .symbols import BuiltProgram, SymbolComparison, describe_provider, process_only
 
@@ -43,9 +43,9 @@ def _with_harness(
     with listening(lambda _: None):  # the second link gives the same warnings
         alone = compiler.resolve(list(sources), options._replace(roots=[entry]))
     header, unit = lookup.function_header(alone, entry), lookup.definition(alone, entry).unit
-    harness = Module(compat_harness.harness(header, unit, arguments), "<generated calls>")
-    roots = [entry, compat_harness.START]
-    return compiler.resolve([*sources, harness], options._replace(roots=roots))
+    calls = Module(harness(header, unit, arguments), "<generated calls>")
+    roots = [entry, START]
+    return compiler.resolve([*sources, calls], options._replace(roots=roots))
 
 
 def _lacking(fault: Error, side: str) -> Iterator[Finding]:
@@ -70,7 +70,7 @@ def _unlinked(fault: Error, providers: dict[str, Provider]) -> Iterator[Finding]
 
 
 def _warn_of_an_early_end(outcome: children.Outcome) -> None:
-    made = outcome.stdout.count(compat_harness.MARK.encode())
+    made = outcome.stdout.count(MARK.encode())
     message = f"generated call {made + 1} did not return on either side ({outcome.ending})"
     emit(warning(message, None, "no later call was compared; a main of your own can do better"))
 
@@ -86,7 +86,7 @@ def compare(
     seconds: float = DEFAULT_SECONDS,
 ) -> Report:
     """Raises `Error` for a program that neither side can run."""
-    tools, recipe = (
+    tools, settings = (
         Toolchain.find(libraries, keep_symbols=True),
         CodegenSettings(codegen.host(), level),
     )
@@ -95,7 +95,7 @@ def compare(
         resolved = compiler.resolve(list(sources), options._replace(roots=[start]))
         lookup.function_header(resolved, start)
     else:
-        start, flags = compat_harness.START, ["-Wl,--wrap=main"]
+        start, flags = START, ["-Wl,--wrap=main"]
         resolved = _with_harness(sources, options, entry, arguments)
     argv = [os.fspath(sources[0]) if isinstance(sources[0], str | os.PathLike) else "a", *arguments]
     if architecture(triple := resolved.link.resolution.triple) and not is_native(triple):
@@ -110,7 +110,7 @@ def compare(
         except Error as fault:
             refusal, providers = fault, {}
         try:
-            program = link_in(folder, resolved, tools, recipe, flags=flags)
+            program = link_in(folder, resolved, tools, settings, flags=flags)
         except Error as fault:
             if refusal:
                 raise

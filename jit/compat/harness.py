@@ -14,6 +14,7 @@ import struct
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
+from irlink.abi.attributes import FLAGS, IN_MEMORY, NEEDING_OWN_SLOT
 from irlink.ir.syntax import lexer
 from irlink.ir.syntax.attributes import Attributes
 from irlink.ir.syntax.cursor import parse_type
@@ -47,8 +48,6 @@ _PATTERN_WORDS = 251
 _LARGEST_AGGREGATE = 256
 # Asked for on both sides, so that pointers which are stored or returned compare equal.
 _BUFFERS_ADDRESS = 0x20_0000_0000
-_PLAIN_ATTRIBUTES = ("signext", "zeroext", "inreg", "align", "nest", "swiftself")
-_TYPED_ATTRIBUTES = ("byval", "sret", "byref")
 
 _SUPPORT = f"""
 declare i32 @printf(ptr, ...)
@@ -130,12 +129,14 @@ class _Harness:
         return self._unit.module.resolve(type_).map(self._spelled_out)
 
     def _passing(self, attributes: Attributes) -> str:
+        if special := attributes.only(NEEDING_OWN_SLOT):
+            raise self._unsupported(f"it has a parameter that is '{special}'")
         typed = (
             f"{key}({self._spelled_out(parse_type(spelled))})"
-            for key in _TYPED_ATTRIBUTES
+            for key in IN_MEMORY
             if (spelled := attributes.value(key))
         )
-        return words(attributes.only(_PLAIN_ATTRIBUTES), *typed)
+        return words(attributes.only((*FLAGS, "align")), *typed)
 
     def _emit(self, instruction: str) -> str:
         name = f"%v{len(self._body)}"

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from irlink import driver
+from irlink.abi.attributes import IN_MEMORY, ROLES
 from irlink.ir.entities import Alias, Function, Symbol
 from irlink.ir.module import Module
 from irlink.ir.syntax import lexer
@@ -26,16 +27,8 @@ _WANTED = (
     "an entry point is 'void (ptr bindings, ptr push_constants, ptr workgroup_id, "
     "ptr workgroup_count, ptr workgroup_size)'"
 )
-_OTHER_WAYS_TO_PASS = (
-    "byval",
-    "inalloca",
-    "preallocated",
-    "inreg",
-    "nest",
-    "swiftself",
-    "swifterror",
-    "swiftasync",
-)
+# With `sret` or `byref` a pointer still travels in its usual register.
+_OTHER_WAYS_TO_PASS = {*IN_MEMORY, *ROLES, "inreg"} - {"sret", "byref"}
 
 ExecutableSource = str | os.PathLike[str] | bytes | bytearray | memoryview
 

@@ -9,6 +9,7 @@ import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from irlink.ir.target import Triple
 from irlink.jit.codegen import compiler
 from irlink.jit.codegen.jit_object import CONSTRUCTORS, DESTRUCTORS, RESERVED, JitObject
 from irlink.jit.codegen.settings import CodegenSettings, Unsupported
@@ -31,9 +32,6 @@ _KEEPING_POINTERS = (
     *("putenv", "fopencookie", "openlog"),
     *("_ZSt13set_terminatePFvvE", "_ZSt15set_new_handlerPFvvE"),
 )
-_SAME_ARCHITECTURE = {"amd64": "x86_64", "x86_64h": "x86_64", "arm64": "aarch64"}
-_OTHER_SYSTEMS = ("apple", "darwin", "macos", "ios", "win", "mingw", "cygwin", "uefi")
-_NARROW_ENVIRONMENTS = ("x32", "ilp32")
 
 
 class Compiled(NamedTuple):
@@ -45,13 +43,13 @@ class Compiled(NamedTuple):
 
 def _foreign_target(unit: InputModule, host: str) -> Iterator[Diagnostic]:
     triple = unit.summary.directives.get("triple", "")
-    architecture, *rest = triple.split("-")
-    architecture = _SAME_ARCHITECTURE.get(architecture, architecture)
+    target = Triple.parse(triple)
     layout = unit.summary.directives.get("datalayout", "").split("-")
     if (
-        architecture not in ("", "unknown", host.partition("-")[0])
-        or any(part.startswith(_OTHER_SYSTEMS) for part in rest)
-        or triple.endswith(_NARROW_ENVIRONMENTS)
+        target.architecture not in ("", Triple.parse(host).architecture)
+        or target.system in ("darwin", "windows")
+        or not target.is_elf
+        or target.has_short_pointers
     ):
         what, quoted = f"is for the target '{triple}'", triple
     elif odd := [f for f in layout if f == "E" or f.startswith(("p:32", "p0:32", "p:16"))]:
@@ -77,8 +75,8 @@ def compile_resolved(
     machine, link = codegen.host(), resolved.original
     if foreign := [each for unit in link.units for each in _foreign_target(unit, machine.triple)]:
         raise Unsupported(*foreign)
-    recipe = CodegenSettings(machine, level, shares_locals=shares_locals)
-    jobs = resolved.jobs("irlink.jit.codegen.objects:compile_for_jit", recipe)
+    settings = CodegenSettings(machine, level, shares_locals=shares_locals)
+    jobs = resolved.jobs("irlink.jit.codegen.objects:compile_for_jit", settings)
     jobs.append(runtime.support_job("runtime", runtime.source_of("runtime.ll")))
     *objects, own = map(JitObject.load, compiler.compile_all(jobs, link.options, resolved.started))
     return Compiled(resolved, objects, own, thread_storage.code_for(objects, link.options))

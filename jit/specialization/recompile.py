@@ -7,10 +7,9 @@ carries them down the calls, and O3 does the rest. Both the IR and the code are 
 from __future__ import annotations
 
 import marshal
-import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from irlink.ir import entities, marks
 from irlink.ir.data_layout import X86_64
@@ -20,18 +19,18 @@ from irlink.jit.codegen.compiler import resolve
 from irlink.jit.codegen.lowering import keep_name_for_traps
 from irlink.jit.kernels.contents import behind_aliases
 from irlink.jit.loader.image import compile_resolved
-from .assumptions import Assumptions
-from .extract import extract, free_for_host
-from .wrappers import WRAPPER, Watched, wrap_entry_point, wrap_function
 from irlink.linker.inputs.input_module import InputModule
 from irlink.llvm import codegen, judge
 from irlink.support.cache import Cache, key
 from irlink.support.demangle import describe
-from irlink.support.diagnostics import Error, emit, error, warning
+from irlink.support.diagnostics import emit, warning
 from irlink.support.options import Options
 from irlink.transforms.specialize.call_sites import Specialize
 from irlink.transforms.trap_unreachable import TrapUnreachable
 
+from .assumptions import Assumptions
+from .extract import extract, free_for_host
+from .wrappers import WRAPPER, Watched, wrap_entry_point, wrap_function
 
 if TYPE_CHECKING:
     from irlink.jit.program import Loaded

@@ -27,7 +27,6 @@ from irlink.ir.module import Module
 from irlink.ir.syntax import lexer
 from irlink.ir.syntax.headers import Parameter, spell_parameters
 from irlink.ir.syntax.types import VOID, FunctionType, Integer, Type, Vector
-from irlink.ir.target import Triple
 
 from .draft import Draft, Inexpressible
 from .target import WIDE_INTEGER
@@ -125,7 +124,7 @@ class _Rearranger:
         self.module = Module(draft.text)
         bodies = {name: str(type_.body or "opaque") for name, type_ in self.module.types.items()}
         self.reader = Reader(bodies, self.module.datalayout, expand=self.module.expand)
-        self.is_windows = Triple.parse(draft.triple).system == "windows"
+        self.is_windows = draft.target.system == "windows"
         self.agrees_with_itself = cache(self._agrees_with_itself)
 
     def run(self) -> None:
@@ -242,7 +241,7 @@ class _Rearranger:
 
 
 def _rearrange(draft: Draft, plan: Callable[[Signature, bool], Order]) -> None:
-    is_x86_64 = Triple.parse(draft.triple).architecture in ("", "x86_64")
+    is_x86_64 = draft.target.architecture in ("", "x86_64")
     if is_x86_64 and any(draft.search(WIDE_INTEGER)):
         _Rearranger(draft, plan).run()
 

@@ -1,6 +1,6 @@
 """`--for-llvm N`: the same module, in text that an older LLVM reads.
 
-The module is taken down one version at a time, by the rows of `for_llvm_table`. Each row's remedy
+The module is taken down one version at a time, by the rows of `table.py`. Each row's remedy
 edits only the constructs that it names, so all other text keeps its bytes. A remedy may weaken a
 promise to the optimiser, but never strengthens one; what it can't spell is an error.
 """

@@ -21,6 +21,8 @@ from irlink.ir.syntax import lexer
 from irlink.ir.syntax.cursor import Cursor, Malformed
 from irlink.ir.syntax.dialect import uses_opaque_pointers
 from irlink.ir.syntax.scanner import Entity, entity_name, scan
+from irlink.ir.syntax.spans import patched
+from irlink.ir.target import Triple
 
 _PUNCTUATION = re.compile(r"[(){}\[\]<>,]")
 _WORD_CHARACTER = re.compile(r"[-\w$.@%!#]")
@@ -162,8 +164,8 @@ class Draft:
         return Span(*found.span(1)) if found else Span(0, 0)
 
     @cached_property
-    def triple(self) -> str:
-        return self[self.setting("triple")]
+    def target(self) -> Triple:
+        return Triple.parse(self[self.setting("triple")])
 
     def function(self, entity: Entity) -> Function:
         """A function's model, for reading. Its offsets count from the entity's start."""
@@ -218,8 +220,8 @@ class Draft:
             return
         edits, self._edits = sorted(self._edits, key=lambda edit: edit[:2]), []
         masks = {new: lexer.mask(new) if '"' in new or ";" in new else new for *_, new in edits}
-        self.text = _spliced(self.text, edits)
-        self.masked = _spliced(self.masked, [(a, b, masks[new]) for a, b, new in edits])
+        self.text = patched(self.text, edits)
+        self.masked = patched(self.masked, [(a, b, masks[new]) for a, b, new in edits])
         self._log.append([(start, end, len(new)) for start, end, new in edits])
         added = "\n".join(masks.values())
         self._vocabulary |= _stems(added)
@@ -242,11 +244,3 @@ class Draft:
 
 # What to do about some constructs, given their names.
 Remedy = Callable[[Draft, Sequence[str]], None]
-
-
-def _spliced(text: str, edits: Sequence[tuple[int, int, str]]) -> str:
-    pieces, position = [], 0
-    for start, end, new in edits:
-        pieces += [text[position:start], new]
-        position = end
-    return "".join([*pieces, text[position:]])

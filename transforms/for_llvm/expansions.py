@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Sequence
 
 from irlink.ir.syntax.headers import Parameter
@@ -97,9 +96,10 @@ def _libm(b: Builder, name: str, *arguments: Parameter, attributes: str = _PURE)
         wide = [_cast(b, "fpext", a, _FLOAT) if a.type == type_ else a for a in arguments]
         return _cast(b, "fptrunc", _libm(b, name, *wide, attributes=attributes), type_)
     # A GPU has no such library, and in a funclet a call that does not name its pad is deleted.
-    if b.triple.startswith(("nvptx", "amdgcn", "spir")) or b.may_be_in_funclet:
+    if b.target.is_gpu or b.may_be_in_funclet:
         raise Inexpressible
-    is_long_double = str(type_) != "fp128" or not re.match(r"$|x86|i\d86|powerpc", b.triple)
+    has_own_long_double = b.target.architecture.startswith(("x86", "ppc"))
+    is_long_double = str(type_) != "fp128" or (b.target.architecture and not has_own_long_double)
     suffix = {"float": "f", "double": ""}.get(str(type_), "l" if is_long_double else "f128")
     return b.call(name + suffix, type_, *arguments, attributes=attributes)
 

@@ -124,7 +124,7 @@ class Builder:
         self.name = call.callee[1:]
         self.type = call.function_type.result
         self.arguments = call.arguments
-        self.triple = draft.triple
+        self.target = draft.target
         self.may_be_in_funclet = draft.may_hold("cleanuppad") or draft.may_hold("catchpad")
         self.allocas: list[str] = []
         self._draft = draft

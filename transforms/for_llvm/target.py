@@ -19,7 +19,6 @@ from irlink.ir.syntax.types import Array, Integer, Named, Struct, Type
 
 from .draft import Draft, Remedy, Span
 
-X86 = r"x86|i\d86|amd64"
 WIDE_INTEGER = r"i(?<![-\w$.@%!#]i)(?:6[5-9]|[7-9]\d|\d{3,}+)(?![-\w$.:])"
 _TAKES_A_MEMORY_TYPE = {
     "getelementptr": r"(?:\s++(?:inbounds|nuw|nusw)\b)*+\s*+\(?",
@@ -29,16 +28,17 @@ _TAKES_A_MEMORY_TYPE = {
 }
 
 
-def _is_for(draft: Draft, architectures: str) -> bool:
-    triple = draft.triple or ("x86" if "-f80:" in draft[draft.setting("datalayout")] else "")
-    return re.match(architectures, triple) is not None
+def _is_for(draft: Draft, *families: str) -> bool:
+    """Whether the architecture's name starts with one of these. Only x86 has `f80` in a layout."""
+    implied = "x86" if "-f80:" in draft[draft.setting("datalayout")] else ""
+    return (draft.target.architecture or implied).startswith(families)
 
 
 def drop_features(draft: Draft, features: Sequence[str]) -> None:
     def kept(listed: str) -> str:
         return ",".join(each for each in listed.split(",") if each[1:] not in features)
 
-    if _is_for(draft, X86):
+    if _is_for(draft, "x86"):
         for span in draft.string_values("target-features", lambda listed: kept(listed) != listed):
             draft.replace_string(span, kept(draft[span]))
 
@@ -60,12 +60,12 @@ def refuse_pointer_flags(draft: Draft, _: Sequence[str]) -> None:
         draft.refuse(layout.start + found.start(), found[0])
 
 
-def drop_layout_fields(architectures: str) -> Remedy:
+def drop_layout_fields(*families: str) -> Remedy:
     def remedy(draft: Draft, fields: Sequence[str]) -> None:
         span = draft.setting("datalayout")
         newer = draft[span].split("-")
         doomed = [field for field in fields if field in newer]
-        if not doomed or not _is_for(draft, architectures):
+        if not doomed or not _is_for(draft, *families):
             return
         older = "-".join(field for field in newer if field not in doomed)
         draft.replace_string(span, older)

@@ -1,11 +1,11 @@
-"""Writes the adapters and trampolines that `callables.py` has proved right."""
+"""Writes the adapters and trampolines that `bridge.py` has proved right."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from irlink.abi.signatures import relevant
+from irlink.abi.attributes import travelling
 from irlink.ir.marks import DEVICE_CALL, FUNCTION_ID
 from irlink.ir.module import Module
 from irlink.ir.syntax.attributes import Attributes
@@ -26,12 +26,6 @@ class Bridge(NamedTuple):
     host: FunctionHeader  # the function as its callers see it
     kernel: FunctionHeader  # the declaration by which the adapter calls it
     callables: dict[int, Callable]  # by the number of the parameter
-
-
-def travelling(attributes: Attributes) -> Attributes:
-    """Those that say how a value travels."""
-    kept = relevant(attributes)
-    return Attributes((*kept, *attributes.only(["align"]))) if kept.has("byval") else kept
 
 
 def _extension(scalar: Scalar) -> Attributes:

@@ -13,6 +13,7 @@ from __future__ import annotations
 from collections.abc import Container, Iterable
 
 from irlink.abi.agreement import Harm, differences
+from irlink.abi.attributes import travelling
 from irlink.abi.placement import X86, Machine, machine_for
 from irlink.abi.signatures import Signature, Value
 from irlink.ir.syntax.attributes import Attributes
@@ -25,7 +26,7 @@ from irlink.support.demangle import describe
 from irlink.support.diagnostics import emit, remark
 
 from . import prototypes
-from .adapters import PAIR, Adapters, Bridge, trampoline_header, travelling
+from .adapters import PAIR, Adapters, Bridge, trampoline_header
 from .pair_flow import PairFlow
 from .prototypes import Unprovable
 

@@ -12,11 +12,12 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from irlink.abi.agreement import Difference, Harm, differences
+from irlink.abi.attributes import travelling
 from irlink.abi.placement import machine_for
-from irlink.abi.signatures import Signature, relevant
+from irlink.abi.signatures import Signature
 from irlink.ir import marks
 from irlink.ir.body import Instruction
-from irlink.ir.syntax.attributes import NO_ATTRIBUTES, Attributes
+from irlink.ir.syntax.attributes import NO_ATTRIBUTES
 from irlink.ir.syntax.calls import Call
 from irlink.ir.syntax.headers import AliasHeader, FunctionHeader, Header, Parameter
 from irlink.ir.syntax.types import FunctionType
@@ -292,11 +293,7 @@ class Examiner:
         return Diagnostic("error" if harmful else "warning", headline, first.location, tuple(notes))
 
 
-@lru_cache(maxsize=2**12)
-def _effect(attributes: Attributes) -> tuple[str | None, ...]:
-    """The attributes that say how a value travels."""
-    kept = relevant(attributes)
-    return (*kept, attributes.find("align")) if kept.has("byval") else kept
+_effect = lru_cache(maxsize=2**12)(travelling)
 
 
 def _is_regular(call: Call, callee: Header) -> bool:

@@ -13,6 +13,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import TypeVar
 
+from irlink.abi.attributes import FLAGS, IN_MEMORY
 from irlink.ir import marks
 from irlink.ir.data_layout import X86_64, DataLayout, Unsized
 from irlink.ir.syntax.attributes import NO_ATTRIBUTES, Attributes, attribute_key
@@ -41,11 +42,6 @@ _Parts = tuple[str, str, str, bool]  # the start, the parameters, the clauses, a
 Row = tuple[str, SymbolInfo, str | None, int, int]  # the fields of a `Symbol`
 _Known = tuple[SymbolInfo, str | None] | None  # with the comdat
 
-# Attributes that change how a value travels. The rest are hints.
-_ABI_FLAGS = frozenset(
-    ("zeroext", "signext", "inreg", "nest", "swiftself", "swiftasync", "swifterror", "alignstack")
-)
-_ABI_MEMORY = frozenset(("byval", "sret", "byref", "inalloca", "preallocated"))
 _LONGEST_EXPANSION = 4096
 _MOST_REMEMBERED = 2**14
 _OWN_NAME = "\0"
@@ -195,9 +191,9 @@ class SymbolReader:
         parts = [str(self._expand(type_))]
         for spelling in attributes:
             key = attribute_key(spelling)
-            if key in _ABI_FLAGS:
+            if key in FLAGS:
                 parts.append(spelling)
-            elif key in _ABI_MEMORY:
+            elif key in IN_MEMORY:
                 pointee = _type(attributes.value(key) or "void")
                 parts.append(f"{key}({self._size(pointee)})")
                 if key == "byval":

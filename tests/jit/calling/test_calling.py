@@ -175,6 +175,13 @@ def test_a_program_lists_and_locates_what_it_exports(program):
         program["axpi"]
 
 
+@pytest.mark.parametrize("attribute", ["swifterror", "inalloca(i32)"])
+def test_a_parameter_that_needs_a_slot_of_its_own_is_refused(attribute):
+    program = irlink.jit.load(f"define void @f(ptr {attribute} %p) {{ ret void }}".encode())
+    with pytest.raises(irlink.Error, match="Python can't pass"):
+        program["f"]
+
+
 def test_types_and_conventions_that_c_lacks():
     program = irlink.jit.load(b"""
         %Inner = type { i1, [2 x half] }

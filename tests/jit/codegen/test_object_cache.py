@@ -80,7 +80,7 @@ from irlink.support.options import Options
 job = compiler.Job("slow", "slow:task", "", str, settings.CodegenSettings(None))
 compiler.compile_all([job], Options(cache=False))
 """
-    write("slow.py", "import time\ndef task(text, recipe):\n    time.sleep(1.5)\n    return b'x'")
+    write("slow.py", "import time\ndef task(text, settings):\n    time.sleep(1.5)\n    return b'x'")
     command, folder = [sys.executable, "-c", script], main.parent
     ours, theirs = pty.openpty()
     termios.tcsetwinsize(theirs, (24, 80))

@@ -4,8 +4,8 @@ import sys
 import pytest
 
 from helpers.tools import CASES, ROOT, compile_to_ir, execute, irlink, missing, run_tool
-from irlink.jit.qir import shots as qir
 from irlink.jit.qir.runtimes import RUNTIMES
+from irlink.jit.qir.shots import run_shots
 from irlink.support.diagnostics import Error
 from irlink.support.options import Options
 
@@ -128,7 +128,7 @@ def test_a_missing_gate_is_named_with_the_runtime_that_has_it(decoder):
 def test_a_missing_runtime_says_what_to_install(monkeypatch, name, package):
     monkeypatch.setattr(RUNTIMES[name], "files", ("absent.so",))
     with pytest.raises(Error, match=f"(?s)not installed.*pip install.*{re.escape(package)}"):
-        qir.run_shots(QIR / "pyqir-0.12-bell.ll", Options(), runtime=name)
+        run_shots(QIR / "pyqir-0.12-bell.ll", Options(), runtime=name)
 
 
 def test_several_entry_points_need_a_choice(decoder):
