@@ -29,7 +29,7 @@ lint: $(READY)
 	rm -rf $(TYPECHECK)/irlink
 	mkdir -p $(TYPECHECK)/irlink
 	ln -s $(abspath $(wildcard irlink/*) transforms jit fuzz) $(TYPECHECK)/irlink/
-	cd $(TYPECHECK) && $(abspath $(BIN))/lint-imports --no-cache --config $(abspath .importlinter)
+	cd $(TYPECHECK) && $(abspath $(BIN))/lint-imports --no-cache $(abspath .importlinter)
 	cd $(TYPECHECK) && $(abspath $(BIN))/mypy --strict --config-file $(abspath pyproject.toml) -p irlink
 	cd $(TYPECHECK) && $(abspath $(BIN))/mypy --strict --config-file $(abspath pyproject.toml) \
 		$(abspath $(wildcard benchmarks/*.py examples/*.py examples/*/*.py))

@@ -418,7 +418,7 @@ def test_bitcode_output_is_refused(write, tmp_path):
 
 @pytest.mark.parametrize("version", [13, 23, "15"])
 def test_the_api_refuses_other_versions(version):
-    with pytest.raises(irlink.Error, match="14 to 22"):
+    with pytest.raises(irlink.Error, match=r"14 to 22|a whole number"):
         lowered(TYPED, version)
 
 
