@@ -87,6 +87,13 @@ def reprint(data: bytes, verified: bool = True) -> str:
         return printed(module)
 
 
+def reprint_for_layout(data: bytes, layout: str) -> str:
+    """Text that means the same under `layout`, which may put code in another address space."""
+    with loaded(data) as module:
+        module.data_layout = layout  # the printer then spells out what differs from its default
+        return printed(module)
+
+
 def disassemble(data: bytes) -> bytes:
     """Bitcode as text. It is not verified here, but like any other text afterwards."""
     return reprint(data, verified=False).encode()
@@ -95,11 +102,11 @@ def disassemble(data: bytes) -> bytes:
 def without_bad_debug_info(data: bytes) -> str:
     """Reprint as LLVM's tools read: debug info that is invalid or of another version is dropped.
 
-    LLVM aborts if the module is invalid in any other way.
+    If the module is invalid in any other way, LLVM may abort.
     """
     binding().set_option("irlink", KEEP_DEBUG_INFO + "=false")
     try:
-        return reprint(data)
+        return reprint(data, verified=False)
     finally:
         binding().set_option("irlink", KEEP_DEBUG_INFO)
 

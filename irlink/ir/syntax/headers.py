@@ -365,6 +365,9 @@ class AliasHeader(NamedTuple):
             cursor = Cursor(self.target)
             while cursor.token and cursor.next() != "(":
                 pass
+            if "inrange" in self.target[: cursor.start]:  # that bracket was its own
+                while cursor.token and cursor.next() != "(":
+                    pass
             type_ = cursor.type()
             if self.target.startswith("getelementptr"):
                 cursor.expect(",")

@@ -14,11 +14,9 @@ from irlink.support import workers
 from irlink.support.cache import key
 from irlink.support.diagnostics import (
     Diagnostic,
-    Location,
     PastLimit,
     checkpoint,
     listening,
-    warning,
 )
 
 from . import parallel_summaries
@@ -111,17 +109,10 @@ def _explain(unit: InputModule, fault: Refusal) -> Diagnostic:
     return judge.explain(fault, unit.module)
 
 
-def _salvage(unit: InputModule, fault: Refusal) -> tuple[InputModule, Diagnostic]:
-    """Like LLVM's tools, go on without debug info if that is all that is invalid."""
-    finding = _explain(unit, fault)
-    if isinstance(fault, native.Rejected) and not fault.line and "!DI" in unit.text:
-        try:
-            text = workers.call(native.without_bad_debug_info, unit.text.encode())
-        except (native.Rejected, workers.WorkerDied):
-            return unit, finding
-        message = f"this module's debug info is invalid, so it is left out: {finding.message}"
-        return unit.rewritten(text), warning(message, finding.location or Location(unit.name))
-    return unit, finding
+def _salvage(unit: InputModule, fault: Refusal) -> tuple[InputModule, Diagnostic | None]:
+    from .salvage import salvaged
+
+    return salvaged(unit, _explain(unit, fault))
 
 
 def while_verifying(
@@ -167,7 +158,7 @@ def while_verifying(
         refusals = _refusals(bundles, tasks)
     if refusals:
         salvaged = {unit: _salvage(unit, refusals[unit]) for unit in units if unit in refusals}
-        checkpoint(finding for _, finding in salvaged.values())
+        checkpoint(finding for _, finding in salvaged.values() if finding)
         return work([salvaged[unit][0] if unit in salvaged else unit for unit in units])
     checkpoint(said)
     if failure:

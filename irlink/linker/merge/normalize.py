@@ -90,7 +90,9 @@ def _without_stale_debug_info(unit: InputModule, is_revived: bool) -> InputModul
         return unit
     message = f"this module has no current '{DEBUG_VERSION}' flag, so its debug info is left out"
     emit(warning(message, Location(unit.name)))
-    return _reprinted(unit, native.without_bad_debug_info)
+    from irlink.linker.inputs.salvage import without_debug_info
+
+    return _reprinted(unit, without_debug_info)
 
 
 def _with_own_intrinsics(unit: InputModule, names: list[str], number: int) -> InputModule:
