@@ -17,6 +17,7 @@ from irlink.support import workers
 from irlink.support.diagnostics import Diagnostic, Error, error, listening
 
 from .response_files import expand
+from .spellings import as_file_name, canonical
 from .tuning import tune_memory
 
 # Listed here so that running one command imports none of the others.
@@ -72,7 +73,8 @@ def _dispatch(arguments: Sequence[str]) -> int:
     split = arguments.index("--") if "--" in arguments else len(arguments)
     name, *ours = expand(arguments[:split]) or [""]
     if name not in COMMANDS:
-        _overview().parse_args([name] if name else [])
+        overview = _overview()
+        overview.parse_args(list(canonical([name] if name else [], overview)))
     command = import_module(f"{__name__}.{name}")
     parser = argparse.ArgumentParser(
         prog=f"irlink {name}",
@@ -85,8 +87,8 @@ def _dispatch(arguments: Sequence[str]) -> int:
     theirs = list(arguments[split + 1 :])
     if theirs and parser.get_default("program_arguments") is None:
         # Here `--` only says that file names follow, which may start with a dash.
-        ours += [os.path.join(".", a) if a.startswith("-") and a != "-" else a for a in theirs]
-    args = parser.parse_intermixed_args(ours)
+        ours += map(as_file_name, theirs)
+    args = parser.parse_intermixed_args(list(canonical(ours, parser)))
     args.program_arguments, args.usage_error = theirs, parser.error
 
     def listen(diagnostic: Diagnostic) -> None:

@@ -24,10 +24,12 @@ def expand(arguments: Sequence[str], within: tuple[str, ...] = ()) -> list[str]:
 
 def _read(path: str) -> list[str]:
     import shlex
+    from json import detect_encoding  # PowerShell and MSBuild write UTF-16
 
     try:
-        with open(path, encoding="utf-8-sig", errors="surrogateescape") as file:
-            return shlex.split(file.read())
+        with open(path, "rb") as file:
+            data = file.read()
+        return shlex.split(data.decode(detect_encoding(data), "surrogateescape"))
     except (OSError, ValueError) as fault:
         why = getattr(fault, "strerror", None) or fault
         raise Error(error(f"cannot read this response file: {why}", Location(path))) from None
