@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Literal
 
 from irlink.ir.module import Module
@@ -38,6 +38,11 @@ def link(
     internalize: bool = False,
     override: Source | Iterable[Source] = (),
     gc: bool = False,
+    whole_archive: Source | Iterable[Source] = (),
+    undefined: str | Iterable[str] = (),
+    export: str | Iterable[str] = (),
+    allow_multiple_definition: bool = False,
+    module_flags: Mapping[str, int | str | None] | None = None,
     allow_mismatch: bool = False,
     bridge_callables: bool = False,
     cache: bool = True,

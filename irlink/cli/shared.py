@@ -8,12 +8,21 @@ from typing import Any
 from irlink.support.options import Options
 
 OLDEST_LLVM, OWN_LLVM = 14, 22
+# A build gives an object's name to bitcode too, and its next step can't read text.
+_BITCODE_SUFFIXES = (".bc", ".o", ".obj")
 
 
 def positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"'{text}' is not a whole number above 0")
     return int(text)
+
+
+def _setting(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (name and equals):
+        raise argparse.ArgumentTypeError(f"'{text}' is not NAME=VALUE")
+    return name, value
 
 
 def add_pass_flags(parser: argparse.ArgumentParser) -> None:
@@ -49,7 +58,8 @@ def add_link_flags(parser: argparse.ArgumentParser) -> None:
         "inputs",
         nargs="+",
         metavar="INPUT",
-        help="text, bitcode or an archive; '-' is standard input and @FILE a response file",
+        help="text, bitcode, an archive, or an ELF file with embedded bitcode; "
+        "'-' is standard input and @FILE a response file",
     )
     add = parser.add_argument_group("linking").add_argument
     add(
@@ -66,6 +76,42 @@ def add_link_flags(parser: argparse.ArgumentParser) -> None:
         help="an input whose definitions beat all others",
     )
     add("--gc", action="store_true", help="drop unused local, linkonce and declared symbols")
+    add(
+        "--whole-archive",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="an input archive of which every member is linked",
+    )
+    add(
+        "-u",
+        "--undefined",
+        action="append",
+        default=[],
+        metavar="SYMBOL",
+        help="take this symbol from an archive, and keep it, although nothing uses it",
+    )
+    add(
+        "--export",
+        action="append",
+        default=[],
+        metavar="GLOB",
+        help="keep such definitions and what they need, and make all else local",
+    )
+    add(
+        "--allow-multiple-definition",
+        action="store_true",
+        help="of two strong definitions, keep the first",
+    )
+    add(
+        "--module-flag",
+        dest="module_flags",
+        action="append",
+        type=_setting,
+        default=[],
+        metavar="NAME=VALUE",
+        help="set a module flag in every input; with no VALUE, drop it",
+    )
     add("--allow-mismatch", action="store_true", help="make ABI and target errors warnings")
     add(
         "--bridge-callables",
@@ -82,7 +128,7 @@ def add_output_flags(parser: argparse.ArgumentParser) -> None:
         "-o",
         "--output",
         metavar="OUT",
-        help="the file to write; .bc means bitcode (default: standard output)",
+        help="the file to write; .bc and .o mean bitcode (default: standard output)",
     )
     add("-S", dest="text", action="store_true", help="write text, whatever the suffix")
     add(
@@ -99,7 +145,7 @@ def add_output_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def wants_bitcode(args: argparse.Namespace) -> bool:
-    wanted = not args.text and str(args.output).endswith(".bc")
+    wanted = not args.text and str(args.output).lower().endswith(_BITCODE_SUFFIXES)
     if wanted and args.for_llvm is not None:
         args.usage_error("--for-llvm writes only text: older LLVMs can't read this one's bitcode")
     return wanted
@@ -107,4 +153,5 @@ def wants_bitcode(args: argparse.Namespace) -> bool:
 
 def options_from(args: argparse.Namespace, **more: Any) -> Options:
     given = {name: value for name, value in vars(args).items() if name in Options._fields}
+    given["module_flags"] = dict(given.get("module_flags", ()))
     return Options(**given | more)

@@ -32,7 +32,12 @@ class Link:
 
     def __init__(self, units: list[InputModule], options: Options, thorough: bool = False) -> None:
         self.options = options
-        self.resolution = Resolution(normalized(units), options)
+        units = normalized(units)
+        if options.module_flags:
+            from irlink.linker.inputs.module_flags import with_module_flags
+
+            units = with_module_flags(units, options.module_flags)
+        self.resolution = Resolution(units, options)
         if options.bridge_callables:
             self.resolution = Resolution(checks.bridged(self.resolution), options)
         self.units = self.resolution.units
@@ -50,7 +55,7 @@ class Link:
     def has_device_calls(self) -> bool:
         """Whether the device-call passes may have something to do."""
         marked = (Trait.DEVICE_CALLS in unit.summary.traits for unit in self.units)
-        return bool(self.options.device) or any(marked)
+        return bool(self.options.device) or (self.options.lowers_device_calls and any(marked))
 
     @cached_property
     def _splicer(self) -> Splicer:
@@ -58,7 +63,7 @@ class Link:
 
     def pieces(self) -> list[bytes]:
         """The merged module's text, to be written one piece after another."""
-        if self.options.engine == "text" and not self.options.internalize:
+        if self.options.engine == "text" and not self.options.makes_local:
             return self._splicer.pieces()
         return [bytes(self.merge())]
 
@@ -72,7 +77,7 @@ class Link:
 
             text = llvm_engine.merge(self.planner)
         module = Module(text, "<linked>", self._origin)
-        if self.options.internalize:
+        if self.options.makes_local:
             from irlink.linker.merge.internalize import internalize
 
             internalize(module, self.resolution)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 if TYPE_CHECKING:
@@ -34,6 +34,11 @@ class Options(NamedTuple):
     internalize: bool = False
     override: Sequence[Source] = ()
     gc: bool = False
+    whole_archive: Sequence[Source] = ()
+    undefined: Sequence[str] = ()
+    export: Sequence[str] = ()
+    allow_multiple_definition: bool = False
+    module_flags: Mapping[str, int | str | None] = {}
     allow_mismatch: bool = False
     bridge_callables: bool = False
     cache: bool = True
@@ -48,3 +53,13 @@ class Options(NamedTuple):
     # The result will become machine code. An alias then keeps its own input's target whatever the
     # order, as with a system linker; `llvm-link` lets a later definition take it over.
     native: bool = False
+    # Without this a link leaves device calls as they are, as `llvm-link` does.
+    lowers_device_calls: bool = True
+
+    @property
+    def drops_unused(self) -> bool:
+        return bool(self.gc or self.only_needed or self.export)
+
+    @property
+    def makes_local(self) -> bool:
+        return bool(self.internalize or self.export)

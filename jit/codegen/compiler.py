@@ -81,14 +81,14 @@ def _must_merge(link: Link) -> bool:
     # A section's bounds mean something only if all of it is in one object.
     bounds = (name for name in link.resolution.winners if name.startswith(("__start_", "__stop_")))
     options = link.options
-    return bool(options.pipeline or options.internalize or options.engine != "text") or any(
+    return bool(options.pipeline or options.makes_local or options.engine != "text") or any(
         link.resolution.definition(name) is None for name in bounds
     )
 
 
 def _remembered(link: Link, what: str, work: Callable[[], bytes]) -> bytes:
     """The result of work on the whole link, from the cache if it has it."""
-    options = link.options._replace(jobs=None, override=())
+    options = link.options._replace(jobs=None, override=(), whole_archive=())
     units = ((unit.digest, unit.is_override) for unit in link.units)
     entry, cache = key(what, repr((options, *units))), Cache(options.cache)
     # A user's own pass may change while its name stays.

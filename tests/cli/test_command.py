@@ -117,7 +117,7 @@ def test_a_link_outlives_a_worker_that_is_killed(tmp_path, victim):
 def test_hostile_names_stay_on_their_line(write):
     text = '@"a\\0Ab.ll:1:1: error: \\1B[31m\\22" = global i8 0\n'
     lines = irlink("link", write("x.ll", text), write("y.ll", text)).stderr.splitlines()
-    assert len(lines) == 4 and "\\0A" in lines[0] and "\x1b" not in "".join(lines)
+    assert len(lines) == 5 and "\\0A" in lines[0] and "\x1b" not in "".join(lines)
 
 
 def test_link_imports_neither_numpy_nor_llvmlite():

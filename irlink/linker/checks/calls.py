@@ -113,7 +113,7 @@ class Examiner:
     @cached_property
     def _live(self) -> set[tuple[InputModule, str]] | None:
         options = self.resolution.options
-        return set(live_symbols(self.resolution)) if options.gc or options.only_needed else None
+        return set(live_symbols(self.resolution)) if options.drops_unused else None
 
     def _is_kept(self, unit: InputModule, symbol: Symbol) -> bool:
         if self._live is not None:

@@ -1,4 +1,4 @@
-"""Reads the members of `ar` archives: GNU, BSD and thin."""
+"""Reads the members of `ar` archives: GNU, BSD, COFF and thin."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ from irlink.support.diagnostics import Error, Location, error
 
 MAGIC, THIN_MAGIC = b"!<arch>\n", b"!<thin>\n"
 _HEADER_BYTES = 60
-_SYMBOL_TABLES = ("/", "/SYM64/", "__.SYMDEF", "__.SYMDEF SORTED", "__.SYMDEF_64")
+_TABLES = (b"/", b"//", b"/SYM64/", b"/<ECSYMBOLS>/", b"/<HYBRIDMAP>/", b"/<XFGHASHMAP>/")
+_BSD_SYMBOL_TABLE = b"__.SYMDEF"
 
 
 def members(name: str, data: bytes) -> Iterator[tuple[str, bytes | None]]:
@@ -34,7 +35,7 @@ def members(name: str, data: bytes) -> Iterator[tuple[str, bytes | None]]:
             message = f"this archive has more than {limits.ARCHIVE_MEMBERS:,} members, the limit"
             raise Error(error(message, Location(name)))
         label, size = header[:16].rstrip(), number(header[48:58])
-        is_outside = data.startswith(THIN_MAGIC) and label not in (b"/", b"//", b"/SYM64/")
+        is_outside = data.startswith(THIN_MAGIC) and label not in _TABLES
         start = position + _HEADER_BYTES
         end = start + (0 if is_outside else size)
         if end > len(data):
@@ -47,9 +48,10 @@ def members(name: str, data: bytes) -> Iterator[tuple[str, bytes | None]]:
             label, contents = contents[:length].rstrip(b"\0"), contents[length:]
         elif label[:1] == b"/" and label[1:2].isdigit():
             offset = number(label[1:].rstrip(b"/"))
-            label = long_names[offset : offset + 4096].partition(b"\n")[0]
+            # GNU ends a long name with a line feed, and COFF with a zero.
+            label = long_names[offset : offset + 4096].partition(b"\n")[0].partition(b"\0")[0]
             if not label:
                 raise damaged("a member's name is missing")
-        if label != b"//" and decode(label) not in _SYMBOL_TABLES:
+        if label not in _TABLES and not label.startswith(_BSD_SYMBOL_TABLE):
             yield decode(label.removesuffix(b"/")), None if is_outside else contents
         position = end + end % 2

@@ -37,10 +37,20 @@ def needed_units(units: list[InputModule], options: Options) -> list[InputModule
     With nothing but archives and no entry point, every member is taken.
     """
     members = [unit for unit in units if unit.is_archive_member]
-    if not members or (len(members) == len(units) and not options.roots):
+    roots = [*options.roots, *options.undefined]
+    if not members or (len(members) == len(units) and not (roots or options.export)):
         return units
     from .runtime_roots import future_callees
 
+    if options.export:
+        from .exports import exported_names
+
+        roots += [
+            name for names in exported_names(units, options.export).values() for name in names
+        ]
+    modules_of: dict[tuple[int, int], list[InputModule]] = {}
+    for member in members:
+        modules_of.setdefault((member.input_number, member.member_number), []).append(member)
     providers: dict[str, InputModule] = {}
     for is_suitable in (_satisfies, lambda symbol: symbol.shape.is_stub):
         for member in members:
@@ -56,7 +66,7 @@ def needed_units(units: list[InputModule], options: Options) -> list[InputModule
     providers |= overriders
     chosen: set[InputModule] = set()
     defined: set[str] = set()
-    wanted = deque(options.roots)
+    wanted = deque(roots)
 
     def take(unit: InputModule) -> None:
         chosen.add(unit)
@@ -71,8 +81,9 @@ def needed_units(units: list[InputModule], options: Options) -> list[InputModule
             provider = providers.get(name)
             is_needed = name not in defined or name in overriders
             if is_needed and provider and provider not in chosen:
-                provider.needed_for = name
-                take(provider)
+                for module in modules_of[provider.input_number, provider.member_number]:
+                    module.needed_for = name
+                    take(module)
 
     for unit in units:
         if not unit.is_archive_member:

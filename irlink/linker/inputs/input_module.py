@@ -26,7 +26,10 @@ class InputModule:
         self.cache = cache
         self.from_bitcode = from_bitcode
         self.is_override = False
-        self.is_archive_member = False
+        self.is_archive_member = False  # one that is linked only if it is needed
+        # One input, and one member of an archive, may hold several modules.
+        self.input_number = 0
+        self.member_number = 0
         self.needed_for = ""  # the symbol for which an archive gave up this member
         self.delegated_summary: Callable[[], bytes | None] | None = None  # waits for a worker
         self.original: InputModule | None = None  # what this was rewritten from
@@ -38,6 +41,7 @@ class InputModule:
         """A unit with other text that takes this one's place. Diagnostics still cite this one."""
         unit = InputModule(self.name, lexer.encode(text), self.cache, self.from_bitcode)
         unit.is_override, unit.is_archive_member = self.is_override, self.is_archive_member
+        unit.input_number, unit.member_number = self.input_number, self.member_number
         unit.needed_for, unit.original = self.needed_for, self.original or self
         return unit
 

@@ -1,4 +1,4 @@
-"""Turns paths, bytes and modules into units, telling text, bitcode and archives by content."""
+"""Turns paths, bytes and modules into units, telling what each is by its content."""
 
 from __future__ import annotations
 
@@ -14,14 +14,12 @@ from irlink.support.diagnostics import Diagnostic, Error, Location, checkpoint, 
 from irlink.support.options import Options, Source, as_list
 
 from . import archive
+from .formats import ELF, foreign_kind
 from .input_module import InputModule
 
-_NOT_IR = {
-    b"\x7fELF": "a native ELF file",
-    b"\xcf\xfa\xed\xfe": "a native Mach-O file",
-    b"\xff\xfe": "UTF-16 text",
-    b"\xfe\xff": "UTF-16 text",
-}
+# What rustc keeps in an `.rlib` for its own use.
+_RUST_METADATA = ("lib.rmeta", "lib.rmeta-link", "rust.metadata.bin")
+_MEMBERS_NAMED = 3
 _CHUNK_BYTES = 2**16
 
 
@@ -80,33 +78,108 @@ def _contents(source: Source, number: int) -> tuple[str, bytes]:
     return name, data
 
 
-def _foreign_kind(data: bytes) -> str | None:
-    if data[4:8] == b"LLVM" and b"\0" in data[:4]:
-        return "a kernel executable"
-    return next((kind for magic, kind in _NOT_IR.items() if data.startswith(magic)), None)
+def _as_utf8(name: str, data: bytes) -> bytes:
+    """PowerShell's `>` saves text as UTF-16."""
+    if b"\0" not in data[:4]:
+        return data
+    from json import detect_encoding
+
+    encoding = detect_encoding(data)
+    try:
+        return data if encoding == "utf-8" else data.decode(encoding).encode()
+    except UnicodeError:
+        message = f"this starts like text in {encoding.upper()}, but is not"
+        raise Error(error(message, Location(name))) from None
+
+
+def _modules_in(name: str, data: bytes, cache: Cache) -> list[InputModule]:
+    """The IR in a file that is no archive. A native file may have none."""
+    kind = foreign_kind(data)
+    if kind != ELF:
+        return [] if kind else [InputModule(name, _as_utf8(name, data), cache)]
+    from .embedded import bitcode_files
+
+    files = bitcode_files(name, data)
+    if len(files) == 1:
+        return [InputModule(name, files[0], cache)]
+    return [InputModule(f"{name}(module {n})", file, cache) for n, file in enumerate(files, 1)]
+
+
+def _not_ir(name: str, data: bytes) -> Error:
+    kind = foreign_kind(data) or ""
+    notes = ["give a native library to run or build with --load"] if "native" in kind else []
+    if kind == ELF:
+        from .embedded import is_from_wllvm
+
+        if is_from_wllvm(name, data):
+            notes.append(
+                "it was built by wllvm or gllvm, so extract-bc or get-bc gives its bitcode"
+            )
+        else:
+            notes.append(
+                "it has no embedded bitcode: build it with clang's -fembed-bitcode, "
+                "or rustc's -C embed-bitcode=yes"
+            )
+    return Error(error(f"this is {kind}, not LLVM IR", Location(name), *notes))
+
+
+def member_path(archive_name: str, member: str) -> str:
+    """Where a member of a thin archive is."""
+    return os.path.join(os.path.dirname(archive_name) or ".", member)
+
+
+def _warn_of_left_out(name: str, kind: str, members: list[str]) -> None:
+    if len(members) == 1:
+        message = f"this member is {kind}, not IR, so it is left out"
+        emit(warning(message, Location(f"{name}({members[0]})")))
+        return
+    listed = ", ".join(members[:_MEMBERS_NAMED])
+    if len(members) > _MEMBERS_NAMED:
+        listed += f" and {len(members) - _MEMBERS_NAMED} more"
+    message = f"{len(members)} members are each {kind}, not IR, so they are left out"
+    emit(warning(message, Location(name), f"they are {listed}"))
 
 
 def _members(name: str, data: bytes, cache: Cache) -> Iterator[InputModule]:
-    for member, contents in list(archive.members(name, data)):
+    left_out: dict[str, list[str]] = {}
+    for number, (member, contents) in enumerate(list(archive.members(name, data))):
+        if member in _RUST_METADATA:
+            continue
         if contents is None:
-            contents = read_file(os.path.join(os.path.dirname(name) or ".", member))[1]
-        unit = InputModule(f"{name}({member})", contents, cache)
-        unit.is_archive_member = True
-        if kind := _foreign_kind(contents):
-            emit(warning(f"this member is {kind}, not IR, so it is left out", Location(unit.name)))
-        else:
+            contents = read_file(member_path(name, member))[1]
+        units = _modules_in(f"{name}({member})", contents, cache)
+        if not units:
+            left_out.setdefault(foreign_kind(contents) or "", []).append(member)
+        for unit in units:
+            unit.member_number = number
             yield unit
+    for kind, members in left_out.items():
+        _warn_of_left_out(name, kind, members)
 
 
-def _units_of(source: Source, number: int, cache: Cache) -> list[InputModule]:
+def _identity(source: Source) -> object:
+    """Equal for two mentions of one input."""
+    return os.path.abspath(source) if isinstance(source, (str, os.PathLike)) else id(source)
+
+
+def _units_of(
+    source: Source, number: int, cache: Cache, whole: dict[object, bool]
+) -> list[InputModule]:
+    """`whole` has the archives of `--whole-archive`, each with whether it has been read."""
     name, data = _contents(source, number)
-    if data.startswith((archive.MAGIC, archive.THIN_MAGIC)):
-        return list(_members(name, data, cache))
-    if kind := _foreign_kind(data):
-        hint = "give a native library to run or build with --load"
-        notes = [hint] if "native" in kind else ["save it as UTF-8"] if "UTF" in kind else []
-        raise Error(error(f"this is {kind}, not LLVM IR", Location(name), *notes))
-    return [InputModule(name, data, cache)]
+    if not data.startswith((archive.MAGIC, archive.THIN_MAGIC)):
+        if units := _modules_in(name, data, cache):
+            return units
+        raise _not_ir(name, data)
+    identity = _identity(source)
+    if whole.get(identity):
+        return []
+    if identity in whole:
+        whole[identity] = True
+    units = list(_members(name, data, cache))
+    for unit in units:
+        unit.is_archive_member = identity not in whole
+    return units
 
 
 def _disassemble(units: list[InputModule], jobs: int | None) -> Iterator[Diagnostic]:
@@ -138,18 +211,21 @@ def read_units(sources: Source | list[Source], options: Options) -> list[InputMo
     """A unit for each input, archive member and override, in that order of appearance."""
     cache = Cache(options.cache)
     inputs = as_list(sources)
+    whole = dict.fromkeys(map(_identity, options.whole_archive), False)
+    placed = set(map(_identity, [*inputs, *options.override])) if whole else set()
+    inputs += [source for source in options.whole_archive if _identity(source) not in placed]
     if not inputs:
         raise Error("there is no input")
     units: list[InputModule] = []
     findings: list[Diagnostic] = []
     for number, source in enumerate([*inputs, *options.override], 1):
         try:
-            found = _units_of(source, number, cache)
+            found = _units_of(source, number, cache, whole)
         except Error as fault:
             findings += fault.diagnostics
             continue
         for unit in found:
-            unit.is_override = number > len(inputs)
+            unit.input_number, unit.is_override = number, number > len(inputs)
         units += found
     bitcode = [unit for unit in units if unit.data.startswith(native.BITCODE_MAGICS)]
     checkpoint([*findings, *_disassemble(bitcode, options.jobs)])

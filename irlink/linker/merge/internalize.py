@@ -1,4 +1,5 @@
-"""`--internalize`: what came from any input but the first becomes local, by LLVM's rules."""
+"""Makes definitions local by LLVM's rules: with `--internalize` those that came from any input but
+the first, and with `--export` all but the exports."""
 
 from __future__ import annotations
 
@@ -12,20 +13,30 @@ from irlink.linker.resolution.resolve import Resolution
 # Code generation adds uses of these by name.
 _ALWAYS_EXPORTED = ("__stack_chk_fail", "__stack_chk_guard", "__ssp_canary_word")
 
+# An optimiser may drop an unused definition with one of these linkages.
+_AS_AN_EXPORT = {
+    "private": "external",
+    "internal": "external",
+    "linkonce": "weak",
+    "linkonce_odr": "weak_odr",
+}
+
 
 def internalized(resolution: Resolution) -> set[str]:
     """The shared names that the linked program does not export."""
-    if not resolution.options.internalize:
+    if not resolution.options.makes_local:
         return set()
-    exported = {*_ALWAYS_EXPORTED, *resolution.options.roots}
+    exported = {*_ALWAYS_EXPORTED, *resolution.roots}
     for part in resolution.entries.get("llvm.used", ()):
         exported |= lexer.referenced_names(part.unit.text_of(part.symbol))
     definitions = [entry for name in resolution.winners if (entry := resolution.definition(name))]
     for unit, symbol, _ in definitions:
+        is_spared = (
+            unit in resolution.first_input or symbol.shape.binding.dll_storage == "dllexport"
+        )
         if (
-            unit in resolution.first_input
+            (is_spared and not resolution.options.export)
             or symbol.name.startswith("llvm.")
-            or symbol.shape.binding.dll_storage == "dllexport"
             or symbol.shape.is_stub  # a local stub could never yield to the real function
             or getattr(unit.header(symbol), "externally_initialized", False)
         ):
@@ -36,6 +47,10 @@ def internalized(resolution: Resolution) -> set[str]:
 
 
 def internalize(module: Module, resolution: Resolution) -> None:
+    for name in resolution.exports & module.symbols.keys():
+        symbol = module.symbols[name]
+        if linkage := _AS_AN_EXPORT.get(symbol.linkage):
+            symbol.update(binding=symbol.binding.with_linkage(linkage))
     names = internalized(resolution) & module.symbols.keys()
     members = Counter(symbol.header.comdat for symbol in module.symbols.values())
     shared_comdats = set()

@@ -60,7 +60,7 @@ class Planner:
                 self.plans[winner.unit].edit(name, declare=True)
             if len(entries) > 1:
                 self._merge(winner, entries)
-        if resolution.options.gc or resolution.options.only_needed:
+        if resolution.options.drops_unused:
             self._leave_out_unneeded()
         for plan in self.plans.values():
             self._leave_out_lost_locals(plan)

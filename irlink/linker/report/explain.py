@@ -135,6 +135,8 @@ class Explainer:
         if winner.rank == Rank.COMMON and winner.symbol.shape.size > loser.symbol.shape.size:
             return "the largest common symbol wins"
         if winner.rank == Rank.STRONG:
+            if self.resolution.options.allow_multiple_definition:
+                return "with --allow-multiple-definition the first wins"
             return "two strong definitions are an error"
         return "among definitions of equal rank the first wins"
 
@@ -162,6 +164,8 @@ class Explainer:
         if symbol.is_definition and is_shared(symbol):
             if name == "main" or name in self.resolution.options.roots:
                 return 0, "is the entry point"
+            if name in self.resolution.roots:
+                return 0, "is exported" if name in self.resolution.exports else "is named by -u"
             if symbol.linkage == "appending":
                 return 1, "is an appending array, which a link always keeps"
         if self._live.get(place, place) is None:

@@ -96,7 +96,11 @@ class FlagMerger:
     def _report(self, held: Merged, rival: Merged, what: str, is_error: bool = True) -> None:
         message = f"the module flag '{rival.flag.name}' {what}"
         other = Note("the other is here", held.location)
-        self.findings.append((error if is_error else warning)(message, rival.location, other))
+        if is_error:
+            way_out = f"--module-flag '{rival.flag.name}=VALUE' gives every input one value"
+            self.findings.append(error(message, rival.location, other, way_out))
+        else:
+            self.findings.append(warning(message, rival.location, other))
 
     def _merge(self, held: Merged, rival: Merged) -> Merged:
         old, new = held.flag, rival.flag

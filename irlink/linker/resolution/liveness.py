@@ -1,4 +1,4 @@
-"""Finds the symbols that `--only-needed` and `--gc` leave out, and why the rest are kept."""
+"""Finds what `--only-needed`, `--gc` and `--export` leave out, and why the rest is kept."""
 
 from __future__ import annotations
 
@@ -22,9 +22,12 @@ Place = tuple[InputModule, str]
 
 def _is_root(resolution: Resolution, unit: InputModule, symbol: Symbol) -> bool:
     options = resolution.options
-    if symbol.linkage == "appending" or symbol.name in options.roots:
+    if symbol.linkage == "appending" or (
+        symbol.name in resolution.roots
+        and (is_shared(symbol) or symbol.name not in resolution.entries)
+    ):
         return True
-    if not symbol.is_definition or resolution.lost_comdat(unit, symbol):
+    if options.export or not symbol.is_definition or resolution.lost_comdat(unit, symbol):
         return False
     is_first = unit in resolution.first_input
     if options.only_needed and not is_first:
@@ -74,6 +77,12 @@ def live_symbols(resolution: Resolution) -> dict[Place, Place | None]:
     for name in future_callees(resolution.units, resolution.options):
         if hook := resolution.definition(name):
             kept_by[hook.unit, name] = None
+    if resolution.options.export:
+        from irlink.linker.inputs.exports import used_through_sections
+
+        for unit, name in used_through_sections(resolution.units):
+            if not resolution.lost_comdat(unit, unit.symbols[name]):
+                kept_by[_standing(resolution, unit, name)] = None
     with_associates = {unit for unit in resolution.units if b"!associated" in unit.data}
     waiting = deque(kept_by)
     while waiting:

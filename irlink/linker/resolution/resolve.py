@@ -17,7 +17,7 @@ from irlink.ir.syntax.lexer import UNNAMED
 from irlink.linker.index.summary import Symbol, Trait
 from irlink.linker.inputs.input_module import InputModule
 from irlink.support.demangle import describe
-from irlink.support.diagnostics import Diagnostic, Location, Note, error
+from irlink.support.diagnostics import Diagnostic, Location, Note, error, warning
 from irlink.support.options import Options
 
 from .comdats import Choice, choose_comdats
@@ -89,6 +89,19 @@ class Resolution:
         self._collect()
         for name, entries in self.entries.items():
             self.winners[name] = entries[0] if len(entries) == 1 else self._choose(name, entries)
+        self.exports = self._find_exports() if options.export else set()
+        # What is needed from outside the link, and so is neither dropped nor made local.
+        self.roots = {*options.roots, *options.undefined, *self.exports}
+        for name in options.undefined:
+            if self.definition(name) is None:
+                self.findings.append(warning(f"-u names {describe(name)}, which no input defines"))
+
+    def _find_exports(self) -> set[str]:
+        from irlink.linker.inputs.exports import exported_names, unmatched
+
+        found = exported_names(self.units, self.options.export)
+        self.findings += [unmatched(self.units, glob) for glob in found if not found[glob]]
+        return {name for names in found.values() for name in names}
 
     def lost_comdat(self, unit: InputModule, symbol: Symbol) -> bool:
         return symbol.comdat in self._lost_comdats[unit]
@@ -140,9 +153,12 @@ class Resolution:
             elif entry.rank == Rank.COMMON:
                 winner = entry if entry.symbol.shape.size > winner.symbol.shape.size else winner
             elif entry.rank == Rank.STRONG and name not in self.appending:
+                if self.options.allow_multiple_definition:
+                    continue
                 first = Note("the first definition is here", winner.location)
                 message = f"{describe(name)} is defined more than once"
-                self.findings.append(error(message, entry.location, first))
+                way_out = "--allow-multiple-definition keeps the first, and --override FILE another"
+                self.findings.append(error(message, entry.location, first, way_out))
         return winner
 
     def wins(self, unit: InputModule, symbol: Symbol) -> bool:
@@ -156,14 +172,8 @@ class Resolution:
 
     @cached_property
     def first_input(self) -> set[InputModule]:
-        """What `--only-needed` and `--internalize` spare: a module, or an archive's members."""
-
-        def archive(unit: InputModule) -> str | None:
-            return unit.name.rpartition("(")[0] if unit.is_archive_member else None
-
-        if self.units and (name := archive(self.units[0])):
-            return {unit for unit in self.units if archive(unit) == name}
-        return set(self.units[:1])
+        """What `--only-needed` and `--internalize` spare: all the modules of one file."""
+        return {unit for unit in self.units if unit.input_number == self.units[0].input_number}
 
     @cached_property
     def has_typed_pointers(self) -> bool:

@@ -110,7 +110,7 @@ def test_all_unusable_inputs_are_reported_together(tmp_path, write):
         tmp_path / "absent.ll",
         tmp_path,
         write("a.o", b"\x7fELF"),
-        write("w.ll", "@a".encode("utf-16")),
+        write("w.ll", "@a".encode("utf-16")[:-1]),
     ]
     with pytest.raises(irlink.Error) as caught:
         irlink.link(inputs)
