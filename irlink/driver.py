@@ -4,23 +4,21 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from irlink.ir.syntax import lexer
-from irlink.linker.inputs.archive_members import taken_units
 from irlink.linker.inputs.input_module import InputModule
-from irlink.linker.inputs.parallel_summaries import while_sharing
 from irlink.linker.inputs.reading import read_units
 from irlink.linker.inputs.verification import while_verifying
+from irlink.linker.link import checked_link
 from irlink.support.diagnostics import Error, Location, Note, error
 from irlink.support.options import Options, Source
+from irlink.support.timing import phase
 
 if TYPE_CHECKING:
     from irlink.ir.module import Module
-    from irlink.linker.link import Link
+    from irlink.linker.linked import Link
     from irlink.transforms.base import Pass
-
-T = TypeVar("T")
 
 
 def read_one(source: Source, options: Options, verbatim: bool = False) -> Module:
@@ -83,29 +81,24 @@ def _verify_output(module: Module) -> None:
         raise Error(*(d._replace(notes=(*d.notes, note)) for d in fault.diagnostics)) from None
 
 
-def with_link(sources: Source | list[Source], options: Options, work: Callable[[Link], T]) -> T:
-    """`work(link)`, if the inputs are valid and the link has no errors.
-
-    The work may start before LLVM's verdicts are in, so it must have no effect outside itself.
-    """
-
-    def on_units(units: list[InputModule]) -> T:
-        from irlink.linker.link import checked_link  # only now, so that the workers start sooner
-
-        return work(checked_link(units, options))
-
+def resolve(
+    sources: Source | list[Source], options: Options, merge: Callable[[Link], None] | None = None
+) -> Link:
+    """A link of valid inputs that has no errors. `merge` is as in `linker.link`."""
     passes_for(options, False)  # a mistake in the pipeline should not wait for the link
-    meanwhile = while_verifying if options.verify else while_sharing
-    return meanwhile(taken_units(sources, options), on_units, options.jobs)
+    return checked_link(sources, options, merge)
 
 
 def finish(link: Link, merged: Module) -> Module:
     """Lower the device calls of a link's result, and run its pipeline."""
-    return transform(merged, passes_for(link.options, link.has_device_calls), link.options)
+    with phase("passes"):
+        return transform(merged, passes_for(link.options, link.has_device_calls), link.options)
 
 
 def link(sources: Source | list[Source], options: Options) -> Module:
-    return finish(*with_link(sources, options, lambda link: (link, link.merge())))
+    merged: list[Module] = []
+    checked = resolve(sources, options, lambda link: merged.append(link.merge()))
+    return finish(checked, merged[-1])
 
 
 def link_to_text(
@@ -116,14 +109,15 @@ def link_to_text(
     A link with no further steps builds no model of its result, and offers it before the verdicts.
     """
     has_more_steps = options.pipeline or options.verify_output or options.for_llvm is not None
+    merged: Module | None = None
 
-    def merge(link: Link) -> tuple[Link, Module | None]:
-        if has_more_steps or link.has_device_calls:
-            return link, link.merge()
-        offer(link.pieces())
-        return link, None
+    def merge(link: Link) -> None:
+        nonlocal merged
+        merged = link.merge() if has_more_steps or link.has_device_calls else None
+        if merged is None:
+            offer(link.pieces())
 
-    checked, merged = with_link(sources, options, merge)
+    checked = resolve(sources, options, merge)
     if merged is not None:
         offer([bytes(finish(checked, merged))])
     return checked

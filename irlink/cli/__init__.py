@@ -13,7 +13,7 @@ from importlib import import_module
 from typing import NoReturn
 
 from irlink import __version__
-from irlink.support import workers
+from irlink.support import timing, workers
 from irlink.support.diagnostics import Diagnostic, Error, error, listening
 
 from .response_files import expand
@@ -95,7 +95,8 @@ def _dispatch(arguments: Sequence[str]) -> int:
         if diagnostic.severity != "remark" or getattr(args, "verbose", False):
             show(diagnostic)
 
-    with listening(listen):
+    times = timing.reported() if getattr(args, "time", False) else contextlib.nullcontext()
+    with listening(listen), times:
         return int(command.run(args))
 
 

@@ -10,15 +10,15 @@ from irlink import driver
 from irlink.ir.syntax import lexer
 from irlink.linker.checks import mismatches as checks
 from irlink.linker.inputs.archive_members import needed_units
-from irlink.linker.inputs.input_module import InputModule
+from irlink.linker.inputs.input_module import Taken
 from irlink.linker.inputs.reading import read_units
-from irlink.linker.inputs.verification import while_verifying
-from irlink.linker.link import Link
+from irlink.linker.link import link as link_inputs
 from irlink.linker.report.explain import Explainer, Explanation
 from irlink.linker.report.graph import draw
 from irlink.support import output
 from irlink.support.diagnostics import Diagnostic, Error, checkpoint, emit, listening
 from irlink.support.options import Options
+from irlink.support.timing import phase
 
 from .shared import add_link_flags, options_from
 
@@ -46,15 +46,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def _examine(args: argparse.Namespace, options: Options, report: _Report) -> None:
     """Fill in the report. Whatever stops that is raised."""
     driver.passes_for(options, False)
-    every = read_units(args.inputs, options)
-    taken = needed_units(every, options)
-
-    def work(units: list[InputModule]) -> Link:
-        return Link(units, options, thorough=True)
-
-    link = while_verifying(taken, work, options.jobs)
+    with phase("read"):
+        every = read_units(args.inputs, options)
+        taken = needed_units(every, options)
+    link = link_inputs(Taken(taken), options, thorough=True)
     report.findings.extend(link.findings)
-    is_sound = not any(finding.severity == "error" for finding in link.findings)
     if args.json or args.graph:
         mismatches = checks.examine(link.resolution, thorough=True) if link.findings else []
         report.symbols.update((each.diagnostic, each.symbol) for each in mismatches)
@@ -63,7 +59,7 @@ def _examine(args: argparse.Namespace, options: Options, report: _Report) -> Non
     explainer = Explainer(link, sorted(set(every) - set(taken), key=every.index))
     for name in args.why:
         report.explanations.extend(explainer.explain(name))
-    if is_sound and (options.pipeline or link.has_device_calls):
+    if link.is_sound and (options.pipeline or link.has_device_calls):
         driver.finish(link, link.merge())  # the passes have findings of their own
 
 

@@ -7,6 +7,7 @@ import argparse
 from irlink import driver
 from irlink.support import output, workers
 from irlink.support.options import ENGINES
+from irlink.support.timing import phase
 
 from .shared import add_link_flags, add_output_flags, options_from, wants_bitcode
 from .tuning import keep_until_exit
@@ -28,7 +29,9 @@ def run(args: argparse.Namespace) -> int:
     if wants_bitcode(args):
         from irlink.llvm import judge
 
-        output.write(args.output, [judge.to_bitcode(driver.link(args.inputs, options))])
+        module = driver.link(args.inputs, options)
+        with phase("write"):
+            output.write(args.output, [judge.to_bitcode(module)])
     else:
         with output.drafting(args.output) as offer:
             keep_until_exit(driver.link_to_text(args.inputs, options, offer))

@@ -50,6 +50,7 @@ def add_pass_flags(parser: argparse.ArgumentParser) -> None:
     add("--no-cache", dest="cache", action="store_false", help="neither read nor write the cache")
     add("-j", "--jobs", type=positive, metavar="N", help="worker processes (default: one a core)")
     add("-v", "--verbose", action="store_true", help="say what is done, and what is left alone")
+    add("--time", action="store_true", help="say how long each phase took")
 
 
 def add_link_flags(parser: argparse.ArgumentParser) -> None:

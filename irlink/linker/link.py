@@ -1,128 +1,79 @@
-"""A link from its units to a checked resolution, and from there to one module."""
+"""The phases of a link, in order."""
 
 from __future__ import annotations
 
-import re
-from functools import cached_property
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from irlink.linker.checks import mismatches as checks
-from irlink.linker.index.summary import Trait
-from irlink.linker.inputs.input_module import InputModule
-from irlink.linker.merge.normalize import normalized
-from irlink.linker.merge.plan import Planner
-from irlink.linker.merge.splice import Splicer
-from irlink.linker.resolution import appending
-from irlink.linker.resolution.flags import FlagMerger
-from irlink.linker.resolution.resolve import Resolution
-from irlink.support.diagnostics import Diagnostic, Location, checkpoint
-from irlink.support.options import Options
+from irlink.linker.inputs.archive_members import taken_units
+from irlink.linker.inputs.input_module import StartAgain, Taken
+from irlink.linker.inputs.parallel_summaries import sharing, summarize_all
+from irlink.linker.inputs.verification import verifying
+from irlink.support.diagnostics import checkpoint
+from irlink.support.options import Options, Source
+from irlink.support.timing import phase
 
 if TYPE_CHECKING:
-    from irlink.ir.entities import Item
-    from irlink.ir.module import Module
-
-# What a splice may change in a line: the numbers of nodes and groups, and the ends of names.
-_RENUMBERED = re.compile(r"(?<=[!#])\d+")
-_SUFFIX = re.compile(r"\.m\d+_*\b")
+    from .linked import Link
 
 
-class Link:
-    """Inputs resolved against each other. `findings` says what is wrong with them."""
+def link(
+    sources: Source | list[Source] | Taken,
+    options: Options,
+    merge: Callable[[Link], None] | None = None,
+    thorough: bool = False,
+) -> Link:
+    """Invalid inputs raise. What is wrong between valid ones is in the result's `findings`.
 
-    def __init__(self, units: list[InputModule], options: Options, thorough: bool = False) -> None:
-        self.options = options
-        units = normalized(units)
-        if options.module_flags:
-            from irlink.linker.inputs.module_flags import with_module_flags
+    `merge` is called for a sound link, but before LLVM's verdicts are in, and perhaps again after
+    them. So it must have no effect that a later call can't undo.
+    """
+    with phase("read"):
+        units = sources.units if isinstance(sources, Taken) else taken_units(sources, options)
+    try:
+        with (verifying if options.verify else sharing)(units, options.jobs):
+            with phase("import"):  # only now, so that the workers start sooner
+                from .checks import mismatches as checks
+                from .linked import Link
+                from .merge.normalize import normalized
+                from .merge.plan import Planner
+                from .resolution import appending
+                from .resolution.flags import FlagMerger
+                from .resolution.resolve import Resolution
+            with phase("summarize"):
+                summarize_all(units)
+            with phase("upgrade"):
+                units = normalized(units)
+                if options.module_flags:
+                    from .inputs.module_flags import with_module_flags
 
-            units = with_module_flags(units, options.module_flags)
-        self.resolution = Resolution(units, options)
-        if options.bridge_callables:
-            self.resolution = Resolution(checks.bridged(self.resolution), options)
-        self.units = self.resolution.units
-        self.planner = Planner(self.resolution)
-        self.flags = FlagMerger(self.units)
-        self.findings: list[Diagnostic] = [
-            *self.resolution.findings,
-            *appending.conflicts(self.resolution),
-            *self.flags.findings,
-            *self.planner.findings,
-            *checks.mismatches(self.resolution, thorough),
-        ]
-
-    @property
-    def has_device_calls(self) -> bool:
-        """Whether the device-call passes may have something to do."""
-        marked = (Trait.DEVICE_CALLS in unit.summary.traits for unit in self.units)
-        return bool(self.options.device) or (self.options.lowers_device_calls and any(marked))
-
-    @cached_property
-    def _splicer(self) -> Splicer:
-        return Splicer(self.planner, self.flags)
-
-    def pieces(self) -> list[bytes]:
-        """The merged module's text, to be written one piece after another."""
-        if self.options.engine == "text" and not self.options.makes_local:
-            return self._splicer.pieces()
-        return [bytes(self.merge())]
-
-    def merge(self) -> Module:
-        from irlink.ir.module import Module
-
-        if self.options.engine == "text":
-            text = b"".join(self._splicer.pieces()).decode()
-        else:
-            from irlink.linker.merge import llvm_engine
-
-            text = llvm_engine.merge(self.planner)
-        module = Module(text, "<linked>", self._origin)
-        if self.options.makes_local:
-            from irlink.linker.merge.internalize import internalize
-
-            internalize(module, self.resolution)
-        return module
-
-    @cached_property
-    def local_origins(self) -> dict[str, tuple[InputModule, str]]:
-        """For each local symbol of the spliced module, its input and its name there."""
-        return {
-            renames.get(symbol.name, symbol.name): (unit, symbol.name)
-            for unit, renames in zip(self.units, self._splicer.naming.locals, strict=True)
-            for symbol in unit.summary.symbols
-            if symbol.is_local
-        }
-
-    def _origin_by_text(self, item: Item, offset: int) -> Location | None:
-        """Types, groups and nodes keep no record of their input, but do keep most of their line."""
-        place = Location.at("", item.text, offset)
-        parts = _RENUMBERED.split(_SUFFIX.sub("", place.excerpt))
-        pattern = re.compile(_RENUMBERED.pattern.join(map(re.escape, parts)))
-        for unit in self.units if place.excerpt.strip() else ():
-            if found := pattern.search(unit.text):
-                return unit.locate_offset(found.start())
-        return None
-
-    def _origin(self, item: Item, offset: int) -> Location | None:
-        """Where a place in the merged module came from. A splice keeps the lines of each body."""
-        from irlink.ir.entities import Global
-
-        if not isinstance(item, Global):
-            return self._origin_by_text(item, offset)
-        winner = self.resolution.winners.get(item.name)
-        origin = (winner.unit, item.name) if winner else self.local_origins.get(item.name)
-        if origin is None or item.offset < 0:
-            return None
-        unit, name = origin
-        lines_in = item.module.source.count("\n", item.offset, item.offset + offset)
-        if not lines_in or self.options.engine != "text":
-            return unit.locate(name)
-        *above, rest = unit.text_of(unit.symbols[name]).split("\n", lines_in)
-        indent = len(rest) - len(rest.lstrip())
-        return unit.locate(name, sum(len(line) + 1 for line in above) + indent)
+                    units = with_module_flags(units, options.module_flags)
+            with phase("resolve"):
+                resolution = Resolution(units, options)
+                if options.bridge_callables:
+                    resolution = Resolution(checks.bridged(resolution), options)
+                flags = FlagMerger(resolution.units)
+                findings = [*resolution.findings, *appending.conflicts(resolution), *flags.findings]
+            with phase("plan"):
+                planner = Planner(resolution)
+                findings += planner.findings
+            with phase("check"):
+                findings += checks.mismatches(resolution, thorough)
+            result = Link(planner, flags, findings)
+            if merge and result.is_sound:
+                with phase("merge"):
+                    merge(result)
+    except StartAgain as again:
+        return link(Taken(again.units), options, merge, thorough)
+    return result
 
 
-def checked_link(units: list[InputModule], options: Options) -> Link:
-    link = Link(units, options)
-    checkpoint(link.findings)
-    return link
+def checked_link(
+    sources: Source | list[Source] | Taken,
+    options: Options,
+    merge: Callable[[Link], None] | None = None,
+) -> Link:
+    """As `link`, but its warnings are emitted and its errors raised."""
+    result = link(sources, options, merge)
+    checkpoint(result.findings)
+    return result

@@ -16,8 +16,9 @@ from typing import NamedTuple
 
 from irlink import driver
 from irlink.ir.syntax import lexer
-from irlink.linker.inputs.input_module import InputModule
-from irlink.linker.link import Link
+from irlink.linker.inputs.input_module import InputModule, Taken
+from irlink.linker.link import link as link_inputs
+from irlink.linker.linked import Link
 from irlink.linker.merge.isolate import Isolation
 from irlink.linker.resolution.resolve import Rank
 from irlink.llvm import native
@@ -25,6 +26,7 @@ from irlink.support import workers
 from irlink.support.cache import Cache, key
 from irlink.support.diagnostics import Diagnostic, Error, Location, emit, error, remark
 from irlink.support.options import Options, Source
+from irlink.support.timing import phase
 
 from .settings import CodegenSettings, Unsupported
 
@@ -104,7 +106,8 @@ def _merged(link: Link) -> Link:
     unit = InputModule(
         name, text, link.units[0].cache, from_bitcode=True
     )  # its lines are no file's
-    return Link([unit], Options(native=True, cache=link.options.cache, allow_mismatch=True))
+    options = Options(native=True, cache=link.options.cache, allow_mismatch=True, verify=False)
+    return link_inputs(Taken([unit]), options)
 
 
 def _new_stubs(link: Link) -> list[str]:
@@ -124,7 +127,7 @@ def _new_stubs(link: Link) -> list[str]:
 def resolve(sources: Source | list[Source], options: Options, merge: bool = False) -> Resolved:
     """Read, verify and check the inputs. They are merged only if asked, or if they must be."""
     started = time.monotonic()
-    link = driver.with_link(sources, options._replace(native=True), lambda link: link)
+    link = driver.resolve(sources, options._replace(native=True))
     return from_link(link, started, merge)
 
 
@@ -206,7 +209,7 @@ def compile_all(jobs: Sequence[Job], options: Options, started: float = 0) -> li
     missed = sorted(set(range(len(jobs))) - set(results), key=lambda i: -jobs[i].size)
     failures: list[Diagnostic] = []
     kind = Error
-    with workers.Batch(options.jobs) as batch:
+    with phase("compile"), workers.Batch(options.jobs) as batch:
         # The first go together, so that their workers can be forked. They run while we go on.
         calls = (_call(jobs[i]) for i in missed)
         tasks = batch.submit_all(_perform, islice(calls, options.jobs or workers.default_jobs()))

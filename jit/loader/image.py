@@ -14,12 +14,13 @@ from irlink.jit.codegen import compiler
 from irlink.jit.codegen.jit_object import CONSTRUCTORS, DESTRUCTORS, RESERVED, JitObject
 from irlink.jit.codegen.settings import CodegenSettings, Unsupported
 from irlink.linker.inputs.archive_members import taken_units
-from irlink.linker.inputs.input_module import InputModule
+from irlink.linker.inputs.input_module import InputModule, Taken
 from irlink.linker.inputs.verification import verifying_on_failure
 from irlink.linker.link import checked_link
 from irlink.llvm import codegen, orc
 from irlink.support.diagnostics import Diagnostic, Error, Location, error
 from irlink.support.options import Options, Source
+from irlink.support.timing import phase
 
 from . import interposition, runtime, system, thread_storage
 from .imports import Imports
@@ -90,10 +91,14 @@ def compile_program(
         return compile_resolved(compiler.resolve(sources, options), level)
     started, options = time.monotonic(), options._replace(native=True)
 
-    def compiled(units: list[InputModule]) -> Compiled:
-        return compile_resolved(compiler.from_link(checked_link(units, options), started), level)
+    with phase("read"):
+        inputs = Taken(taken_units(sources, options))
 
-    return verifying_on_failure(taken_units(sources, options), compiled, options.jobs)
+    def compiled(verify: bool) -> Compiled:
+        link = checked_link(inputs, options._replace(verify=verify))
+        return compile_resolved(compiler.from_link(link, started), level)
+
+    return verifying_on_failure(compiled)
 
 
 class Image:

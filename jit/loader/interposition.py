@@ -14,7 +14,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 
 from irlink.ir.syntax.lexer import decode
-from irlink.linker.link import Link
+from irlink.linker.linked import Link
 from irlink.support.cache import Cache, key
 from irlink.support.demangle import describe
 from irlink.support.diagnostics import Location, Note, emit, warning

@@ -8,7 +8,7 @@ from difflib import get_close_matches
 from irlink.ir.syntax import lexer
 from irlink.jit.codegen.compiler import Resolved
 from irlink.linker.inputs.input_module import InputModule
-from irlink.linker.link import Link
+from irlink.linker.linked import Link
 from irlink.support.demangle import describe, spellings
 from irlink.support.diagnostics import Diagnostic, Location, Note, error
 

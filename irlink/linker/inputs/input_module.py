@@ -5,7 +5,7 @@ from __future__ import annotations
 import marshal
 from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from irlink.ir.syntax import lexer
 from irlink.support.cache import Cache, key
@@ -30,6 +30,7 @@ class InputModule:
         # One input, and one member of an archive, may hold several modules.
         self.input_number = 0
         self.member_number = 0
+        self.is_verified = False
         self.needed_for = ""  # the symbol for which an archive gave up this member
         self.delegated_summary: Callable[[], bytes | None] | None = None  # waits for a worker
         self.original: InputModule | None = None  # what this was rewritten from
@@ -161,3 +162,17 @@ class InputModule:
                 mentions = lexer.references(self.text_of(self.symbols[user]))
                 return self.locate(user, next(at for each, at in mentions if each == name))
         return self.locate(name)
+
+
+class Taken(NamedTuple):
+    """Inputs that have been read already, with the members of archives chosen."""
+
+    units: list[InputModule]
+
+
+class StartAgain(Exception):
+    """The work so far is void, and must be done on these units instead."""
+
+    def __init__(self, units: list[InputModule]) -> None:
+        super().__init__()
+        self.units = units

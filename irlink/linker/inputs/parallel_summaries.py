@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
-from typing import TypeVar
 
 from irlink.ir.syntax import lexer
 from irlink.support import workers
 
 from .input_module import InputModule
-
-T = TypeVar("T")
 
 _LEAST_BYTES_FOR_A_WORKER = 1_000_000
 
@@ -49,14 +47,19 @@ def expect(share: list[InputModule], task: workers.Task[list[bytes]]) -> None:
         unit.delegated_summary = partial(_delivered, task, index)
 
 
-def while_sharing(
-    units: list[InputModule], work: Callable[[list[InputModule]], T], jobs: int | None
-) -> T:
-    """`work(units)`, with no verifying to keep the other cores busy."""
+@contextmanager
+def sharing(units: list[InputModule], jobs: int | None) -> Iterator[None]:
+    """Workers make summaries during the block. For when no verifying keeps the cores busy."""
     unknown = [unit for unit in units if not unit.has_cached_summary]
     taken = shares(unknown, jobs or workers.default_jobs())
     with workers.Batch(jobs) as batch:
         tasks = batch.submit_all(summaries, [([unit.data for unit in share],) for share in taken])
         for share, task in zip(taken, tasks, strict=True):
             expect(share, task)
-        return work(units)
+        yield
+
+
+def summarize_all(units: list[InputModule]) -> None:
+    """This process's own come first, while the workers make the others."""
+    for unit in sorted(units, key=lambda unit: unit.delegated_summary is not None):
+        unit.summary  # noqa: B018

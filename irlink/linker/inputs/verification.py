@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import mmap
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import chain
 from typing import Any, TypeVar
 
@@ -18,9 +18,10 @@ from irlink.support.diagnostics import (
     checkpoint,
     listening,
 )
+from irlink.support.timing import phase
 
 from . import parallel_summaries
-from .input_module import InputModule
+from .input_module import InputModule, StartAgain
 
 T = TypeVar("T")
 Refusal = native.Rejected | workers.WorkerDied
@@ -115,24 +116,21 @@ def _salvage(unit: InputModule, fault: Refusal) -> tuple[InputModule, Diagnostic
     return salvaged(unit, _explain(unit, fault))
 
 
-def while_verifying(
-    units: list[InputModule],
-    work: Callable[[list[InputModule]], T],
-    jobs: int | None,
-    summaries: bool = True,
-) -> T:
-    """`work(units)`, provided that every unit is valid. Workers help with `summaries` too.
+@contextlib.contextmanager
+def verifying(units: list[InputModule], jobs: int | None, summaries: bool = True) -> Iterator[None]:
+    """The block ends well only if every unit is valid. Workers help with `summaries` too.
 
-    The work starts before the verdicts are in, so it may meet invalid text. Whatever it says or
+    The block starts before the verdicts are in, so it may meet invalid text. Whatever it says or
     raises is held back until they are: LLVM's complaint about the input is the one to show.
+    If the invalid units can be mended, this raises `StartAgain`.
     """
-    unknown = [unit for unit in units if not _is_known_to_be_valid(unit)]
+    unknown = [unit for unit in units if not (unit.is_verified or _is_known_to_be_valid(unit))]
     jobs = jobs or workers.default_jobs()
     bundles, claims = _assignments(unknown, jobs)
     if not bundles:
-        return work(units)
+        yield
+        return
     said: list[Diagnostic] = []
-    outcome: list[T] = []
     failure: Exception | None = None
     # Verifying takes as long as all the rest, so it fills one core by itself.
     shares = parallel_summaries.shares(unknown, jobs - 1) if summaries else []
@@ -150,36 +148,51 @@ def while_verifying(
             parallel_summaries.expect(share, tasks.pop(0))
         try:
             with listening(said.append):
-                outcome.append(work(units))
+                yield
         except PastLimit:
             raise
         except Exception as fault:
             failure = fault
-        refusals = _refusals(bundles, tasks)
+        with phase("wait for LLVM to verify"):
+            refusals = _refusals(bundles, tasks)
     if refusals:
         salvaged = {unit: _salvage(unit, refusals[unit]) for unit in units if unit in refusals}
         checkpoint(finding for _, finding in salvaged.values() if finding)
-        return work([salvaged[unit][0] if unit in salvaged else unit for unit in units])
+        mended = [salvaged[unit][0] if unit in salvaged else unit for unit in units]
+        for unit in mended:
+            unit.is_verified = True
+        raise StartAgain(mended)
     checkpoint(said)
     if failure:
         raise failure
-    return outcome[0]
 
 
-def verifying_on_failure(
-    units: list[InputModule], work: Callable[[list[InputModule]], T], jobs: int | None
+def while_verifying(
+    units: list[InputModule],
+    work: Callable[[list[InputModule]], T],
+    jobs: int | None,
+    summaries: bool = True,
 ) -> T:
-    """For work in which LLVM verifies all that matters, as compiling does.
+    """`work(units)`, provided that every unit is valid or can be mended."""
+    try:
+        with verifying(units, jobs, summaries):
+            return work(units)
+    except StartAgain as again:
+        return work(again.units)
 
-    Only if it fails are the inputs verified as given, for a line to point at.
+
+def verifying_on_failure(work: Callable[[bool], T]) -> T:
+    """`work(verify)`, for work in which LLVM verifies all that matters, as compiling does.
+
+    Only if it fails is it done again with the inputs verified as given, for a line to point at.
     """
     said: list[Diagnostic] = []
     try:
         with listening(said.append):
-            outcome = parallel_summaries.while_sharing(units, work, jobs)
+            outcome = work(False)
     except PastLimit:
         raise
     except Exception:
-        return while_verifying(units, work, jobs)
+        return work(True)
     checkpoint(said)
     return outcome

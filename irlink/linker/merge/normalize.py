@@ -116,8 +116,6 @@ def _without_nocallback(unit: InputModule) -> InputModule:
 
 
 def normalized(units: list[InputModule]) -> list[InputModule]:
-    for unit in sorted(units, key=lambda unit: unit.delegated_summary is not None):
-        unit.summary  # noqa: B018  (our own first, while the workers make the others)
     for unit in units:
         if unit.from_bitcode:
             emit(remark("LLVM reprints this input, because it is bitcode", Location(unit.name)))

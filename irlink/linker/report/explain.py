@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from irlink.linker.inputs.input_module import InputModule
 from irlink.linker.inputs.uses import locate_mention
-from irlink.linker.link import Link
+from irlink.linker.linked import Link
 from irlink.linker.resolution.liveness import Place, live_symbols
 from irlink.linker.resolution.resolve import Entry, Rank, is_shared, winning_copy
 from irlink.support.demangle import demangle, describe, spellings

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from irlink.linker.checks.mismatches import Mismatch
 from irlink.linker.inputs.input_module import InputModule
-from irlink.linker.link import Link
+from irlink.linker.linked import Link
 from irlink.support.demangle import demangle
 from irlink.support.diagnostics import printable
 

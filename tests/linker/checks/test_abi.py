@@ -6,9 +6,7 @@ import pytest
 
 import irlink
 from helpers.tools import CASES
-from irlink.linker.inputs.archive_members import taken_units
-from irlink.linker.inputs.verification import while_verifying
-from irlink.linker.link import Link
+from irlink.linker.link import link
 from irlink.support.options import Options
 
 CASE_TABLE = tomllib.loads((CASES / "abi" / "cases.toml").read_text())
@@ -22,8 +20,7 @@ def findings(*texts, thorough=False, triple="", **flags):
     head = f'target triple = "{triple}"\n' if triple else ""
     options = Options(**flags)
     sources = [(head + text).encode() for text in texts]
-    units = taken_units(sources, options)
-    return while_verifying(units, lambda valid: Link(valid, options, thorough), None).findings
+    return link(sources, options, thorough=thorough).findings
 
 
 def verdict(*texts, **keywords):

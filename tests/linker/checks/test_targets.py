@@ -3,9 +3,7 @@
 import pytest
 
 from helpers.tools import CASES, irlink
-from irlink.linker.inputs.archive_members import taken_units
-from irlink.linker.inputs.verification import while_verifying
-from irlink.linker.link import Link
+from irlink.linker.link import link
 from irlink.support.options import Options
 
 CURRENT = "e-m:e-p270:32:32-p271:32:32-p272:64:64-i64:64-i128:128-f80:128-n8:16:32:64-S128"
@@ -23,9 +21,7 @@ def module(target):
 
 
 def findings(*targets):
-    options = Options()
-    units = taken_units(list(map(module, targets)), options)
-    return while_verifying(units, lambda valid: Link(valid, options), None).findings
+    return link(list(map(module, targets)), Options()).findings
 
 
 @pytest.mark.parametrize(
