@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 # Without it the parser itself verifies a module that has debug info, and aborts if it is invalid.
 KEEP_DEBUG_INFO = "-disable-auto-upgrade-debug-info"
 _SUMMARY_ENTRY = re.compile(rb"\^\d+\s*=")
+_MOST_ALIASES_AS_GIVEN = 500
 _contexts: list[object] = []
 _PARSE_ERROR = re.compile(r"<string>:(\d+):(\d+): error: (.*)")
 
@@ -79,6 +80,10 @@ def verdict(data: bytes, contexts_kept: int = 0) -> Rejected | None:
     from ctypes import byref, c_char_p, c_void_p
 
     data = digestible(data)
+    if data.count(b" alias ") > _MOST_ALIASES_AS_GIVEN:
+        from .alias_chains import shortened
+
+        data = lexer.encode(shortened(lexer.decode(data)))
     library, said = _library(), c_char_p()
     # Freeing is left until now, since the command's workers are stopped after their last input.
     while len(_contexts) > contexts_kept:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from irlink.ir.syntax.headers import AliasHeader, FunctionHeader
 from irlink.jit.codegen.compiler import Resolved
-from irlink.linker.index.summary import base_object
 from irlink.linker.resolution.resolve import Entry
 from irlink.support.demangle import describe
 from irlink.support.diagnostics import Error, Note, error
@@ -37,8 +36,8 @@ def function_header(resolved: Resolved, name: str) -> FunctionHeader:
     if isinstance(header, AliasHeader):
         declared = header.declaration()
         # What an alias points at knows how its values travel. An ifunc's resolver does not.
-        target = unit.header(unit.symbols[base_object(name, unit.summary.indirect)])
-        is_same = header.keyword == "alias" and target.value_type == header.value_type
+        target = unit.header(unit.symbols[unit.base_object(name)])
+        is_same = isinstance(target, FunctionHeader) and target.value_type == header.value_type
         header = target._replace(name=name) if is_same else declared
     if not isinstance(header, FunctionHeader):
         raise Error(error(f"{describe(name)} is a variable, not a function", winner.location))

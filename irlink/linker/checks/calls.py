@@ -22,6 +22,7 @@ from irlink.ir.syntax.calls import Call
 from irlink.ir.syntax.headers import AliasHeader, FunctionHeader, Header, Parameter
 from irlink.ir.syntax.types import FunctionType
 from irlink.linker.callables import bridge
+from irlink.linker.index.call_spellings import odd_calls
 from irlink.linker.index.summary import Symbol
 from irlink.linker.inputs.input_module import InputModule
 from irlink.linker.inputs.signature_readers import Readers
@@ -308,16 +309,28 @@ def _is_regular(call: Call, callee: Header) -> bool:
     )
 
 
+def _odd_calls(unit: InputModule, names: set[str]) -> Iterator[tuple[str, Call]]:
+    """The direct calls of these names that may differ from their own module's declaration."""
+    unread: set[Symbol] = set()
+    for caller, text in odd_calls(unit.text, unit.summary.symbols):
+        call = Call.parse(text) if text else None
+        if call is None or call.callee_name is None:
+            unread.add(caller)
+        elif call.callee_name in names and not call.forwards_varargs:
+            yield call.callee_name, call
+    for caller in filter(has_body, unread):
+        yield from ((name, call) for name, _, call in Body(unit, caller).calls(names))
+
+
 def _irregular(unit: InputModule) -> Iterator[str]:
     names = {name for name in unit.symbols if not name.startswith("llvm.")}
-    headers: dict[str, Header] = {}
-    for symbol in filter(has_body, unit.summary.symbols):
-        for name, _, call in Body(unit, symbol).calls(names):
-            callee = aliasee(unit, unit.symbols[name])
-            if name not in headers:
-                headers[name] = unit.header(callee)
-            if not _is_regular(call, headers[name]) or has_wide_vector(str(call.function_type)):
-                yield name
+    headers: dict[Symbol, Header] = {}
+    for name, call in _odd_calls(unit, names):
+        callee = aliasee(unit, unit.symbols[name])
+        if callee not in headers:
+            headers[callee] = unit.header(callee)
+        if not _is_regular(call, headers[callee]) or has_wide_vector(str(call.function_type)):
+            yield name
 
 
 def irregular_callees(unit: InputModule) -> set[str]:

@@ -7,6 +7,7 @@ from irlink.ir.data_layout import Unsized
 from irlink.ir.syntax.cursor import elements, parse_type, strip_casts, typed_value
 from irlink.ir.syntax.headers import AliasHeader
 from irlink.ir.syntax.types import Array, FunctionType, Struct
+from irlink.linker.inputs.input_module import InputModule
 from irlink.linker.inputs.signature_readers import Readers
 from irlink.linker.resolution.resolve import Copy, aliasee
 
@@ -32,17 +33,26 @@ def _offset(reader: Reader, address: str) -> int:
     return offset
 
 
+def _alias_offset(readers: Readers, unit: InputModule, name: str) -> int:
+    """How far a symbol lies into its base object. Each link of a chain is worked out once."""
+    known = readers.alias_offsets
+    chain = []
+    while unit.base_object(name) != name and (unit, name) not in known:
+        known[unit, name] = 0  # for a cycle, which LLVM will refuse
+        chain.append(name)
+        name = unit.summary.indirect[name][0]
+    offset = known.get((unit, name), 0)
+    for alias in reversed(chain):
+        header = unit.header(unit.symbols[alias])
+        assert isinstance(header, AliasHeader)
+        offset = known[unit, alias] = offset + _offset(readers[unit], header.target)
+    return offset
+
+
 def _room(readers: Readers, truth: Copy, target: Copy) -> int:
     """The bytes from the symbol's address to the end of the variable; negative if unknown."""
-    room = readers[target.unit].size(target.unit.header(target.symbol).value_type)
-    unit, symbol = truth
-    for _ in unit.summary.indirect:
-        header = unit.header(symbol)
-        if not isinstance(header, AliasHeader) or not unit.summary.indirect[symbol.name]:
-            break
-        room -= _offset(readers[unit], header.target)
-        symbol = unit.symbols[unit.summary.indirect[symbol.name][0]]
-    return room
+    size = readers[target.unit].size(target.unit.header(target.symbol).value_type)
+    return size - _alias_offset(readers, truth.unit, truth.symbol.name)
 
 
 def storage_fault(readers: Readers, claim: Copy, truth: Copy, target: Copy) -> str | None:

@@ -18,7 +18,7 @@ from irlink.ir.syntax.scanner import Entity, Run, entity_name, scan_in_runs
 
 from .decoys import find_decoys
 from .node_finder import NodeFinder
-from .summary import Span, Summary, Symbol, Trait, TypeEntry, base_object, records
+from .summary import Span, Summary, Symbol, Trait, TypeEntry, base_objects, records
 from .symbol_reader import SymbolReader
 
 FLAGS = "llvm.module.flags"
@@ -242,10 +242,9 @@ def _with_alias_comdats(
     symbols: list[Symbol], indirect: dict[str, tuple[str, ...]]
 ) -> list[Symbol]:
     comdats = {symbol.name: symbol.comdat for symbol in symbols}
+    bases = base_objects(symbols, indirect)
     return [
-        symbol._replace(comdat=comdats.get(base_object(symbol.name, indirect)))
-        if symbol.shape.kind == "alias"
-        else symbol
+        symbol._replace(comdat=comdats.get(bases[symbol.name])) if symbol.name in bases else symbol
         for symbol in symbols
     ]
 

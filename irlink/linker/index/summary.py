@@ -10,6 +10,7 @@ import marshal
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
+from irlink.ir.aliases import chain_ends
 from irlink.ir.syntax.headers import LOCAL_LINKAGES, Binding
 
 # In the meaning of an operand, stands for a node that equals none in any other module.
@@ -136,13 +137,10 @@ def records(kind: type[RowT], rows: Any) -> list[RowT]:
     return list(map(partial(tuple.__new__, kind), rows))
 
 
-def base_object(name: str, indirect: dict[str, tuple[str, ...]]) -> str:
-    """What an alias points into, through other aliases."""
-    for _ in range(len(indirect)):
-        if not indirect.get(name):
-            break
-        name = indirect[name][0]
-    return name
+def base_objects(symbols: list[Symbol], indirect: dict[str, tuple[str, ...]]) -> dict[str, str]:
+    """What each alias points into, through other aliases."""
+    aliases = (symbol.name for symbol in symbols if symbol.shape.kind == "alias")
+    return chain_ends({name: indirect[name][0] for name in aliases if indirect[name]})
 
 
 class Trait:

@@ -91,6 +91,16 @@ class InputModule:
         return {symbol.name: symbol for symbol in self.summary.symbols}
 
     @cached_property
+    def _base_objects(self) -> dict[str, str]:
+        from irlink.linker.index.summary import base_objects
+
+        return base_objects(self.summary.symbols, self.summary.indirect)
+
+    def base_object(self, name: str) -> str:
+        """What an alias points into, through other aliases. Any other name stands for itself."""
+        return self._base_objects.get(name, name) if name in self.summary.indirect else name
+
+    @cached_property
     def references(self) -> dict[str, list[str]]:
         """For each symbol, the other globals that its text names, in order."""
         entry = key("references", self.digest)

@@ -12,6 +12,7 @@ class Readers(dict[InputModule, Reader]):
 
     def __init__(self, datalayout: str) -> None:
         self._datalayout = datalayout
+        self.alias_offsets: dict[tuple[InputModule, str], int] = {}
 
     def __missing__(self, unit: InputModule) -> Reader:
         idents = unit.summary.named_metadata.get("llvm.ident", [])

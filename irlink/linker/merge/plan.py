@@ -12,7 +12,7 @@ from typing import Any
 from irlink.ir import marks
 from irlink.ir.syntax.attributes import Attributes
 from irlink.ir.syntax.lexer import referenced_names
-from irlink.linker.index.summary import Symbol, base_object
+from irlink.linker.index.summary import Symbol
 from irlink.linker.inputs.input_module import InputModule
 from irlink.linker.resolution import appending
 from irlink.linker.resolution.resolve import Entry, Rank, Resolution, is_shared
@@ -116,7 +116,7 @@ class Planner:
         """An alias has no attributes, so the function behind it inherits in its place."""
         name, unit, heir = winner.symbol.name, winner.unit, winner.symbol
         if heir.shape.kind == "alias":
-            heir = unit.symbols[base_object(name, unit.summary.indirect)]
+            heir = unit.symbols[unit.base_object(name)]
         if heir.shape.kind != "function":
             return
         plan, holder = self.plans[unit], winner

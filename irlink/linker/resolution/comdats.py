@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from irlink.ir.syntax import lexer
 from irlink.ir.syntax.headers import VariableHeader
-from irlink.linker.index.summary import Symbol, base_object
+from irlink.linker.index.summary import Symbol
 from irlink.linker.inputs.input_module import InputModule
 from irlink.support.demangle import describe
 from irlink.support.diagnostics import Diagnostic, Location, Note, error
@@ -25,7 +25,7 @@ class _Conflict(Exception):
 
 def _leader(unit: InputModule, name: str) -> Symbol:
     """The variable whose size or contents decide."""
-    symbol = unit.symbols.get(base_object(name, unit.summary.indirect))
+    symbol = unit.symbols.get(unit.base_object(name))
     if symbol is None or symbol.shape.kind != "variable":
         raise _Conflict("its selection kind depends on data, but it is not named after a variable")
     return symbol

@@ -215,12 +215,7 @@ class Copy(NamedTuple):
 
 def aliasee(unit: InputModule, symbol: Symbol) -> Symbol:
     """What an alias points into, in its own input. Any other symbol stands for itself."""
-    indirect = unit.summary.indirect
-    for _ in indirect:
-        if symbol.shape.kind != "alias" or not indirect[symbol.name]:
-            break
-        symbol = unit.symbols[indirect[symbol.name][0]]
-    return symbol
+    return unit.symbols[unit.base_object(symbol.name)]
 
 
 def winning_copy(resolution: Resolution, unit: InputModule, name: str) -> Copy:
