@@ -61,7 +61,7 @@ def passes_for(options: Options, lower_device_calls: bool) -> list[Pass]:
 def transform(module: Module, passes: list[Pass], options: Options) -> Module:
     """Apply the passes in place, then make the result fit for whoever will read it."""
     for each in passes:
-        each.run(module)
+        each.run(module, options.verify)
     if options.verify_output:
         _verify_output(module)
     if options.for_llvm is not None:
@@ -123,7 +123,15 @@ def link_to_text(
     return checked
 
 
+def passes_without_link(options: Options) -> list[Pass]:
+    """With no link nothing lowers device calls unasked, so their options need the pass."""
+    passes = passes_for(options, False)
+    if (options.device or options.insert_trap) and "device-call" not in (p.name for p in passes):
+        raise Error("'device' and 'insert-trap' have no effect unless the pipeline has device-call")
+    return passes
+
+
 def optimize(source: Source, options: Options) -> Module:
     """Run a pipeline on one module, with no link."""
-    passes = passes_for(options, False)
+    passes = passes_without_link(options)
     return transform(read_one(source, options), passes, options)

@@ -3,7 +3,12 @@ import signal
 
 import pytest
 
-from helpers import tools
+from helpers import run_lines, tools
+
+
+def pytest_collect_file(file_path, parent):
+    if run_lines.is_test(file_path):
+        return run_lines.IrFile.from_parent(parent, path=file_path)
 
 
 @pytest.fixture(scope="session", autouse=True)

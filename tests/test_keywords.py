@@ -14,6 +14,7 @@ from irlink.support.options import Options
 
 NOT_FLAGS = {"roots", "native", "lowers_device_calls"}
 NOT_OPTIONS = {"inputs", "input", "output", "text", "verbose", "list", "diff", "time"}
+OPTS_SPELLINGS = {"level", "disable_output"}
 DEAD = b"define internal void @dead() {\n  ret void\n}\n"
 
 
@@ -31,7 +32,7 @@ def keywords(function):
 
 def test_each_flag_is_a_field_and_a_keyword():
     assert flags(link.add_arguments) == set(Options._fields) - NOT_FLAGS == keywords(irlink.link)
-    assert flags(opt.add_arguments) == keywords(irlink.optimize)
+    assert flags(opt.add_arguments) - OPTS_SPELLINGS == keywords(irlink.optimize)
     of_load_alone = {"libraries", "symbols", "opt_level"}
     of_a_link = flags(shared.add_link_flags) | {"engine", "verify"}
     assert keywords(irlink.jit.load) - of_load_alone == of_a_link

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 from irlink.ir.module import Module
 from irlink.support.diagnostics import Error, emit, remark
+
+from .pass_options import field_values, options_of
 
 
 @dataclasses.dataclass(frozen=True)
 class Pass:
     """Edits a module in place.
 
-    In a pipeline a `bool` field `insert_trap` is set by `<insert-trap>`, a `str` or `int` field
-    by `<match=f*>`, and a tuple by repeating it: `<device=a;device=b>`.
+    A pipeline sets a `bool` field `insert_trap` by `<insert-trap>` or `<no-insert-trap>`, another
+    by `<rate=0.5>`, and a tuple by repeating it: `<device=a;device=b>`.
     """
 
     name: ClassVar[str]
@@ -25,11 +27,23 @@ class Pass:
     reprints: ClassVar[bool] = False
 
     def apply(self, module: Module) -> None:
-        raise NotImplementedError
+        raise Error(f"the pass '{self.name}' has no method apply(self, module)")
 
-    def run(self, module: Module) -> None:
+    def run(self, module: Module, verify: bool = True) -> None:
+        """Apply the pass. If it is a user's, LLVM checks the result, unless `verify` is false."""
         emit(remark(f"running the pass '{self.name}'"))
-        self.apply(module)
+        if self.is_builtin():
+            self.apply(module)
+            return
+        from .blame import blaming, verify_result
+
+        before = str(module)
+        with blaming(f"the pass '{self.name}' failed", type(self).__module__):
+            returned: object = self.apply(module)  # type: ignore[func-returns-value]
+        if isinstance(returned, (Module, str)) and str(returned) != str(module):
+            raise Error(f"the pass '{self.name}' returns a new module; it must edit its argument")
+        if verify and str(module) != before:
+            verify_result(module, self.name)
 
     @classmethod
     def is_builtin(cls) -> bool:
@@ -47,36 +61,11 @@ class Pass:
         return " ".join((cls.__doc__ or "").partition("\n\n")[0].split())
 
     @classmethod
-    def _options(cls) -> dict[str, dataclasses.Field[Any]]:
-        return {field.name.replace("_", "-"): field for field in dataclasses.fields(cls)}
-
-    @classmethod
     def usage(cls) -> str:
-        options = [
-            name if isinstance(field.default, bool) else f"{name}=..."
-            for name, field in cls._options().items()
-        ]
+        options = [option.usage() for option in options_of(cls).values()]
         return f"{cls.name}<{';'.join(options)}>" if options else cls.name
 
     @classmethod
     def configured(cls, parameters: Sequence[str]) -> Self:
         """The pass with the parameters that a pipeline gives it between `<` and `>`."""
-        values: dict[str, Any] = {}
-        for parameter in parameters:
-            name, has_value, value = parameter.partition("=")
-            field = cls._options().get(name)
-            if field is None or isinstance(field.default, bool) == bool(has_value):
-                raise Error(
-                    f"the pass '{cls.name}' has no option '{parameter}'; it is {cls.usage()}"
-                )
-            if isinstance(field.default, bool):
-                values[field.name] = True
-            elif isinstance(field.default, tuple):
-                values[field.name] = (*values.get(field.name, ()), value)
-            elif not isinstance(field.default, int):
-                values[field.name] = value
-            elif value.isdecimal():
-                values[field.name] = int(value)
-            else:
-                raise Error(f"the option '{name}' of the pass '{cls.name}' must be a whole number")
-        return cls(**values)
+        return cls(**field_values(cls, parameters))

@@ -13,6 +13,8 @@ from irlink.support.diagnostics import Error
 from .base import Pass
 
 _LEVELS = ("O0", "O1", "O2", "O3")
+# llvmlite has no function for these, so they run as `LlvmPasses`.
+SIZE_LEVELS = ("Os", "Oz")
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class Default(Pass):
 
     @classmethod
     def usage(cls) -> str:
-        return f"default<{'|'.join(_LEVELS)}>"
+        return f"default<{'|'.join(_LEVELS + SIZE_LEVELS)}>"
 
     @classmethod
     def configured(cls, parameters: Sequence[str]) -> Self:

@@ -22,14 +22,20 @@ from irlink.support.demangle import describe, spellings
 from irlink.support.diagnostics import Diagnostic, Error, Note, checkpoint, error
 
 from .base import Pass
+from .promises import UNTRUE_OF_A_TRAP, withdraw_promises
 
 UNREACHABLE_CODE = 2
 _NEVER_DEVICE = ("llvm.", marks.TRAP_FUNCTION, marks.RESOLVE_POINTER_PREFIX, marks.EXTRACT_POINTER)
 # What a declaration may promise, and a body that traps can't keep.
 _UNTRUE_OF_A_STUB = (
-    *("alwaysinline", "inlinehint", "naked", "speculatable", "willreturn", "mustprogress"),
-    *("memory", "readnone", "readonly", "writeonly", "argmemonly", "nosync", "nofree"),
-    *("inaccessiblememonly", "inaccessiblemem_or_argmemonly", "nocallback"),
+    *UNTRUE_OF_A_TRAP,
+    "alwaysinline",
+    "inlinehint",
+    "naked",
+    "mustprogress",
+    "nosync",
+    "nofree",
+    "nocallback",
 )
 
 
@@ -181,4 +187,5 @@ class DeviceCall(Pass):
                 identity = str(function_id(function.name))
                 function.add_attributes(string_attribute("cudaq-fnid", identity))
         _keep_calls_of(module, stubs)
+        withdraw_promises(module, stubs)
         checkpoint(_collisions(module))

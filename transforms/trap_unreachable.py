@@ -15,6 +15,7 @@ from irlink.ir.syntax.calls import Call
 
 from .base import Pass
 from .device_call import UNREACHABLE_CODE, trap_call
+from .promises import withdraw_promises
 
 _TRAPS = (marks.TRAP_FUNCTION, "llvm.trap", "llvm.ubsantrap")
 # LLVM allows no other call between this and the `unreachable`.
@@ -47,11 +48,14 @@ class TrapUnreachable(Pass):
         return [marks.TRAP_FUNCTION]
 
     def apply(self, module: Module) -> None:
+        changed = []
         for function in module.definitions:
             if "unreachable" in (text := function.text):
                 trapping = insert_before_each(text, "unreachable", partial(self._trap, function))
                 if trapping != text:
                     function.text = trapping
+                    changed.append(function.name)
+        withdraw_promises(module, changed)
 
     def _trap(self, function: Function, previous: Call | None) -> str:
         if previous and _never_returns(function.module, previous):

@@ -16,7 +16,7 @@ from irlink.fuzz.oracles.printed import Printed
 from irlink.ir import marks
 from irlink.ir.module import Module
 from irlink.ir.syntax import lexer
-from irlink.support.diagnostics import Error, error
+from irlink.support.diagnostics import Error
 from irlink.transforms.base import Pass
 from irlink.transforms.pipeline import parse_pipeline
 
@@ -51,13 +51,7 @@ _DIETS = {
 
 def load_pass(spelling: str) -> Pass:
     """The one pass that `spelling` names, or an error that says how to mend it."""
-    try:
-        found = parse_pipeline(spelling)
-    except Error:
-        raise
-    except Exception as fault:
-        hint = "give each field of the pass a default, or set it as in 'module:Class<field=value>'"
-        raise Error(error(f"cannot create the pass '{spelling}': {fault}", None, hint)) from None
+    found = parse_pipeline(spelling)
     if len(found) != 1:
         raise Error(f"'{spelling}' is not one pass; repeat --pass to fuzz several")
     if type(found[0]).apply is Pass.apply:

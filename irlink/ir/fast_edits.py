@@ -26,6 +26,12 @@ def named_as_values(text: str) -> set[str]:
     return {name_of(text[slice(*found.span())]) for found in _NOT_CALLED.finditer(mask(text))}
 
 
+def may_have_attribute(text: str, keys: Iterable[str]) -> bool:
+    """Whether one of these function attributes or groups, such as `#0`, may follow a bracket."""
+    spellings = "|".join(key.replace("#", "#0*") for key in keys)
+    return re.search(rf"\)[^(),%]*?(?:{spellings})\b", mask(text)) is not None
+
+
 def without_comdats(text: str) -> str:
     """A module in which no symbol is in a comdat. The comdats themselves stay, unused."""
     masked = mask(text)

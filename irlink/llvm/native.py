@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from functools import cache
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from functools import cache, partial
 from typing import Any
 
 from irlink.support import workers
@@ -130,25 +130,44 @@ def run_pipeline(module: Any, machine: Any, level: int) -> None:
     tuning = llvm.create_pipeline_tuning_options(speed_level=level)
     tuning.loop_vectorization = tuning.slp_vectorization = level >= 2
     builder = llvm.create_pass_builder(machine, tuning)
-    manager = builder.getModulePassManager()
-    manager.run(module, builder)
-    # llvmlite's own clean-up of a module pass manager does nothing, and each leaks 48 kB.
-    llvm.ffi.lib.LLVMPY_DisposeNewModulePassManger(manager)
-    manager.detach()
+    with disposing(builder.getModulePassManager()) as manager:
+        manager.run(module, builder)
+
+
+@contextmanager
+def disposing(manager: Any) -> Iterator[Any]:
+    """llvmlite's own clean-up of a module pass manager does nothing, and each leaks 48 kB."""
+    try:
+        yield manager
+    finally:
+        binding().ffi.lib.LLVMPY_DisposeNewModulePassManger(manager)
+        manager.detach()
+
+
+def _machine_for(module: Any, level: int) -> AbstractContextManager[Any]:
+    has_target = module.triple and not module.triple.startswith("unknown")
+    triple = module.triple if has_target else binding().get_process_triple()
+    try:
+        return closing(target_machine(triple, opt=level))
+    except Rejected:
+        if not module.data_layout:
+            raise
+        return nullcontext()  # as in `opt`, the passes then know only the layout
+
+
+def for_its_target(data: bytes, passes: Callable[[Any, Any], None], level: int = 2) -> str:
+    """The text after `passes(module, machine)`. A module that names no target is for the host."""
+    with loaded(data) as module, _machine_for(module, level) as machine:
+        if module.data_layout:
+            passes(module, machine)
+            return printed(module)
+        layout = f'target datalayout = "{machine.target_data}" '.encode()
+    # Offsets folded under LLVM's default layout would be wrong in the target's machine code.
+    return for_its_target(layout + _NO_LAYOUT.sub(b"", digestible(data)), passes, level)
 
 
 def optimize(data: bytes, level: int) -> str:
-    """Optimise for the module's target, or for the host's if it names none."""
-    with loaded(data) as module:
-        has_target = module.triple and not module.triple.startswith("unknown")
-        triple = module.triple if has_target else binding().get_process_triple()
-        with target_machine(triple, opt=level) as machine:
-            if module.data_layout:
-                run_pipeline(module, machine, level)
-                return printed(module)
-            layout = f'target datalayout = "{machine.target_data}" '.encode()
-    # Offsets folded under LLVM's default layout would be wrong in the target's machine code.
-    return optimize(layout + _NO_LAYOUT.sub(b"", digestible(data)), level)
+    return for_its_target(data, partial(run_pipeline, level=level), level)
 
 
 def link(inputs: Sequence[bytes]) -> str:

@@ -18,6 +18,7 @@ from irlink.ir.syntax.cursor import elements, global_named, typed_value
 from irlink.llvm import codegen
 from irlink.support.demangle import describe
 from irlink.transforms.device_call import UNREACHABLE_CODE, make_stub
+from irlink.transforms.promises import withdraw_promises
 from irlink.transforms.resolve_device_ptr import ResolveDevicePtr
 from irlink.transforms.trap_unreachable import TrapUnreachable, debug_location
 
@@ -45,6 +46,7 @@ def _place_stubs(module: Module, settings: CodegenSettings) -> None:
         function = module.function(name)
         assert function
         make_stub(function)
+    withdraw_promises(module, settings.new_stubs)
     for function in module.definitions if marks.STUB in str(module) else ():
         if _is_stub(function):
             # What replaces a stub may be in another library.

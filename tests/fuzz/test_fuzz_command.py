@@ -147,7 +147,7 @@ def test_a_pass_that_does_nothing_gets_a_warning(fuzz_pass):
         ("", "has no method apply"),
         ("class Mine: pass", "not a subclass of irlink.transforms.Pass"),
         ("del Mine", "cannot load the pass"),
-        ("    def __init__(self, size): pass", "give each field of the pass a default"),
+        ("    def __init__(self, size): pass", "cannot create the pass"),
         ("    def apply(self): pass", "must take a module"),
     ],
 )

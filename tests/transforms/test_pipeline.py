@@ -4,6 +4,7 @@ import irlink
 from helpers.tools import CASES, run_tool
 from helpers.tools import irlink as command
 from irlink.transforms.pipeline import parse_pipeline
+from irlink.transforms.trap_unreachable import TrapUnreachable
 
 
 def test_options_are_spelled_as_in_llvm():
@@ -20,6 +21,18 @@ def test_options_are_spelled_as_in_llvm():
         ("default<O2", "cannot read the pipeline"),
         ("no_such_module:Pass", "cannot load the pass"),
         ("os:getcwd", "not a subclass"),
+        ("irlink.transforms.default:Defalt", "did you mean 'Default'"),
+        ("sroa,instcombin", "did you mean 'instcombine'"),
+        ("function(sroa", "ends too soon"),
+        ("sroa,", "ends too soon"),
+        ("sroa)", r"cannot read the pipeline at '\)'"),
+        ("sroa<fast>", "invalid SROA pass parameter 'fast'"),
+        ("dce<fast>", "no pass 'dce<fast>'"),
+        ("function(globaldce)", "'globaldce' is a module pass"),
+        ("function(sroa,specialize)", "'specialize' runs on a whole module"),
+        ("specialize(sroa)", "holds no passes"),
+        ("module(" * 100, "nested more than"),
+        ([TrapUnreachable], r"write TrapUnreachable\(\)"),
     ],
 )
 def test_a_bad_pipeline_says_what_is_wrong(pipeline, words):
@@ -28,8 +41,9 @@ def test_a_bad_pipeline_says_what_is_wrong(pipeline, words):
 
 
 def test_list_shows_every_pass_with_its_help():
-    listing = command("opt", "--list", check=True).stdout
-    names = [line.partition("<")[0] for line in listing.splitlines() if line[0] != " "]
+    ours, _, llvms = command("opt", "--list", check=True).stdout.partition("\n\nLLVM's")
+    assert {"mem2reg", "constmerge", "indvars", "sroa<preserve-cfg;modify-cfg>"} <= {*llvms.split()}
+    names = [line.partition("<")[0] for line in ours.splitlines() if line[0] != " "]
     assert names == [
         "default",
         "device-call",
@@ -78,3 +92,15 @@ def test_a_users_file_runs_once_and_again_when_it_changes(write, capsys):
         path = write("mine.py", source.format(word))
         irlink.link([b""], pipeline=f"{path}:Nothing")
         assert capsys.readouterr().out == f"{word}\n"
+
+
+def test_a_list_holds_names_and_objects_and_each_run_of_llvms_passes_is_one():
+    trap = TrapUnreachable(code=9)
+    passes = parse_pipeline(["sroa", "function(dce),default<O1>", trap, "module(gvn,specialize)"])
+    names = ["sroa,function(dce),default<O1>", "trap-unreachable", "gvn", "specialize"]
+    assert [step.name for step in passes] == names and passes[1] is trap
+
+
+def test_options_for_device_calls_are_refused_where_no_pass_would_read_them():
+    with pytest.raises(irlink.Error, match="no effect unless the pipeline has device-call"):
+        irlink.optimize(b"", "trap-unreachable", insert_trap=True)

@@ -1,4 +1,7 @@
+import pytest
+
 import irlink
+import irlink.jit
 from helpers.tools import CASES, compile_to_ir
 
 TRAP = "call void @__quantum__qis__trap(i64 2)"
@@ -12,27 +15,6 @@ def test_a_trap_comes_before_unreachable_and_a_second_run_adds_none():
     once = lowered(CASES / "callable/fallthrough.ll")
     assert f"call i32 @puts(ptr @text)\n  {TRAP}\n  unreachable" in once
     assert lowered(once.encode()) == once
-
-
-def test_what_can_never_be_reached_keeps_its_bytes():
-    text = """
-declare void @abort() noreturn
-declare void @stop()
-declare void @llvm.trap()
-define void @by_declaration() { call void @abort() unreachable }
-define void @by_call_site() { call void @stop() #0 unreachable }
-define void @by_intrinsic() { call void @llvm.trap() unreachable }
-define void @all_assembly() naked { call void asm "ret", ""() unreachable }
-define ptr @only_the_word() { ret ptr @unreachable } ; unreachable
-@unreachable = constant [11 x i8] c"unreachable"
-attributes #0 = { noreturn }
-"""
-    assert lowered(text.encode()) == text
-
-
-def test_every_unreachable_of_a_one_line_function_traps():
-    text = b"define void @f(i1 %0) { br i1 %0, label %2, label %3 unreachable unreachable }"
-    assert lowered(text).count(TRAP) == 2
 
 
 def test_debug_info_stays_valid_when_the_module_defines_the_trap_function(write, tmp_path):
@@ -58,3 +40,21 @@ unreachable:
   unreachable
 }}"""
     assert lowered(text.encode()).startswith(text.replace(":\n  unr", f":\n  {TRAP}\n  unr"))
+
+
+@pytest.mark.parametrize("options", [{"opt_level": 2}, {"pipeline": "default<O2>"}])
+def test_a_stub_traps_although_its_calls_promised_to_return(options):
+    text = b"""
+declare i32 @decode(i32) #0
+define i32 @through(i32 %x) noinline #0 {
+  %y = call i32 @decode(i32 %x) #0
+  ret i32 %y
+}
+define void @run() {
+  call i32 @through(i32 1) #0
+  ret void
+}
+attributes #0 = { nounwind willreturn memory(none) }"""
+    program = irlink.jit.load(text, device="decode", insert_trap=True, **options)
+    with pytest.raises(irlink.TrapError):
+        program["run"]()
