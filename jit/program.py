@@ -211,6 +211,7 @@ def load(
     allow_multiple_definition: bool = False,
     module_flags: Mapping[str, int | str | None] | None = None,
     allow_mismatch: bool = False,
+    allow_mismatch_for: str | Iterable[str] = (),
     bridge_callables: bool = False,
     cache: bool = True,
     jobs: int | None = None,

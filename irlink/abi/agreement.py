@@ -13,14 +13,17 @@ from typing import NamedTuple
 from irlink.ir.data_layout import align_up
 from irlink.ir.syntax.types import VOID, Struct
 
-from .placement import RESULT, STACK, X86, Machine, Placement, Slot, Unmodelled, by_type
+from .features import SOFT_FLOAT
+from .placement import RESULT, STACK, Machine, Placement, Slot, Unmodelled, by_type
 from .signatures import Signature, Value
+from .x86_64 import X86
 
 _EXTENDED = {"zeroext": "zero-extended", "signext": "sign-extended"}
 
 
 class Harm(Enum):
     NONE = "the types differ, but whatever is read arrives"
+    DEPENDS_ON_VALUE = "an integer has another width, and arrives if it fits both"
     IF_RESULT_IS_USED = "only the result is wrong"
     CERTAIN = "a call goes wrong"
 
@@ -102,6 +105,8 @@ class _Transfer:
         self._stack = [slot for slot in sender.slots if slot.place == STACK]
         # What is wrong with each of the receiver's values; "" where the places alone say it.
         self.faults: dict[int, str] = {}
+        # Likewise for values that arrive, though under another type.
+        self.remarks: dict[int, str] = {}
         for slot in receiver.slots:
             if (fault := self._read(slot)) is not None:
                 self.faults.setdefault(slot.owner, fault)
@@ -120,7 +125,14 @@ class _Transfer:
             sizes = f"the callee writes {read.bits // 8} bytes into {sent.bits // 8}"
             return None if sent.bits == read.bits else sizes
         if "sret" in (sent.kind, read.kind):
-            return None if (read if sent.kind == "sret" else sent).bits == 64 else ""
+            other = read if sent.kind == "sret" else sent
+            is_address = self.machine and (other.kind, other.bits) == (
+                "integer",
+                self.machine.pointer_bits,
+            )
+            return None if is_address else ""
+        if "indirect" in (sent.kind, read.kind):
+            return self._read_through_address(sent, read)
         if len({sent.address_space, read.address_space} - {None}) > 1:
             return "the address spaces differ"
         if self.machine and sent.bits != read.bits and sent.is_integer == read.is_integer:
@@ -130,7 +142,47 @@ class _Transfer:
                 return None
         if not _is_same_class(sent, read):
             return "the same bits mean something else" if self.machine else ""
-        return _width_fault(sent, read) or _extension_fault(sent, read)
+        fault = _width_fault(sent, read)
+        if fault and (remark := self._harmless_width(sent, read)) is not None:
+            self.remarks.setdefault(read.owner, remark or fault)
+            return None
+        if fault is None and self._inherits_extension(sent, read):
+            return None
+        return fault or _extension_fault(sent, read)
+
+    def _inherits_extension(self, sent: Slot, read: Slot) -> bool:
+        """On RISC-V rustc marks no argument on the stack as extended, and clang marks them all.
+
+        That is harmless in one module, where a call of the callee's very type takes on its marks.
+        """
+        ours, theirs = self.sender.signature, self.receiver.signature
+        return sent.place == STACK and not sent.extension and ours.form == theirs.form
+
+    def _harmless_width(self, sent: Slot, read: Slot) -> str | None:
+        """Old C passes an integer of one width for another. None if that can't be relied on."""
+        if self.machine is None or sent.kind != "integer" or sent.address_space is not None:
+            return None
+        if sent.bits > read.bits:
+            return ""
+        # Every back end loads such a constant in a way that fills the register.
+        if self.sender.value(sent.owner).is_natural_number and sent.place != STACK:
+            return "it arrives only because it is a constant that is not negative"
+        return None
+
+    def _read_through_address(self, sent: Slot, read: Slot) -> str | None:
+        """The address of a copy agrees with a pointer, which is how some front ends spell it."""
+        if sent.kind == read.kind:
+            is_enough, wanted = sent.bits == read.bits, read.bits // 8
+        elif sent.kind == "indirect" and read.address_space == 0:
+            wanted = self.receiver.value(read.owner).readable_bytes
+            is_enough = sent.bits // 8 >= wanted
+        elif sent.address_space == 0:
+            return None
+        else:
+            return "one is the address of a copy, and the other a value"
+        return (
+            None if is_enough else f"{sent.bits // 8} bytes are copied, and {wanted} are expected"
+        )
 
     def _read_memory(self, first: Slot | None, read: Slot) -> str | None:
         """A copy on the stack agrees with scalars that lie on the same bytes."""
@@ -149,15 +201,21 @@ class _Transfer:
         return "some of its bytes are undefined" if has_gap or ends[-1] < end else None
 
 
+def _where(slot: Slot) -> str:
+    return f"at stack offset {slot.offset}" if slot.place == STACK else f"in {slot.place}"
+
+
 def _way(slots: list[Slot], other: list[Slot]) -> str:
     """How a value travels, put so as to show how the other's way differs."""
     if not slots:
         return "nothing"
     if slots[0].kind == "byval":
         return f"a copy of {slots[0].bits // 8} bytes at stack offset {slots[0].offset}"
+    if slots[0].kind == "indirect" and len(slots) == 1:
+        return f"the address of a copy, {_where(slots[0])}"
     if len(slots) != len(other) and all(slot.place != STACK for slot in (*slots, *other)):
         return f"{len(slots)} register{'s' * (len(slots) > 1)}"
-    places = [f"at stack offset {s.offset}" if s.place == STACK else f"in {s.place}" for s in slots]
+    places = list(map(_where, slots))
     return " and ".join(places) if len(places) < 5 else f"{places[0]} and on"
 
 
@@ -225,6 +283,8 @@ class _Comparison:
         for owner, fault in transfer.faults.items():
             yield Difference(Harm.CERTAIN, self._explain(transfer, owner, fault))
         if not transfer.faults:
+            for owner, remark in transfer.remarks.items():
+                yield Difference(Harm.DEPENDS_ON_VALUE, self._explain(transfer, owner, remark))
             for owner in sorted({slot.owner for slot in transfer.unread}):
                 yield from self._unread(transfer, owner)
 
@@ -255,6 +315,14 @@ class _Comparison:
         elif transfer.faults or transfer.unread:
             harm = Harm.IF_RESULT_IS_USED if self.expected.slots else Harm.NONE
             yield Difference(harm, self._contrast_results(transfer.faults.get(RESULT, "")))
+        elif transfer.remarks:
+            message = self._contrast_results(transfer.remarks[RESULT])
+            yield Difference(Harm.DEPENDS_ON_VALUE, message)
+
+    def traps(self) -> Iterator[Difference]:
+        for owner in self.machine.traps(self.caller, self.callee) if self.machine else ():
+            why = "WebAssembly allows no call of another type"
+            yield Difference(Harm.CERTAIN, self._contrast(owner, owner, why))
 
     def varargs(self) -> Iterator[Difference]:
         fixed = self.callee.fixed
@@ -265,8 +333,8 @@ class _Comparison:
         if self.machine is None:
             if self.caller.fixed is None or self.caller.fixed < len(self.caller.parameters):
                 yield Difference(Harm.CERTAIN, message)
-        elif self.passed.slots != self._place(self.caller._replace(fixed=fixed)).arguments:
-            yield Difference(Harm.CERTAIN, f"{message}: its arguments belong on the stack")
+        elif not self.machine.reaches_va_arg(self.caller, fixed):
+            yield Difference(Harm.CERTAIN, f"{message}: its arguments belong in other places")
         elif self.machine.counts_vector_arguments and self.caller.fixed is None:
             named = {slot.place for slot in self.received.slots}
             needs_count = any(
@@ -277,6 +345,8 @@ class _Comparison:
 
     def one_sided_copies(self) -> Iterator[Difference]:
         """In one module, a call of the callee's very type takes on the callee's `byval` too."""
+        if self.machine and not self.machine.copies_onto_stack:
+            return
         ours, theirs = self.caller.parameters, self.callee.parameters
         if [value.form for value in ours] == [value.form for value in theirs]:
             for owner, (sent, read) in enumerate(zip(ours, theirs, strict=True)):
@@ -284,19 +354,34 @@ class _Comparison:
                     yield Difference(Harm.CERTAIN, self._contrast(owner, owner))
 
     def differences(self) -> list[Difference]:
+        if traps := list(self.traps()):
+            return traps
         found = [*self.arguments(), *self.varargs(), *self.one_sided_copies()]
         ours, theirs = (
             any(slot.kind == "sret" for slot in side.slots) for side in (self.passed, self.received)
         )
         if ours == theirs:
             return list(dict.fromkeys([*found, *self.result()]))
-        # On x86-64 that pointer is the first argument, and comes back as the result. A function
-        # that spells this out without `sret` works there, and on no other target.
-        if (self.callee if ours else self.caller).result.form != "ptr":
+        # Except on AArch64 that pointer is the first argument, and on x86-64 it comes back as the
+        # result. A function may spell this out without `sret`.
+        is_pointer = (self.callee if ours else self.caller).result.form == "ptr"
+        if not (is_pointer and self.machine and self.machine.returns_result_pointer):
             found += self.result()
         one, other = ("caller", "callee") if ours else ("callee", "caller")
         message = f"the {one} has the result go through memory ('sret'), and the {other} does not"
         return [Difference(Harm.CERTAIN if found else Harm.NONE, message), *dict.fromkeys(found)]
+
+
+def _has_floats(signature: Signature) -> bool:
+    return any(value.float_types for value in (signature.result, *signature.parameters))
+
+
+def _float_support(signature: Signature) -> str:
+    if not signature.lacks:
+        return "with float registers"
+    if SOFT_FLOAT in signature.lacks:
+        return "for soft floats"
+    return "without " + " and ".join(f"'{feature}'" for feature in sorted(signature.lacks))
 
 
 def differences(caller: Signature, callee: Signature, machine: Machine | None) -> list[Difference]:
@@ -312,10 +397,16 @@ def differences(caller: Signature, callee: Signature, machine: Machine | None) -
         return [Difference(Harm.CERTAIN, message)]
     if None in (caller.vector_bits, callee.vector_bits):
         caller, callee = (each._replace(vector_bits=512) for each in (caller, callee))
+    if caller.lacks is None or callee.lacks is None:
+        known = caller.lacks or callee.lacks or frozenset()
+        caller, callee = caller._replace(lacks=known), callee._replace(lacks=known)
     try:
         found = _Comparison(caller, callee, machine).differences()
     except Unmodelled:
-        return _Comparison(caller, callee, None).differences()
+        found = _Comparison(caller, callee, None).differences()
+    if found and caller.lacks != callee.lacks and _has_floats(caller) and _has_floats(callee):
+        ours, theirs = _float_support(caller), _float_support(callee)
+        found.append(Difference(Harm.NONE, f"the caller is compiled {ours}, the callee {theirs}"))
     if found and caller.vector_bits != callee.vector_bits:
         widths = f"{caller.vector_bits} bits in the caller, and {callee.vector_bits} in the callee"
         found.append(Difference(Harm.NONE, f"vector registers have {widths}; see -mavx"))

@@ -16,9 +16,11 @@ from irlink.ir.syntax.calls import Call
 from irlink.ir.syntax.cursor import parse_type
 from irlink.ir.syntax.headers import FunctionHeader, Parameter, words
 from irlink.ir.syntax.types import (
+    FLOAT_BITS,
     VOID,
     Array,
     FunctionType,
+    Integer,
     Named,
     Pointer,
     Struct,
@@ -28,6 +30,7 @@ from irlink.ir.syntax.types import (
 )
 
 from .attributes import EXTENSIONS, IN_MEMORY, ROLES, relevant
+from .features import lacking, widest_vector
 
 _MOST_SCALARS = 1024
 _LONGEST_FORM = 4096
@@ -40,10 +43,6 @@ _CONVENTION_NAMES = {
         **{78: "x86_64_sysv", 79: "win64", 80: "x86_vectorcall", 92: "x86_regcall"},
     }.items()
 }
-_WITHOUT_AVX = (
-    *("generic", "core2", "nocona", "penryn", "nehalem", "corei7", "westmere", "atom", "bonnell"),
-    *("silvermont", "goldmont", "goldmont-plus", "tremont", "k8", "x86-64", "x86-64-v2"),
-)
 
 
 class Value(NamedTuple):
@@ -60,6 +59,14 @@ class Value(NamedTuple):
     alignment: int = 0  # of a copy on the stack, if it is given
     in_register: bool = False
     is_noundef: bool = False  # so it is no piece of a struct, which may hold padding
+    readable_bytes: int = 0  # `dereferenceable`
+    is_natural_number: bool = False  # a constant that is not negative, in a call with no prototype
+
+    @property
+    def float_types(self) -> set[str]:
+        """Of its scalars. Every vector counts, as "vector"."""
+        names = ("vector" if isinstance(s, Vector) else str(s) for s in self.scalars or ())
+        return {name for name in names if name in FLOAT_BITS or name == "vector"}
 
 
 class Signature(NamedTuple):
@@ -69,6 +76,17 @@ class Signature(NamedTuple):
     convention: str = ""
     vector_bits: int | None = 128  # of x86-64's widest vector register, if that is known
     producers: tuple[str, ...] = ()  # of "clang" and "rustc", those that made the module
+    lacks: frozenset[str] | None = frozenset()  # see `features.lacking`; None if it is not known
+
+    def in_any_function(self) -> Signature:
+        """Without what only a function's body can say: which registers it has."""
+        return self._replace(vector_bits=None, lacks=None)
+
+    @property
+    def form(self) -> tuple[tuple[str, ...], int | None]:
+        """Equal for function types of the same structure."""
+        named = self.parameters[: self.fixed]
+        return tuple(value.form for value in (self.result, *named)), self.fixed
 
     @property
     def is_unprototyped(self) -> bool:
@@ -100,9 +118,8 @@ class Signature(NamedTuple):
             value._replace(extension="", role="", memory_size=0, alignment=0, in_register=False)
             for value in (self.result, *self.parameters)
         )
-        return self._replace(
-            result=result, parameters=tuple(parameters), convention="", vector_bits=None
-        )
+        plain = self._replace(result=result, parameters=tuple(parameters), convention="")
+        return plain.in_any_function()
 
 
 class Reader:
@@ -117,6 +134,7 @@ class Reader:
         datalayout: str,
         producers: tuple[str, ...] = (),
         expand: Callable[[Attributes], Attributes] = lambda attributes: attributes,
+        triple: str = "",
     ) -> None:
         # LLVM upgrades the layouts from before it aligned i128 to 16 bytes.
         is_old = "n8:16:32:64" in datalayout and "i128:" not in datalayout
@@ -125,6 +143,7 @@ class Reader:
         self._bodies = bodies
         self._producers = producers
         self._expand = expand
+        self._triple = triple
         self._resolved: dict[str, Type] = {}
         self._measured: dict[Type, tuple[str, tuple[Type, ...] | None]] = {}
 
@@ -181,24 +200,35 @@ class Reader:
             memory_size = self.size(pointee)
             natural = self.layout.alignment(pointee) if memory_size >= 0 else 0
             alignment = alignment or int(attributes.value("align") or natural)
+        form, scalars = self._flatten(type_)
         return Value(
-            *(words(type_, kept), self.resolve(type_), *self._flatten(type_), self.size(type_)),
-            next((key for key in EXTENSIONS if key in keys), ""),
-            *(role, memory_size, alignment, "inreg" in keys, "noundef" in attributes),
+            spelled=words(type_, kept),
+            type=self.resolve(type_),
+            form=form,
+            scalars=scalars,
+            size=self.size(type_),
+            extension=next((key for key in EXTENSIONS if key in keys), ""),
+            role=role,
+            memory_size=memory_size,
+            alignment=alignment,
+            in_register="inreg" in keys,
+            is_noundef="noundef" in attributes,
+            readable_bytes=int(attributes.value("dereferenceable") or 0),
         )
 
     def _vector_bits(self, values: tuple[Value, ...], function: FunctionHeader) -> int | None:
         scalars = (scalar for value in values for scalar in value.scalars or ())
-        if not any(isinstance(each, Vector) and self.size(each) > 16 for each in scalars):
+        if not any(isinstance(scalar, Vector) and self.size(scalar) > 16 for scalar in scalars):
             return 128
-        attributes = self._expand(function.attributes)
-        features = (attributes.value('"target-features"') or "").split(",")
-        if any(feature.startswith("+avx512") for feature in features):
-            return 512
-        processor = attributes.value('"target-cpu"') or "generic"
-        if processor not in _WITHOUT_AVX and self._producers != ("clang",):
-            return None  # only clang lists the features that a processor implies
-        return 256 if any(feature.startswith(("+avx", "+fma")) for feature in features) else 128
+        # Only clang lists the features that a processor implies.
+        return widest_vector(self._expand(function.attributes), self._producers == ("clang",))
+
+    def _lacks(self, values: tuple[Value, ...], function: FunctionHeader) -> frozenset[str]:
+        results = values[0].float_types
+        arguments = {name for value in values[1:] for name in value.float_types}
+        if not (arguments or results):
+            return frozenset()
+        return lacking(self._expand(function.attributes), self._triple, arguments, results)
 
     def _signature(
         self,
@@ -209,10 +239,15 @@ class Reader:
         holder: FunctionHeader,
     ) -> Signature:
         values = tuple(self.value(each.type, each.attributes) for each in (result, *parameters))
-        fixed = len(type_.parameters) if type_.variadic else None
-        convention = _CONVENTION_NAMES.get(convention, convention)
-        vector_bits = self._vector_bits(values, holder)
-        return Signature(values[0], values[1:], fixed, convention, vector_bits, self._producers)
+        return Signature(
+            result=values[0],
+            parameters=values[1:],
+            fixed=len(type_.parameters) if type_.variadic else None,
+            convention=_CONVENTION_NAMES.get(convention, convention),
+            vector_bits=self._vector_bits(values, holder),
+            producers=self._producers,
+            lacks=self._lacks(values, holder),
+        )
 
     def of_function(self, header: FunctionHeader) -> Signature:
         result = Parameter(header.result, header.result_attributes)
@@ -229,7 +264,14 @@ class Reader:
             result = _inheriting(result, callee.result_attributes)
             declared = [each.attributes for each in callee.parameters]
             arguments = (*map(_inheriting, arguments, declared), *arguments[len(declared) :])
-        return self._signature(result, arguments, type_, call.convention, caller)
+        signature = self._signature(result, arguments, type_, call.convention, caller)
+        if callee is None or callee.parameters or not callee.variadic:
+            return signature
+        values = (
+            value._replace(is_natural_number=value.type == Integer(32) and given.value.isdigit())
+            for value, given in zip(signature.parameters, arguments, strict=True)
+        )
+        return signature._replace(parameters=tuple(values))
 
 
 def _inheriting(argument: Parameter, declared: Attributes) -> Parameter:

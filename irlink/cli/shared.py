@@ -115,6 +115,13 @@ def add_link_flags(parser: argparse.ArgumentParser) -> None:
     )
     add("--allow-mismatch", action="store_true", help="make ABI and target errors warnings")
     add(
+        "--allow-mismatch-for",
+        action="append",
+        default=[],
+        metavar="GLOB",
+        help="make the ABI errors about symbols with such names warnings",
+    )
+    add(
         "--bridge-callables",
         action="store_true",
         help="adapt C++ callables that a kernel takes as pairs",

@@ -40,6 +40,7 @@ class Options(NamedTuple):
     allow_multiple_definition: bool = False
     module_flags: Mapping[str, int | str | None] = {}
     allow_mismatch: bool = False
+    allow_mismatch_for: Sequence[str] = ()
     bridge_callables: bool = False
     cache: bool = True
     jobs: int | None = None

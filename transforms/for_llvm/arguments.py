@@ -18,8 +18,9 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import TypeVar
 
-from irlink.abi.placement import STACK, X86, Slot, Unmodelled
+from irlink.abi.placement import STACK, Slot, Unmodelled
 from irlink.abi.signatures import Reader, Signature, Value
+from irlink.abi.x86_64 import X86
 from irlink.ir import values
 from irlink.ir.body import Instruction
 from irlink.ir.entities import Function
@@ -47,7 +48,7 @@ def _slots(signature: Signature, arguments: Sequence[Value]) -> list[Slot]:
         arguments = [a._replace(role="swiftself") if a.role == "sret" else a for a in arguments]
         signature = signature._replace(result=Value("void", VOID, "void", ()))
     try:
-        plain = signature._replace(parameters=tuple(arguments), convention="")
+        plain = signature._replace(parameters=tuple(arguments), convention="", lacks=None)
         return X86(is_darwin=False).place(plain).arguments
     except Unmodelled:
         raise Inexpressible("irlink can't tell where the other arguments go") from None

@@ -12,10 +12,13 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterable
 
+from irlink.abi.aarch64 import AArch64
 from irlink.abi.agreement import Harm, differences
 from irlink.abi.attributes import travelling
-from irlink.abi.placement import X86, Machine, machine_for
+from irlink.abi.machines import machine_for
 from irlink.abi.signatures import Signature, Value
+from irlink.abi.windows_x64 import WindowsX64
+from irlink.abi.x86_64 import X86
 from irlink.ir.syntax.attributes import Attributes
 from irlink.ir.syntax.headers import FunctionHeader, Parameter
 from irlink.ir.syntax.types import Integer
@@ -79,7 +82,7 @@ def _spelled_as(header: FunctionHeader, number: int, long_double: str) -> str:
     raise Unprovable(f"the name does not tell which C++ parameter argument {number + 1} is")
 
 
-def _long_double(machine: Machine) -> str:
+def _long_double(machine: X86 | AArch64) -> str:
     return "x86_fp80" if isinstance(machine, X86) else "double" if machine.is_darwin else "fp128"
 
 
@@ -98,7 +101,7 @@ def _plan(resolution: Resolution, readers: Readers, claim: Copy, target: Copy) -
         if resolution.options.bridge_callables and prototypes.mentions_callable(host.name):
             raise Unprovable(f"no pointer that is passed here is received as '{PAIR}'")
         return None
-    if machine is None:
+    if not isinstance(machine, (X86, AArch64)) or isinstance(machine, WindowsX64):
         raise Unprovable("adapters are made only for x86-64 and AArch64, and not on Windows")
     if host.variadic or kernel.variadic:
         raise Unprovable("the function is variadic")
@@ -141,7 +144,7 @@ def with_adapters(
     resolution: Resolution, unit: InputModule, suspect_symbols: Iterable[str]
 ) -> InputModule:
     """The unit with an adapter for each kernel that can have one. The check refuses the rest."""
-    readers = Readers(resolution.datalayout)
+    readers = Readers(resolution.triple, resolution.datalayout)
     bridges = []
     for name in sorted(suspect_symbols):
         winner = resolution.definition(name)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from irlink.abi.agreement import Difference, Harm, differences
 from irlink.abi.attributes import travelling
-from irlink.abi.placement import machine_for
+from irlink.abi.machines import machine_for
 from irlink.abi.signatures import Signature
 from irlink.ir import marks
 from irlink.ir.body import Instruction
@@ -37,7 +37,14 @@ from irlink.linker.resolution.resolve import (
     is_shared,
     winning_copy,
 )
-from irlink.linker.resolution.suspects import Suspects, has_wide_vector, remembered
+from irlink.linker.resolution.suspects import (
+    Suspects,
+    float_callees,
+    has_floats,
+    has_wide_vector,
+    remembered,
+    target_abi,
+)
 from irlink.support.demangle import describe
 from irlink.support.diagnostics import Diagnostic, Location, Note, Severity
 
@@ -78,8 +85,8 @@ def _noun(symbol: Symbol) -> str:
 class Examiner:
     def __init__(self, resolution: Resolution, suspects: Suspects, thorough: bool) -> None:
         self.resolution = resolution
-        self.machine = machine_for(resolution.triple)
-        self.readers = Readers(resolution.datalayout)
+        self.machine = machine_for(resolution.triple, target_abi(resolution))
+        self.readers = Readers(resolution.triple, resolution.datalayout)
         # Calls of these differ from their own module's declaration, so each must be looked at.
         self.irregular = {u: irregular_callees(u) if thorough else set() for u in resolution.units}
         self.names = {u: suspects.get(u, set()) | self.irregular[u] for u in resolution.units}
@@ -204,12 +211,14 @@ class Examiner:
         def compare(caller: Signature) -> list[Difference]:
             if target.symbol.shape.kind == "ifunc":
                 caller = caller.types_only()
-            callee = defined if target.symbol.is_definition else defined.extending_like(caller)
+            callee = defined
+            if not target.symbol.is_definition:
+                callee = defined.extending_like(caller)._replace(lacks=None)
             return differences(caller, callee, self.machine)
 
-        # Only a calling function has the target features that say how wide vectors travel.
-        stated = compare(declared._replace(vector_bits=None))
-        says_less = declared.is_unprototyped or has_wide_vector(claim.symbol.shape.signature)
+        # Only a calling function has the target features that say how floats and vectors travel.
+        stated = compare(declared.in_any_function())
+        says_less = declared.is_unprototyped or has_floats(claim.symbol.shape.signature)
         if not (stated or says_less or is_irregular):
             return []
         uses = self._uses_of(claim)
@@ -334,4 +343,5 @@ def _irregular(unit: InputModule) -> Iterator[str]:
 
 
 def irregular_callees(unit: InputModule) -> set[str]:
-    return remembered(unit, ["irregular calls"], lambda: set(_irregular(unit)))
+    irregular = remembered(unit, ["irregular calls"], lambda: set(_irregular(unit)))
+    return irregular | float_callees(unit)

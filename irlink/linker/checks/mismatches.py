@@ -6,12 +6,15 @@ two summaries disagree.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from irlink.linker.inputs.input_module import InputModule
 from irlink.linker.resolution.resolve import Resolution
 from irlink.linker.resolution.suspects import suspect_symbols, target_of
+from irlink.support.demangle import spellings
 from irlink.support.diagnostics import Diagnostic
+from irlink.support.options import Options
 
 from . import qir
 
@@ -47,9 +50,22 @@ def examine(resolution: Resolution, thorough: bool) -> list[Mismatch]:
 
         examiner = Examiner(resolution, suspects, thorough)
         found += [Mismatch(*finding) for finding in examiner.findings()]
-    if resolution.options.allow_mismatch:
-        return [m._replace(diagnostic=m.diagnostic._replace(severity="warning")) for m in found]
-    return found
+    return [_as_allowed(mismatch, resolution.options) for mismatch in found]
+
+
+def _is_named(symbol: str, globs: Sequence[str]) -> bool:
+    from fnmatch import fnmatchcase
+
+    # A name such as `f(int*)` or `operator[]` also stands for itself.
+    names = spellings(symbol)
+    return any(name == glob or fnmatchcase(name, glob) for name in names for glob in globs)
+
+
+def _as_allowed(mismatch: Mismatch, options: Options) -> Mismatch:
+    symbol, globs = mismatch.symbol, options.allow_mismatch_for
+    if options.allow_mismatch or (globs and symbol is not None and _is_named(symbol, globs)):
+        return mismatch._replace(diagnostic=mismatch.diagnostic._replace(severity="warning"))
+    return mismatch
 
 
 def mismatches(resolution: Resolution, thorough: bool) -> list[Diagnostic]:

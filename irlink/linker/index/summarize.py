@@ -18,7 +18,16 @@ from irlink.ir.syntax.scanner import Entity, Run, entity_name, scan_in_runs
 
 from .decoys import find_decoys
 from .node_finder import NodeFinder
-from .summary import Span, Summary, Symbol, Trait, TypeEntry, base_objects, records
+from .summary import (
+    Span,
+    Summary,
+    Symbol,
+    Trait,
+    TypeEntry,
+    base_objects,
+    mentions_soft_floats,
+    records,
+)
 from .symbol_reader import SymbolReader
 
 FLAGS = "llvm.module.flags"
@@ -186,6 +195,7 @@ class _Summarizer:
             Trait.SYMBOLIC_ADDRESS_SPACES: any(f'"{space}"' in strings for space in "AGP")
             and _SYMBOLIC_SPACE.search(masked),
             Trait.LABELS_LIKE_TYPES: types and self.has_labels_like(types),
+            Trait.SOFT_FLOAT: mentions_soft_floats(strings),
             Trait.DEVICE_CALLS: marks.RESOLVE_POINTER_PREFIX
             in "".join(map(itemgetter(0), symbols)),
         }

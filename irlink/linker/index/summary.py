@@ -7,6 +7,7 @@ text again. `summarize.py` makes one.
 from __future__ import annotations
 
 import marshal
+import re
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -17,6 +18,10 @@ from irlink.ir.syntax.headers import LOCAL_LINKAGES, Binding
 UNIQUE = "\0"
 Span = tuple[int, int]
 RowT = TypeVar("RowT", bound=tuple[Any, ...])
+
+_FEATURE_LIST = re.compile(r'target-features"++([^"]*+)')
+_USE_SOFT_FLOAT = re.compile(r'use-soft-float"++true')
+_WITHOUT_FLOAT_REGISTERS = frozenset(("+soft-float", "-sse", "-x87", "-fp-armv8"))
 
 
 class SymbolInfo(NamedTuple):
@@ -143,6 +148,13 @@ def base_objects(symbols: list[Symbol], indirect: dict[str, tuple[str, ...]]) ->
     return chain_ends({name: indirect[name][0] for name in aliases if indirect[name]})
 
 
+def mentions_soft_floats(strings: str) -> bool:
+    """From the strings of a module's attributes, with quotes between them."""
+    lists = set(_FEATURE_LIST.findall(strings))
+    features = {feature for listed in lists for feature in listed.split(",")}
+    return bool(features & _WITHOUT_FLOAT_REGISTERS or _USE_SOFT_FLOAT.search(strings))
+
+
 class Trait:
     """Things about a module that change how it must be merged."""
 
@@ -155,4 +167,5 @@ class Trait:
     IRREGULAR_NUMBERS = "metadata or group numbers too long to take a prefix"
     LABELS_LIKE_TYPES = "labels spelled like types"
     NO_CALLBACK = "nocallback promises that can't just be cut from a group"
+    SOFT_FLOAT = "functions that may lack float registers"
     DEVICE_CALLS = "device calls"

@@ -10,8 +10,8 @@ from .input_module import InputModule
 class Readers(dict[InputModule, Reader]):
     """A reader for each unit of a link."""
 
-    def __init__(self, datalayout: str) -> None:
-        self._datalayout = datalayout
+    def __init__(self, triple: str, datalayout: str) -> None:
+        self._triple, self._datalayout = triple, datalayout
         self.alias_offsets: dict[tuple[InputModule, str], int] = {}
 
     def __missing__(self, unit: InputModule) -> Reader:
@@ -22,5 +22,6 @@ class Readers(dict[InputModule, Reader]):
             self._datalayout,
             producers=tuple(name for name in ("clang", "rustc") if f"{name} version" in said),
             expand=lambda attributes: unit.module.expand(attributes),
+            triple=self._triple,
         )
         return self[unit]

@@ -1,16 +1,16 @@
 """Finds, from summaries alone, the symbols about which two inputs may disagree.
 
-This runs in every link, and nearly always finds none. What it does find, `abi.py` examines.
+This runs in every link, and nearly always finds none. `checks/calls.py` examines the rest.
 """
 
 from __future__ import annotations
 
 import marshal
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 
-from irlink.linker.index.summary import SymbolInfo
+from irlink.linker.index.summary import SymbolInfo, Trait
 from irlink.linker.inputs.input_module import InputModule
 from irlink.support.cache import key
 
@@ -20,6 +20,7 @@ Suspects = dict[InputModule, set[str]]
 
 _PLACEHOLDER = "void ()"
 _VECTOR = re.compile(r"<(\d+) x (\w+)>")
+_FLOAT = re.compile(r"\b(?:half|bfloat|float|double|fp128|x86_fp80|ppc_fp128)\b|<\d")
 _LANE_BITS = {"i8": 8, "i16": 16, "half": 16, "bfloat": 16, "i32": 32, "float": 32}
 
 
@@ -27,6 +28,17 @@ def target_of(unit: InputModule) -> tuple[str, str]:
     """The triple and the data layout, each "" if the input has none."""
     directives = unit.summary.directives
     return directives.get("triple", ""), directives.get("datalayout", "")
+
+
+def target_abi(resolution: Resolution) -> str:
+    """The module flag that names RISC-V's float ABI; "" if no input has it."""
+    flags = (flag for unit in resolution.units for flag in unit.summary.flags)
+    return next((flag.value.text.strip('!"') for flag in flags if flag.name == "target-abi"), "")
+
+
+def has_floats(signature: str) -> bool:
+    """Any vector counts too."""
+    return bool(_FLOAT.search(signature))
 
 
 @cache
@@ -104,6 +116,37 @@ def _disagreeing(resolution: Resolution, winner: Entry, entries: list[Entry]) ->
     return found
 
 
+def float_callees(unit: InputModule) -> set[str]:
+    """The functions whose calls within the unit may be from one float ABI to another."""
+    if Trait.SOFT_FLOAT not in unit.summary.traits:
+        return set()
+    return {
+        symbol.name
+        for symbol in unit.summary.symbols
+        if symbol.shape.kind == "function"
+        and symbol.is_definition
+        and (symbol.is_local or has_floats(symbol.shape.signature))
+    }
+
+
+def _across_float_abis(resolution: Resolution) -> Iterator[Entry]:
+    """Equal types are no proof where a function may keep floats out of the float registers."""
+    if resolution.triple.startswith("riscv") and not target_abi(resolution):
+        doubtful = set(resolution.units)  # each function's features decide
+    else:
+        doubtful = {unit for unit in resolution.units if Trait.SOFT_FLOAT in unit.summary.traits}
+    if not doubtful:
+        return
+    for name, entries in resolution.entries.items():
+        winner = resolution.winners[name]
+        if not winner.symbol.is_definition:
+            continue
+        for entry in entries:
+            is_doubtful = entry.unit in doubtful or winner.unit in doubtful
+            if entry is not winner and is_doubtful and has_floats(entry.symbol.shape.signature):
+                yield entry
+
+
 def suspect_symbols(resolution: Resolution) -> Suspects:
     """For each input, the names whose declaration there may not fit the copy that stands."""
     suspects: Suspects = {}
@@ -121,4 +164,6 @@ def suspect_symbols(resolution: Resolution) -> Suspects:
     for unit, names in placeholders.items():
         if calls := _called(unit, names):
             suspects.setdefault(unit, set()).update(calls)
+    for entry in _across_float_abis(resolution):
+        suspects.setdefault(entry.unit, set()).add(entry.symbol.name)
     return suspects

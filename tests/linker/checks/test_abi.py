@@ -11,7 +11,8 @@ from irlink.support.options import Options
 
 CASE_TABLE = tomllib.loads((CASES / "abi" / "cases.toml").read_text())
 X86, ARM, APPLE = "x86_64-linux-gnu", "aarch64-linux-gnu", "arm64-apple-macosx"
-OTHER = "riscv64-unknown-linux-gnu"
+WINDOWS, WASM, RV32, RV64 = "x86_64-pc-windows-msvc", "wasm32", "riscv32", "riscv64"
+OTHER = "powerpc64le-unknown-linux-gnu"
 SIX = "i64, i64, i64, i64, i64, i64"
 
 
@@ -76,7 +77,13 @@ def test_each_listed_case_gets_its_verdict_in_either_order(name, thorough):
         (X86, "void (i128)", "void (i64, i64)", "ok"),
         (X86, "void (i64, i64, i64, i64, i64, i128)", f"void ({SIX}, i64)", "error"),
         (X86, "void ({}, i32)", "void (i32)", "ok"),
-        (X86, "void (i64)", "void (i32)", "error"),
+        (X86, "void (i64)", "void (i32)", "warning"),
+        (X86, "void (i32)", "void (i8 signext)", "warning"),
+        (X86, f"void ({SIX}, i64)", f"void ({SIX}, i32)", "warning"),
+        (X86, "void (ptr)", "void (i32)", "error"),
+        (X86, "void (i128)", "void (i64)", "error"),
+        (X86, "void (i64, i32)", "void (i32, double)", "error"),
+        (X86, "i32 ()", "i64 ()", "warning"),
         (X86, "void ({ ptr, ptr })", "void (ptr)", "error"),
         (X86, "void ({ ptr, ptr }, i64)", "void (ptr, i64)", "error"),
         (X86, "void ({ float, float })", "void (<2 x float>)", "error"),
@@ -143,7 +150,39 @@ def test_each_listed_case_gets_its_verdict_in_either_order(name, thorough):
         (OTHER, "void (i32)", "void (i32 signext)", "error"),
         (OTHER, "void (ptr, i32)", "void (ptr, ...)", "error"),
         (OTHER, "i32 ()", "void ()", "error"),
-        ("x86_64-pc-windows-msvc", "void (i64, double)", "void (double, i64)", "error"),
+        (WINDOWS, "void (i64, double)", "void (double, i64)", "error"),
+        (WINDOWS, "void (i64, i64)", "void ({ i64, i64 })", "ok"),
+        (WINDOWS, "void (i8)", "void (i8 signext)", "ok"),
+        (WINDOWS, "void (i8 signext)", "void (i32)", "error"),
+        (WINDOWS, "void (ptr)", "void (i32)", "error"),
+        (WINDOWS, "void (<4 x float>)", "void (ptr)", "ok"),
+        (WINDOWS, "void (ptr byval([3 x i64]))", "void (ptr)", "ok"),
+        (WINDOWS, "void (ptr byval([3 x i64]))", "void (i64)", "error"),
+        (WINDOWS, "void (ptr, i32)", "void (ptr, ...)", "ok"),
+        (WINDOWS, "void (ptr, double)", "void (ptr, ...)", "error"),
+        (RV64, "void (i64, i64)", "void ({ i64, i64 })", "ok"),
+        (RV64, "void (i32 signext)", "void (i64)", "ok"),
+        (RV64, "void (i32)", "void (i32 signext)", "error"),
+        (RV64, f"void ({SIX}, i64, i64, i8)", f"void ({SIX}, i64, i64, i8 signext)", "ok"),
+        (RV64, f"void ({SIX}, i64, i64, i8)", f"void ({SIX}, [2 x i64], i8 signext)", "error"),
+        (RV64, "void (double)", "void (i64)", "error"),
+        (RV64, "void (ptr, i32)", "void (ptr, ...)", "ok"),
+        (RV64, "void (ptr, double)", "void (ptr, ...)", "error"),
+        (RV64, "ptr (ptr)", "void (ptr sret([4 x i64]))", "error"),
+        (RV32, "void (ptr)", "void (i32)", "ok"),
+        (RV32, "void (i64)", "void ([2 x i32])", "ok"),
+        (RV32, "void (i64, i32)", "void (i32, i32)", "error"),
+        (RV32, "void (ptr, i64)", "void (ptr, ...)", "error"),
+        (RV32, "void (i128)", "void (ptr)", "ok"),
+        (WASM, "void (ptr)", "void (i32)", "ok"),
+        (WASM, "void (ptr byval([2 x i32]))", "void (ptr dereferenceable(8))", "ok"),
+        (WASM, "void (ptr byval([2 x i32]))", "void (ptr dereferenceable(12))", "error"),
+        (WASM, "void (ptr byval([2 x i32]))", "void (ptr byval([3 x i32]))", "error"),
+        (WASM, "void (ptr byval([2 x i32]))", "void (i32)", "error"),
+        (WASM, "void (i64)", "void (i32)", "error"),
+        (WASM, "void (float)", "void (i32)", "error"),
+        (WASM, "void (i32, i32)", "void (i32)", "warning"),
+        (WASM, "void (i32)", "void (i32, i32)", "error"),
     ],
 )
 def test_a_call_is_judged_by_how_its_values_travel(triple, called, defined, expected):
@@ -177,6 +216,73 @@ def test_wide_vectors_need_the_same_registers_on_both_sides():
     assert verdict(caller(signature, avx), callee(signature, attributes=avx)) == "ok"
     assert verdict(caller(signature), callee(signature)) == "ok"
     assert verdict(caller(signature, avx), callee(signature)) == "error"
+
+
+def features(listed):
+    return f'"target-features"="{listed}"'
+
+
+@pytest.mark.parametrize(
+    ("triple", "signature", "attributes", "expected"),
+    [
+        (X86, "void (double)", '"use-soft-float"="true"', "error"),
+        (X86, "void (double)", '"use-soft-float"="false"', "ok"),
+        (X86, "float ()", features("-mmx,+soft-float"), "error"),
+        (X86, "void ({ i32, float })", features("-sse"), "error"),
+        (X86, "void (<4 x i32>)", features("-sse"), "error"),
+        (X86, "void (i64)", features("-sse,+soft-float"), "ok"),
+        (X86, "void (double)", features("-sse,+sse2"), "ok"),
+        (X86, "void (double)", features("-x87"), "ok"),
+        (X86, "x86_fp80 ()", features("-x87"), "error"),
+        (WINDOWS, "void (double)", features("+soft-float"), "error"),
+        (ARM, "void (double)", features("-fp-armv8"), "error"),
+        ("armv7-linux-gnueabihf", "void (double)", '"use-soft-float"="true"', "error"),
+        ("armv7-linux-gnueabi", "void (double)", '"use-soft-float"="true"', "ok"),
+        ("i686-linux-gnu", "void (double)", '"use-soft-float"="true"', "ok"),
+        ("i686-linux-gnu", "double ()", '"use-soft-float"="true"', "error"),
+        (RV64, "void (double)", features("+f"), "error"),
+        (RV64, "void (float)", features("+f"), "ok"),
+    ],
+)
+def test_floats_need_the_same_registers_on_both_sides(triple, signature, attributes, expected):
+    without = caller(signature, attributes), callee(signature, attributes=attributes)
+    assert verdict(without[0], callee(signature), triple=triple) == expected
+    assert verdict(caller(signature), without[1], triple=triple) == expected
+    assert verdict(*without, triple=triple) == "ok"
+
+
+def test_a_soft_float_call_within_one_module_is_seen_by_a_thorough_check():
+    user = caller("void (double)", '"use-soft-float"="true"').partition("\n")[2]
+    (finding,) = findings(user + callee("void (double)"), thorough=True)
+    assert "(in rdi) but received as 'double' (in xmm0)" in str(finding)
+    assert "the caller is compiled for soft floats" in str(finding)
+
+
+@pytest.mark.parametrize(("abi", "expected"), [("lp64", "error"), ("lp64d", "ok")])
+def test_risc_vs_module_flag_says_where_floats_travel(abi, expected):
+    flag = f'!llvm.module.flags = !{{!0}} !0 = !{{i32 1, !"target-abi", !"{abi}"}}'
+    call = caller("void (double, i64)") + flag
+    assert verdict(call, callee("void (i64, double)"), triple=RV64) == expected
+
+
+def test_a_mismatch_can_be_allowed_for_some_names_only():
+    def severities(*globs):
+        names = ("old_one", "_Z3twoPi")
+        user = "".join(
+            caller("void (i32)").replace("@f", f"@{n}").replace("@user", f"@u{n}") for n in names
+        )
+        library = "".join(callee("void (double)").replace("@f", f"@{name}") for name in names)
+        return [finding.severity for finding in findings(user, library, allow_mismatch_for=globs)]
+
+    assert severities("old") == ["error", "error"]
+    assert severities("old_*") == ["warning", "error"]
+    assert severities("two") == severities("two(int*)") == severities("_Z*") == ["error", "warning"]
+    assert severities("old_one", "two") == ["warning", "warning"]
+
+
+def test_allowing_names_does_not_allow_another_target():
+    modules = f'target triple = "{X86}"', f'target triple = "{ARM}"'
+    assert verdict(*modules, allow_mismatch_for=["*"]) == "error"
 
 
 def test_the_message_names_the_argument_both_ways_and_the_definition():

@@ -82,7 +82,8 @@ def test_c_calls_rust_in_silence(tmp_path):
     ("declaration", "definition"),
     [
         ("void f(int a); void g(void) { f(1); }", "fn f(a: i64) {}"),
-        ("int f(void); int g(void) { return f(); }", "fn f() -> i64 { 1 }"),
+        ("long f(void); long g(void) { return f(); }", "fn f() -> i32 { 1 }"),
+        ("float f(void); float g(void) { return f(); }", "fn f() -> f64 { 1.0 }"),
         ("void f(int a, long b); void g(void) { f(1, 2); }", "fn f(a: Pair) {}"),
         (
             "struct F { float a, b; }; void f(struct F); void g(struct F x) { f(x); }",
