@@ -5,7 +5,9 @@ BIN := $(VENV)/bin
 READY := $(VENV)/.installed-$(EXTRAS)
 TYPECHECK := build/typecheck
 
-.PHONY: setup demo test lint clean
+QUICK := tests/ir tests/analysis tests/abi tests/linker/resolution tests/linker/checks
+
+.PHONY: setup demo test quick lint clean
 
 setup: $(READY)
 
@@ -21,6 +23,10 @@ demo: $(READY)
 
 test: $(READY)
 	$(BIN)/pytest --numprocesses auto $(PYTEST_FLAGS)
+
+# The core's tests that need no oracle. The limit keeps a slow test from joining them unnoticed.
+quick: $(READY)
+	IRLINK_QUICK_TESTS=1 $(BIN)/pytest --numprocesses auto --timeout 20 -rN $(QUICK) $(PYTEST_FLAGS)
 
 # mypy and import-linter can't follow setuptools' package-dir, so they check a tree of links in the installed shape.
 lint: $(READY)

@@ -20,11 +20,19 @@ def missing(what):
     pytest.skip(f"needs {what}")
 
 
+def _skip_if_quick():
+    """`make quick` leaves out whatever needs an oracle, since that is where the time goes."""
+    if os.environ.get("IRLINK_QUICK_TESTS"):
+        pytest.skip("needs an oracle, which `make quick` leaves out")
+
+
 def tool(name):
+    _skip_if_quick()
     return shutil.which(name) or missing(f"the program {name}")
 
 
 def package(name):
+    _skip_if_quick()
     try:
         return importlib.import_module(name)
     except ImportError:
@@ -32,8 +40,14 @@ def package(name):
 
 
 def corpus():
-    folder = os.environ.get("IRLINK_CORPUS")
-    return Path(folder) if folder else missing("IRLINK_CORPUS, a folder of other projects' IR")
+    """A folder that is named but holds no IR fails: a loop over its files would check nothing."""
+    _skip_if_quick()
+    folder = os.environ.get("IRLINK_CORPUS") or missing(
+        "IRLINK_CORPUS, a folder of other projects' IR"
+    )
+    if not any(Path(folder).rglob("*.ll")):
+        pytest.fail(f"IRLINK_CORPUS is {folder}, which holds no .ll file", pytrace=False)
+    return Path(folder)
 
 
 def execute(*command, check=False, timeout=300, **options):
