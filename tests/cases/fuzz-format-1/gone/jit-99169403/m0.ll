@@ -1,0 +1,4 @@
+define i32 @main() {
+v0:
+  ret i32 0
+}

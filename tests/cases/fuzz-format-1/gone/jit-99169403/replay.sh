@@ -1,0 +1,2 @@
+#!/bin/sh
+exec irlink fuzz --replay "$(dirname "$0")"
