@@ -10,9 +10,46 @@ from collections.abc import Callable, Iterable, Iterator
 
 from .diagnostics import Error, Location, error
 
+_MOST_LINKS = 40
+
 
 def _cannot_write(path: str, fault: OSError) -> Error:
     return Error(error(f"cannot write this file: {fault.strerror or fault}", Location(path)))
+
+
+def _descriptor_named(path: str) -> int | None:
+    """The number behind `/dev/stdout`, `/dev/fd/N`, `/proc/self/fd/N` or a link to one."""
+    own_folders = set(map(os.path.realpath, ("/dev/fd", "/proc/self/fd", "/proc/thread-self/fd")))
+    for _ in range(_MOST_LINKS):
+        folder, base = os.path.split(path)
+        folder = os.path.realpath(folder)
+        if base.isdecimal() and folder in own_folders:
+            return int(base)
+        if not os.path.islink(path):
+            break
+        path = os.path.join(folder, os.readlink(path))
+    return None
+
+
+def _is_replaceable(path: str) -> bool:
+    """A device, a pipe, or a file that only a descriptor leads to, can only be written to."""
+    if not os.path.exists(path):
+        return True
+    target = os.path.realpath(path)
+    return os.path.isfile(path) and os.path.exists(target) and os.path.samefile(path, target)
+
+
+@contextlib.contextmanager
+def _copied_to(descriptor: int) -> Iterator[str]:
+    """Not by name: its holder may have written to it already, or opened it to append."""
+    import shutil
+    import tempfile
+
+    with open(descriptor, "wb", closefd=False) as target, tempfile.TemporaryDirectory() as folder:
+        draft = os.path.join(folder, "output")
+        yield draft
+        with open(draft, "rb") as source:
+            shutil.copyfileobj(source, target)
 
 
 @contextlib.contextmanager
@@ -23,10 +60,14 @@ def replacing(path: str | os.PathLike[str], executable: bool = False) -> Iterato
     folder, base = os.path.split(target)
     draft = os.path.join(folder, f".{base[:100]}.{os.urandom(4).hex()}.tmp")
     try:
-        old = os.stat(name) if os.path.exists(name) else None
-        if old and not stat.S_ISREG(old.st_mode):
-            yield name  # a device or a pipe can only be written to
+        if (descriptor := _descriptor_named(name)) is not None:
+            with _copied_to(descriptor) as draft:
+                yield draft
             return
+        if not _is_replaceable(name):
+            yield name
+            return
+        old = os.stat(name) if os.path.exists(name) else None
         try:
             os.close(os.open(draft, os.O_CREAT | os.O_EXCL, 0o777 if executable else 0o666))
             yield draft
@@ -46,7 +87,12 @@ def _write_unnamed(
     path: str | None, pieces: list[bytes], stack: contextlib.ExitStack
 ) -> int | None:
     """A file beside `path` that vanishes with this process, however that ends. None if it can't."""
-    if path is None or path == "-" or (os.path.exists(path) and not os.path.isfile(path)):
+    if (
+        path is None
+        or path == "-"
+        or _descriptor_named(path) is not None
+        or not _is_replaceable(path)
+    ):
         return None
     try:
         folder = os.path.dirname(os.path.realpath(path))
