@@ -8,7 +8,8 @@ from contextlib import AbstractContextManager, closing, contextmanager, nullcont
 from functools import cache, partial
 from typing import Any
 
-from irlink.support import workers
+from irlink.support import limits, workers
+from irlink.support.worker_process import limit_cpu_time
 
 from .verifier import KEEP_DEBUG_INFO, digestible, verdict
 from .verifier import Rejected as Rejected
@@ -96,6 +97,7 @@ def reprint_for_layout(data: bytes, layout: str) -> str:
 
 def disassemble(data: bytes) -> bytes:
     """Bitcode as text. It is not verified here, but like any other text afterwards."""
+    limit_cpu_time(limits.seconds_to_read(len(data)))
     return reprint(data, verified=False).encode()
 
 

@@ -6,5 +6,5 @@ ARCHIVE_MEMBERS = 100_000
 
 
 def seconds_to_read(size: int) -> float:
-    """How long LLVM may take over bitcode of this size. Damaged bitcode can make it loop."""
+    """The CPU time that LLVM may take over this much bitcode. Damage can make it loop."""
     return 20 + size / 100_000

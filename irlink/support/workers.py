@@ -8,34 +8,23 @@ picklable arguments. One thread a worker feeds it, so the caller is free until i
 from __future__ import annotations
 
 import atexit
-import contextlib
-import fcntl
 import os
-import pickle
-import select
-import signal
-import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any, Generic, TypeVar, cast
 
 from .diagnostics import Error
+from .worker_process import DESCRIPTORS_HELD, Process, Reply, Request
+from .worker_process import WorkerDied as WorkerDied
+from .worker_process import ending as ending
+from .worker_process import messages as messages
+from .worker_process import signal_name as signal_name
 
 T = TypeVar("T")
 
-_PIPE_BYTES = 2**20
-_LIFELINE = 3  # a worker's descriptor, after the standard streams
-_SERVE = "import sys; sys.path[:] = sys.argv[1:]; from irlink.support.workers import serve; serve()"
-
-
-class WorkerDied(Error):
-    """LLVM took its process down. `reason` is what it said, or else how it ended."""
-
-    def __init__(self, reason: str) -> None:
-        super().__init__(f"LLVM stopped: {reason}")
-        self.args = (reason,)
-        self.reason = reason
+# For the files that this process opens meanwhile, and for the ends that a new worker takes.
+_SPARE_DESCRIPTORS = 16
 
 
 def default_jobs() -> int:
@@ -44,183 +33,19 @@ def default_jobs() -> int:
     return os.cpu_count() or 1
 
 
-def messages() -> str:
-    """In a task: what LLVM has written to standard error since the task began."""
-    return _read_log(2)
-
-
-def _read_log(descriptor: int) -> str:
-    return os.pread(descriptor, 2**16, 0).decode(errors="replace").strip()
-
-
-def _out_of_the_way(descriptor: int) -> int:
-    """A worker reassigns descriptors 0 to 3, so its pipes must not have those here."""
+def usable_jobs(jobs: int | None) -> int:
+    """As many as are asked for, or one a core, but no more than there are descriptors for."""
     try:
-        return fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, _LIFELINE + 1)
-    finally:
-        os.close(descriptor)
+        limit = os.sysconf("SC_OPEN_MAX")
+        free = limit - len(os.listdir("/dev/fd")) - _SPARE_DESCRIPTORS
+    except OSError:
+        return jobs or default_jobs()
+    room = free // DESCRIPTORS_HELD + len(_pool.processes)
+    return max(1, min(jobs or default_jobs(), room))
 
 
-def _scratch_file() -> int:
-    if hasattr(os, "memfd_create"):
-        return _out_of_the_way(os.memfd_create("irlink-worker"))
-    import tempfile
-
-    with tempfile.TemporaryFile() as file:
-        return _out_of_the_way(os.dup(file.fileno()))
-
-
-def _pipe() -> tuple[int, int]:
-    reader, writer = map(_out_of_the_way, os.pipe())
-    with contextlib.suppress(OSError, AttributeError):
-        fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
-    return reader, writer
-
-
-def _die_if_orphaned() -> None:
-    """A parent that is killed outright can't stop us, and LLVM may be busy for minutes.
-
-    Nothing is ever written to the lifeline, so it stirs only when the parent has gone, and SIGIO
-    then ends this process. A thread could watch instead, but would make malloc a tenth slower.
-    """
-    signal.signal(signal.SIGIO, signal.SIG_DFL)
-    os.set_inheritable(_LIFELINE, False)
-    fcntl.fcntl(_LIFELINE, fcntl.F_SETOWN, os.getpid())
-    fcntl.fcntl(_LIFELINE, fcntl.F_SETFL, os.O_ASYNC)
-    if select.select([_LIFELINE], [], [], 0)[0]:
-        os._exit(0)
-
-
-def serve(inherited: Task[Any] | None = None) -> None:
-    """A worker's life: answer requests on standard input until the parent closes it.
-
-    A forked worker starts on a task that it has in memory already.
-    """
-    import resource
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)
-    _die_if_orphaned()
-    if inherited and inherited.is_in_reserve and not requests.read(1):
-        return
-    while inherited or requests.peek(1):
-        os.ftruncate(2, 0)
-        os.lseek(2, 0, os.SEEK_SET)
-        try:
-            function, arguments = inherited.request if inherited else pickle.load(requests)
-            reply = (True, function(*arguments))
-        except MemoryError:
-            reply = (False, WorkerDied("out of memory"))
-        except Exception as fault:
-            reply = (False, fault)
-        pickle.dump(reply, replies, pickle.HIGHEST_PROTOCOL)
-        replies.flush()
-        inherited, arguments, reply = None, (), (False, None)
-
-
-class _Process:
-    def __init__(self, forked_for: Task[Any] | None = None) -> None:
-        (child_in, parent_out), (parent_in, child_out) = _pipe(), _pipe()
-        self._log = _scratch_file()
-        lifeline, self._lifeline = map(_out_of_the_way, os.pipe())
-        streams = (child_in, child_out, self._log, lifeline)
-        self._pid = _fork(streams, forked_for) if forked_for else _spawn(streams)
-        for descriptor in (child_in, child_out, lifeline):
-            os.close(descriptor)
-        self._requests, self._replies = os.fdopen(parent_out, "wb"), os.fdopen(parent_in, "rb")
-        self._alive = True
-
-    def call(self, task: Task[Any], has_it: bool) -> tuple[bool, Any]:
-        try:
-            if not has_it:
-                # In one write, since a busy caller is slow to give the interpreter's lock back.
-                self._requests.write(pickle.dumps(task.request, pickle.HIGHEST_PROTOCOL))
-                self._requests.flush()
-            if not self.has_spoken(task.timeout):
-                self.stop()
-                raise WorkerDied(f"no answer within {task.timeout:.0f} seconds")
-            return cast(tuple[bool, Any], pickle.load(self._replies))
-        except (EOFError, OSError, pickle.UnpicklingError):
-            said = _read_log(self._log)
-            raise WorkerDied(_last_words(said, self.stop())) from None
-
-    def has_spoken(self, seconds: float | None) -> bool:
-        watcher = select.poll()
-        watcher.register(self._replies, select.POLLIN)
-        return bool(watcher.poll(seconds and seconds * 1000))
-
-    def wake(self) -> None:
-        with contextlib.suppress(OSError, ValueError):  # it may have died
-            self._requests.write(b"\0")
-            self._requests.flush()
-
-    def kill(self) -> None:
-        if self._alive:
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(self._pid, signal.SIGKILL)
-
-    def stop(self) -> int:
-        """End the process, and return its exit code as `subprocess` would."""
-        self.kill()
-        self._alive = False
-        self.close_descriptors()
-        try:
-            return os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1])
-        except ChildProcessError:  # the host reaps its children itself
-            return 0
-
-    def close_descriptors(self) -> None:
-        for stream in (self._requests, self._replies):
-            with contextlib.suppress(OSError):
-                stream.close()
-        os.close(self._log)
-        os.close(self._lifeline)
-
-    def disown(self) -> None:
-        """In a fork of the host: let go of the pipes, without touching locks or buffers."""
-        if self._alive:
-            self._alive = False
-            with open(os.devnull, "r+b") as nowhere:
-                for end in (self._requests.fileno(), self._replies.fileno(), self._lifeline):
-                    os.dup2(nowhere.fileno(), end, inheritable=False)
-
-
-def signal_name(number: int) -> str:
-    """Real-time signals have no names, and neither have glibc's own two."""
-    return next((each.name for each in signal.Signals if each == number), f"signal {number}")
-
-
-def ending(code: int) -> str:
-    """How a process ended, from its exit code as `subprocess` gives it."""
-    return f"killed by {signal_name(-code)}" if code < 0 else f"exit status {code}"
-
-
-def _last_words(said: str, code: int) -> str:
-    lines = [line.strip() for line in said.splitlines() if line.strip()]
-    if lines:
-        return " ".join(lines[:4]).removeprefix("LLVM ERROR: ")[:600]
-    return ending(code)
-
-
-def _fork(streams: tuple[int, ...], task: Task[Any]) -> int:
-    pid = os.fork()
-    if pid == 0:
-        try:
-            for target, descriptor in enumerate(streams):
-                os.dup2(descriptor, target)
-            os.closerange(len(streams), 2**16)
-            serve(task)
-        finally:
-            os._exit(0)
-    return pid
-
-
-def _spawn(streams: tuple[int, ...]) -> int:
-    arguments = [sys.executable, "-P", "-c", _SERVE, *(entry or os.getcwd() for entry in sys.path)]
-    actions = [(os.POSIX_SPAWN_DUP2, descriptor, i) for i, descriptor in enumerate(streams)]
-    return os.posix_spawn(sys.executable, arguments, os.environ, file_actions=actions)
+def _cannot_start(fault: Exception) -> Error:
+    return Error(f"cannot start a worker: {getattr(fault, 'strerror', None) or fault}")
 
 
 class Task(Generic[T]):
@@ -229,11 +54,11 @@ class Task(Generic[T]):
         self.timeout: float | None = None
         self.cancelled = False
         self.is_in_reserve = False  # its forked worker sleeps until the result is asked for
-        self._process: _Process | None = None
+        self._process: Process | None = None
         self._done = threading.Event()
-        self._outcome: tuple[bool, Any] = (False, None)
+        self._outcome: Reply = (False, None)
 
-    def finish(self, outcome: tuple[bool, Any]) -> None:
+    def finish(self, outcome: Reply) -> None:
         self._outcome, self._process, self.request = outcome, None, (self.request[0], ())
         self._done.set()
 
@@ -269,8 +94,8 @@ class _Pool:
     def __init__(self) -> None:
         self.may_fork = False
         self.lock = threading.Lock()
-        self.idle: list[_Process] = []
-        self.processes: set[_Process] = set()
+        self.idle: list[Process] = []
+        self.processes: set[Process] = set()
 
     @property
     def can_fork(self) -> bool:
@@ -278,40 +103,47 @@ class _Pool:
         return self.may_fork and threading.active_count() == 1
 
     def fork_for(self, tasks: list[Task[Any]], reserve: Task[Any] | None) -> None:
-        for task in tasks[len(self.idle) :] if self.can_fork else ():
+        if not self.can_fork:
+            return
+        for task in tasks[len(self.idle) :]:
+            try:
+                task._process = self.start(task.request, task is reserve)
+            except OSError:
+                return  # the rest wait for a worker to be free
             task.is_in_reserve = task is reserve
-            task._process = self._start(task)
 
-    def _start(self, forked_for: Task[Any] | None = None) -> _Process:
-        process = _Process(forked_for)
+    def start(self, inherited: Request | None = None, is_in_reserve: bool = False) -> Process:
+        process = Process(inherited, is_in_reserve)
         self.processes.add(process)
         return process
 
-    def _take_idle(self) -> _Process | None:
-        while self.idle:
-            process = self.idle.pop()
-            if not process.has_spoken(0):  # an idle worker's pipe stirs only when it has died
-                return process
-            self.processes.discard(process)
-            process.stop()
-        return None
-
-    def run(self, task: Task[Any]) -> tuple[bool, Any]:
-        has_it = task._process is not None
+    def take(self) -> Process:
+        """An idle worker, or else a new one."""
         with self.lock:
-            process = task._process or self._take_idle() or self._start()
-        task._process = process
+            while self.idle:
+                process = self.idle.pop()
+                if not process.has_spoken():  # an idle worker's pipe stirs only when it has died
+                    return process
+                self.discard(process)
+            return self.start()
+
+    def discard(self, process: Process) -> None:
+        self.processes.discard(process)
+        process.stop()
+
+    def run(self, task: Task[Any]) -> Reply:
+        has_it = task._process is not None
+        process = task._process = task._process or self.take()
         try:
-            outcome = process.call(task, has_it)
-        except BaseException as fault:
-            self.processes.discard(process)
-            if not isinstance(fault, WorkerDied):
-                process.stop()
+            if not has_it:
+                process.send(task.request)
+            outcome = process.receive(task.timeout)
+        except BaseException:
+            self.discard(process)
             raise
         task._process = None
         if task.cancelled:  # the kill may have come just after the answer
-            self.processes.discard(process)
-            process.stop()
+            self.discard(process)
         else:
             self.idle.append(process)
         return outcome
@@ -363,7 +195,7 @@ class Batch:
     """Tasks that run at most `jobs` at a time. Leaving the `with` block cancels what is left."""
 
     def __init__(self, jobs: int | None = None) -> None:
-        self._jobs = jobs or default_jobs()
+        self._jobs = usable_jobs(jobs)
         self._lock = threading.Lock()
         self._waiting: deque[Task[Any]] = deque()
         self._tasks: list[Task[Any]] = []
@@ -401,28 +233,81 @@ class Batch:
             self._tasks += tasks
             self._waiting += tasks
             for _ in range(min(self._jobs - self._feeders, len(self._waiting))):
+                try:
+                    threading.Thread(target=self._feed, daemon=True).start()
+                except RuntimeError as fault:  # the limit on processes counts threads too
+                    if not self._feeders:
+                        raise _cannot_start(fault) from None
+                    break
                 self._feeders += 1
-                threading.Thread(target=self._feed, daemon=True).start()
         return tasks
 
-    def _take(self) -> Iterator[Task[Any]]:
-        while True:
-            with self._lock:
-                if not self._waiting:
-                    self._feeders -= 1
-                    return
-                task = self._waiting.popleft()
-            yield task
+    def _take(self) -> Task[Any] | None:
+        with self._lock:
+            if not self._waiting:
+                self._feeders -= 1
+            return self._waiting.popleft() if self._waiting else None
+
+    def _hand_back(self, task: Task[Any]) -> bool:
+        """Leave the task to the feeders that have a worker, if there are any."""
+        with self._lock:
+            if self._feeders == 1:
+                return False
+            self._feeders -= 1
+            self._waiting.appendleft(task)
+            return True
 
     def _feed(self) -> None:
-        for task in self._take():
+        while task := self._take():
             try:
                 is_dropped = task.cancelled and task._process is None
                 task.finish((False, WorkerDied("cancelled")) if is_dropped else _pool.run(task))
             except OSError as fault:
-                task.finish((False, Error(f"cannot start a worker: {fault.strerror}")))
+                if self._hand_back(task):
+                    return
+                task.finish((False, _cannot_start(fault)))
             except Exception as fault:
                 task.finish((False, fault))
+
+
+class Session:
+    """One worker, kept for tasks that share its memory. They run in the order of `submit`."""
+
+    def __init__(self, function: Callable[..., object], *arguments: Any) -> None:
+        """Start on the first task."""
+        request = (function, arguments)
+        try:
+            if will_fork():
+                self._process = _pool.start(request)
+            else:
+                self._process = _pool.take()
+                self._process.send(request)
+        except OSError as fault:
+            raise _cannot_start(fault) from None
+        self._unanswered = 1
+
+    def __enter__(self) -> Session:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._unanswered:
+            _pool.discard(self._process)
+        else:
+            _pool.idle.append(self._process)
+
+    def submit(self, function: Callable[..., object], *arguments: Any) -> None:
+        self._unanswered += 1
+        self._process.send((function, arguments))
+
+    def result(self) -> Any:
+        """Of the last task. The first that fails raises."""
+        value = None
+        while self._unanswered:
+            succeeded, value = self._process.receive()
+            self._unanswered -= 1
+            if not succeeded:
+                raise value
+        return value
 
 
 def call(function: Callable[..., T], *arguments: Any, timeout: float | None = None) -> T:

@@ -51,7 +51,7 @@ def expect(share: list[InputModule], task: workers.Task[list[bytes]]) -> None:
 def sharing(units: list[InputModule], jobs: int | None) -> Iterator[None]:
     """Workers make summaries during the block. For when no verifying keeps the cores busy."""
     unknown = [unit for unit in units if not unit.has_cached_summary]
-    taken = shares(unknown, jobs or workers.default_jobs())
+    taken = shares(unknown, workers.usable_jobs(jobs))
     with workers.Batch(jobs) as batch:
         tasks = batch.submit_all(summaries, [([unit.data for unit in share],) for share in taken])
         for share, task in zip(taken, tasks, strict=True):

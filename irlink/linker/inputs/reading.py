@@ -193,9 +193,8 @@ def _disassemble(units: list[InputModule], jobs: int | None) -> Iterator[Diagnos
                 pending.append((unit, entry))
             else:
                 unit.data = cached
-        largest = max((len(unit.data) for unit, _ in pending), default=0)
         calls = [(unit.data,) for unit, _ in pending]
-        tasks = batch.submit_all(native.disassemble, calls, limits.seconds_to_read(largest))
+        tasks = batch.submit_all(native.disassemble, calls)
         for (unit, entry), task in zip(pending, tasks, strict=True):
             try:
                 unit.data = task.result()

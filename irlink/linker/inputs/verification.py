@@ -92,7 +92,8 @@ def _refusals(
     verdicts: dict[InputModule, Refusal | None] = {}
     # The last task may be in reserve, and starts only when it is asked for its result.
     for bundle, task in reversed(list(zip(bundles, tasks, strict=True))):
-        with contextlib.suppress(workers.WorkerDied):
+        # Whatever went wrong, each input of the bundle is tried alone below.
+        with contextlib.suppress(Exception):
             verdicts.update((bundle[index], fault) for index, fault in task.result().items())
     for unit in dict.fromkeys(chain(*bundles)):
         if unit not in verdicts:  # one by one, to find which of them killed a worker
@@ -125,7 +126,7 @@ def verifying(units: list[InputModule], jobs: int | None, summaries: bool = True
     If the invalid units can be mended, this raises `StartAgain`.
     """
     unknown = [unit for unit in units if not (unit.is_verified or _is_known_to_be_valid(unit))]
-    jobs = jobs or workers.default_jobs()
+    jobs = workers.usable_jobs(jobs)
     bundles, claims = _assignments(unknown, jobs)
     if not bundles:
         yield
