@@ -7,9 +7,10 @@ import contextlib
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from importlib import import_module
+from types import ModuleType
 from typing import NoReturn
 
 from irlink import __version__
@@ -34,16 +35,19 @@ COMMANDS = {
     "cache": "show or clear the cache",
 }
 BAD_INPUT, BAD_USAGE = 1, 2
+# Runs a command line, and returns its exit status.
+Dispatch = Callable[[Sequence[str]], int]
 
 
-def show(diagnostic: Diagnostic) -> None:
+def show(diagnostic: Diagnostic, colour: bool | None = None) -> None:
     if sys.stderr is not None:
-        colour = sys.stderr.isatty() and not os.environ.get("NO_COLOR")
+        if colour is None:
+            colour = sys.stderr.isatty() and not os.environ.get("NO_COLOR")
         with contextlib.suppress(OSError):
             print(diagnostic.render(colour), file=sys.stderr, flush=True)
 
 
-class _Print(argparse.Action):
+class PrintAndExit(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
         print(self.const)
         parser.exit()
@@ -57,7 +61,7 @@ def _overview() -> argparse.ArgumentParser:
     include = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "include")
     parser.add_argument(
         "--include-dir",
-        action=_Print,
+        action=PrintAndExit,
         const=include,
         nargs=0,
         help="show the folder that holds irlink_device.h",
@@ -71,25 +75,37 @@ def _overview() -> argparse.ArgumentParser:
 def _dispatch(arguments: Sequence[str]) -> int:
     # What follows `--` is the program's own, so it is neither parsed nor expanded.
     split = arguments.index("--") if "--" in arguments else len(arguments)
-    name, *ours = expand(arguments[:split]) or [""]
+    response_files: list[str] = []
+    name, *ours = expand(arguments[:split], response_files) or [""]
     if name not in COMMANDS:
         overview = _overview()
-        overview.parse_args(list(canonical([name] if name else [], overview)))
+        overview.parse_args(canonical([name] if name else [], overview))
     command = import_module(f"{__name__}.{name}")
+    theirs = list(arguments[split + 1 :])
+    return run_command(f"irlink {name}", command, ours, theirs, response_files)
+
+
+def run_command(
+    name: str, command: ModuleType, ours: list[str], theirs: list[str], response_files: list[str]
+) -> int:
+    """`ours` are the arguments before `--`, and `theirs` those after it."""
     parser = argparse.ArgumentParser(
-        prog=f"irlink {name}",
+        prog=name,
         description=command.__doc__,
         allow_abbrev=False,
         # Asking the terminal for its width would import shutil, and three compressors with it.
         formatter_class=partial(argparse.HelpFormatter, width=100),
     )
     command.add_arguments(parser)
-    theirs = list(arguments[split + 1 :])
     if theirs and parser.get_default("program_arguments") is None:
         # Here `--` only says that file names follow, which may start with a dash.
         ours += map(as_file_name, theirs)
-    args = parser.parse_intermixed_args(list(canonical(ours, parser)))
+    args = parser.parse_intermixed_args(canonical(ours, parser))
     args.program_arguments, args.usage_error = theirs, parser.error
+    if any(os.path.isfile(getattr(args, flag, None) or "") for flag in ("output", "graph")):
+        from .overwriting import spare_inputs
+
+        spare_inputs(args, response_files)
 
     def listen(diagnostic: Diagnostic) -> None:
         if diagnostic.severity != "remark" or getattr(args, "verbose", False):
@@ -100,10 +116,10 @@ def _dispatch(arguments: Sequence[str]) -> int:
         return int(command.run(args))
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def main(arguments: Sequence[str] | None = None, dispatch: Dispatch = _dispatch) -> int:
     """Run a command line, and return its exit status."""
     try:
-        status = _dispatch(sys.argv[1:] if arguments is None else arguments)
+        status = dispatch(sys.argv[1:] if arguments is None else arguments)
         if sys.stdout is not None:
             sys.stdout.flush()
         return status
@@ -132,13 +148,13 @@ def _terminated(number: int, frame: object) -> NoReturn:
     raise SystemExit(128 + number)
 
 
-def entry() -> NoReturn:
+def entry(dispatch: Dispatch = _dispatch) -> NoReturn:
     """The installed command. It owns its process, so it may fork, and need not tidy its memory."""
     tune_memory()
     workers.allow_fork()
     if signal.getsignal(signal.SIGTERM) != signal.SIG_IGN:
         signal.signal(signal.SIGTERM, _terminated)
-    status = main()
+    status = main(None, dispatch)
     workers.shut_down()
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(OSError, AttributeError, ValueError):

@@ -31,6 +31,7 @@ def add_native_flags(group: argparse._ArgumentGroup) -> None:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(writes_ir=False)
     group = parser.add_argument_group("building")
     group.add_argument("-o", "--output", required=True, metavar="OUT", help="the file to write")
     kinds = group.add_mutually_exclusive_group()

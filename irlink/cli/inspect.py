@@ -66,6 +66,8 @@ def _describe(path: str, options: Options) -> dict[str, Any]:
     modules = _modules(source, options)
     if data.startswith((archive.MAGIC, archive.THIN_MAGIC)):
         return {"file": name, "format": "archive", "members": modules}
+    if len(modules) > 1:
+        return {"file": name, "format": "several modules", "members": modules}
     return {**modules[0], "file": name}
 
 

@@ -24,6 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("-o", "--output", required=True, metavar="OUT", help="the file to write")
     add_link_flags(parser)
+    parser.set_defaults(writes_ir=False)
 
 
 def run(args: argparse.Namespace) -> int:

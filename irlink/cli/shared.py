@@ -131,6 +131,7 @@ def add_link_flags(parser: argparse.ArgumentParser) -> None:
 
 def add_output_flags(parser: argparse.ArgumentParser) -> None:
     """The flags of the commands that write IR."""
+    parser.set_defaults(writes_ir=True, bitcode=False)
     add = parser.add_argument_group("output").add_argument
     add(
         "-o",
@@ -153,7 +154,8 @@ def add_output_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def wants_bitcode(args: argparse.Namespace) -> bool:
-    wanted = not args.text and str(args.output).lower().endswith(_BITCODE_SUFFIXES)
+    is_named_so = str(args.output).lower().endswith(_BITCODE_SUFFIXES)
+    wanted = not args.text and (args.bitcode or is_named_so)
     if wanted and args.for_llvm is not None:
         args.usage_error("--for-llvm writes only text: older LLVMs can't read this one's bitcode")
     return wanted

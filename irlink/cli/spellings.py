@@ -7,10 +7,12 @@ from __future__ import annotations
 
 import argparse
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 # The only flags whose value may follow without a space, as with a C compiler.
 _JOINED_VALUE = re.compile(r"-[Oj][0-9]+|-[lL].+")
+# LLVM lets a switch have a value, as in `-only-needed=false`.
+_TRUE, _FALSE = ("1", "true"), ("0", "false")
 # These name an input, which takes its place among the others.
 _INPUT_FLAGS = ("--whole-archive",)
 
@@ -39,25 +41,35 @@ def _unknown(argument: str, flags: Mapping[str, argparse.Action]) -> str:
     return message
 
 
-def canonical(arguments: Sequence[str], parser: argparse.ArgumentParser) -> Iterator[str]:
+def canonical(arguments: Sequence[str], parser: argparse.ArgumentParser) -> list[str]:
     """The arguments, with each flag as `parser` spells it. An unknown flag is bad usage."""
     flags = parser._option_string_actions
+    result: list[str] = []
     rest = iter(arguments)
     for argument in rest:
         if argument == "--":
-            yield from map(as_file_name, rest)
-        elif argument == "-" or not argument.startswith("-"):
-            yield argument
-        elif (flag := _respelled(argument, flags)) is None:
-            parser.error(_unknown(argument, flags))
+            result += map(as_file_name, rest)
+            continue
+        if argument == "-" or not argument.startswith("-"):
+            result.append(argument)
+            continue
+        flag = _respelled(argument, flags) or parser.error(_unknown(argument, flags))
+        name, equals, value = flag.partition("=")
+        action = flags.get(name)
+        if action and action.nargs == 0 and value.lower() in _TRUE:
+            result.append(name)
+        elif action and action.nargs == 0 and value.lower() in _FALSE:
+            result = [earlier for earlier in result if earlier != name]
+            if (opposite := f"--no-{name[2:]}") in flags:
+                result.append(opposite)
+        elif action and action.nargs is None and not equals:
+            value = next(rest, "--")  # without a value, the parser will say that it wants one
+            result += [name, value]
         else:
-            name, equals, value = flag.partition("=")
-            yield flag
-            if name in flags and flags[name].nargs is None and not equals:
-                value = next(rest, "--")  # without a value, the parser will say that it wants one
-                yield value
-            if name in _INPUT_FLAGS:
-                yield as_file_name(value)
+            result.append(flag)
+        if name in _INPUT_FLAGS:
+            result.append(as_file_name(value))
+    return result
 
 
 def as_file_name(argument: str) -> str:
