@@ -9,8 +9,8 @@ from hashlib import md5
 from typing import ClassVar
 
 from irlink.ir import marks
-from irlink.ir.body import Instruction
 from irlink.ir.entities import Alias, Function, Variable
+from irlink.ir.instruction import Instruction
 from irlink.ir.module import Module
 from irlink.ir.syntax import lexer
 from irlink.ir.syntax.attributes import string_attribute

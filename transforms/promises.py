@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from irlink.analysis.graphs import closure
-from irlink.ir.body import Instruction
 from irlink.ir.entities import Alias, Function
 from irlink.ir.fast_edits import may_have_attribute
+from irlink.ir.instruction import Instruction
 from irlink.ir.module import Module
 
 # With these, a call whose result is not needed is dropped or moved, and stores before it are too.

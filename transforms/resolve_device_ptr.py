@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from irlink.ir import marks, values
-from irlink.ir.body import Block, Instruction
+from irlink.ir.block import Block
 from irlink.ir.entities import Function
+from irlink.ir.instruction import Instruction
 from irlink.ir.module import Module
 from irlink.ir.syntax.calls import Call
 from irlink.ir.syntax.headers import Parameter
@@ -37,7 +38,7 @@ def _place_after(instruction: Instruction, text: str, taken: set[str]) -> None:
         instruction.insert_after(text)
         return
     function, block = instruction.function, instruction.block
-    successor = block.successors[0]
+    successor = block.successor_labels[0]
     between = Block(function, values.fresh_local(taken, "device.resolved"))
     between.append(text)
     between.append(f"br label {successor}")

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from irlink.fuzz.generate.enzyme_scenarios import ARRAY_LENGTH
-from irlink.ir.body import Instruction
+from irlink.ir.instruction import Instruction
 from irlink.ir.module import Module
 from irlink.ir.syntax.cursor import global_named
 from irlink.ir.syntax.headers import Parameter

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from irlink.ir.data_layout import X86_64, DataLayout, Unsized
 from irlink.ir.syntax import lexer
+from irlink.ir.syntax.abi_attributes import EXTENSIONS, IN_MEMORY, ROLES, relevant
 from irlink.ir.syntax.attributes import NO_ATTRIBUTES, Attributes, attribute_key
 from irlink.ir.syntax.calls import Call
 from irlink.ir.syntax.cursor import parse_type
@@ -29,7 +30,6 @@ from irlink.ir.syntax.types import (
     opaque,
 )
 
-from .attributes import EXTENSIONS, IN_MEMORY, ROLES, relevant
 from .features import lacking, widest_vector
 
 _MOST_SCALARS = 1024

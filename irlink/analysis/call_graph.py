@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from irlink.ir.body import Instruction
 from irlink.ir.entities import Function, Symbol
+from irlink.ir.instruction import Instruction
 from irlink.ir.module import Module
 
 

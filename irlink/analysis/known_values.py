@@ -10,8 +10,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import cached_property
 
-from irlink.ir.body import Block, Instruction
+from irlink.ir.block import Block
 from irlink.ir.data_layout import Unsized
+from irlink.ir.instruction import Instruction
 from irlink.ir.syntax.operations import Operand, Operation, Path, standard
 from irlink.ir.syntax.types import Array, Integer, Pointer, Struct, Type, opaque
 

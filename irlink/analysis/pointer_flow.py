@@ -19,9 +19,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 from irlink.ir import values
-from irlink.ir.body import Block, Instruction
+from irlink.ir.block import Block
 from irlink.ir.data_layout import TypeLayout
 from irlink.ir.entities import Function
+from irlink.ir.instruction import Instruction
 from irlink.ir.syntax.calls import Call
 from irlink.ir.syntax.operations import Operand, Operation, Path, standard
 from irlink.ir.syntax.types import Pointer, Type, Vector
@@ -277,7 +278,7 @@ class Flow:
         by_label = {standard(block.label): block for block in self.function.blocks if block.label}
         found: dict[Block, list[Block]] = {block: [] for block in self.function.blocks}
         for block in self.function.blocks:
-            for label in block.successors:
+            for label in block.successor_labels:
                 found[by_label[label]].append(block)
         return found
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 
 from irlink.ir import values
-from irlink.ir.body import Instruction
 from irlink.ir.entities import Alias, Function
+from irlink.ir.instruction import Instruction
 from irlink.ir.syntax.operations import standard
 
 from . import def_use

@@ -1,220 +1,338 @@
-"""A function's body as blocks of instructions, each of which keeps its own text."""
+"""A function's parsed body, and the tables that say which local each name means and who uses it.
+
+Each table is made when it is first needed, and from then on every edit keeps it up to date. A
+numbered value keeps its number for as long as it lives: only the printed text is renumbered.
+"""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
 from typing import TYPE_CHECKING
 
-from irlink.ir.syntax.calls import CALL_OPCODES, Call
-from irlink.ir.syntax.cursor import Cursor, Malformed, split_commas
-from irlink.ir.syntax.headers import Attachments, read_attachments
-from irlink.ir.syntax.lexer import NAME, NAME_CHAR, join_apart, mask, name_of, spell
-from irlink.ir.syntax.operations import BINARY_OPCODES, CAST_OPCODES, TERMINATORS
-from irlink.support.diagnostics import Location
+from .block import Block, index_near
+from .instruction import INDENT, Instruction
+from .syntax import lexer
+from .syntax.instructions import TERMINATORS
+from .syntax.spans import patched
+from .syntax.statements import statements
+from .value import Local, Value
+from .watched_list import WatchedList
 
 if TYPE_CHECKING:
     from .entities import Function
 
-_OTHER_OPCODES = frozenset(
-    """call load store getelementptr alloca icmp fcmp phi select fneg freeze extractelement
-    insertelement shufflevector extractvalue insertvalue fence cmpxchg atomicrmw va_arg landingpad
-    catchpad cleanuppad uselistorder""".split()  # noqa: SIM905
-)
-OPCODES = TERMINATORS | BINARY_OPCODES | CAST_OPCODES | _OTHER_OPCODES
-
-_END = r"(?![-\w$.:])"
-_EXPRESSION_FLAGS = r"(?:\s++(?:inbounds|nuw|nsw|nusw|exact|inrange)\b)*+"
-# Where an instruction or a label starts. An opcode before `(` opens a constant expression instead.
-INSTRUCTION_START = re.compile(
-    r"(?<![-\w$.@%!#])(?:"
-    rf"(?:(?P<result>%{NAME})\s*+=\s*+)?(?:(?:must|no)?tail\s++)?"
-    rf"(?P<opcode>{'|'.join(sorted(OPCODES))}){_END}(?!{_EXPRESSION_FLAGS}\s*+\()"
-    rf"(?:(?<=atomicrmw)(?:\s++volatile)?\s++{NAME_CHAR}++)?"
-    r"|(?P<record>#dbg_\w++)"
-    rf"|(?P<label>{NAME}):)",
-    re.ASCII,
-)
-_INDENT = "\n  "
+_PREDECESSORS_COMMENT = re.compile(r"[ \t]*; preds = [^\r\n]*")
 
 
-class Instruction:
-    """One instruction, or a debug record such as `#dbg_value(...)`. Assign to `text` to edit it."""
-
-    __slots__ = ("_text", "block", "leading", "offset", "opcode", "result")
-
-    def __init__(self, block: Block, text: str, leading: str = _INDENT, offset: int = 0) -> None:
-        self.block = block
-        self.leading = leading
-        self.offset = offset  # in the function's text as it was first read
-        self.text = text
-
-    @property
-    def text(self) -> str:
-        return self._text
-
-    @text.setter
-    def text(self, text: str) -> None:
-        found = INSTRUCTION_START.match(mask(text))
-        if found is None or found["label"]:
-            raise ValueError(f"not an instruction: {text!r}")
-        self._take(text, found, 0)
-
-    def _take(self, text: str, found: re.Match[str], start: int) -> None:
-        self._text = text
-        self.opcode: str = found["opcode"] or found["record"]
-        # The name of the result as spelled, such as `%x`; "" if the text gives none.
-        self.result: str = text[: found.end("result") - start] if found["result"] else ""
-
-    def __str__(self) -> str:
-        return self._text
-
-    def __repr__(self) -> str:
-        return f"<Instruction {self._text!r}>"
-
-    @property
-    def function(self) -> Function:
-        return self.block.function
-
-    @property
-    def location(self) -> Location | None:
-        return self.function.locate(self.offset)
-
-    @property
-    def is_debug_record(self) -> bool:
-        return self.opcode[0] == "#"
-
-    @property
-    def is_call(self) -> bool:
-        return self.opcode in CALL_OPCODES
-
-    @property
-    def call(self) -> Call:
-        """The parts of a `call`, `invoke` or `callbr`. Assign an edited copy to change it."""
-        try:
-            return Call.parse(self._text)
-        except Malformed as fault:
-            raise fault.at(self.function.locate(self.offset + fault.offset)) from None
-
-    @call.setter
-    def call(self, call: Call) -> None:
-        self.text = str(call)
-
-    @property
-    def metadata(self) -> Attachments:
-        if "!" not in self._text:
-            return ()
-        pieces = [piece for piece in split_commas(self._text)[1:] if piece[:1] == "!"]
-        return tuple(pair for piece in pieces for pair in read_attachments(Cursor(piece)))
-
-    def attachment(self, kind: str) -> str | None:
-        """The node attached as `kind`, such as `!dbg`."""
-        return dict(self.metadata).get(kind)
-
-    @property
-    def previous(self) -> Instruction | None:
-        """The instruction before this one in its block, passing over debug records."""
-        earlier = map(self.block.instructions.__getitem__, range(self._index() - 1, -1, -1))
-        return next((each for each in earlier if not each.is_debug_record), None)
-
-    def _index(self) -> int:
-        """Passes work forwards, so the search starts near where the last one ended."""
-        block = self.block
-        try:
-            block.last_index = block.instructions.index(self, max(0, block.last_index - 2))
-        except ValueError:
-            block.last_index = block.instructions.index(self)
-        return block.last_index
-
-    def insert_before(self, text: str) -> Instruction:
-        return self.block.insert(self._index(), text)
-
-    def insert_after(self, text: str) -> Instruction:
-        return self.block.insert(self._index() + 1, text)
-
-    def remove(self) -> None:
-        del self.block.instructions[self._index()]
+def is_number(spelling: str) -> bool:
+    return spelling[1:].isdigit()
 
 
-class Block:
-    """A basic block. `label` is spelled as its uses spell it, `%entry`; "" if the text has none."""
+def _takes_a_number(local: Local) -> bool:
+    if local._written:
+        return is_number(local._written)
+    return not isinstance(local, Instruction) or local.has_result
 
-    def __init__(self, function: Function, label: str = "", leading: str = "\n") -> None:
+
+def _steps_between(source: Local, result: Value | None) -> set[Instruction]:
+    """The instructions of `result`'s block that may compute it from `source`."""
+    if not isinstance(result, Instruction):
+        return set()
+    block = result.block
+    first = source.index if isinstance(source, Instruction) and source.block is block else -1
+    steps: set[Instruction] = set()
+    pending: list[Value] = [result]
+    while pending:
+        step = pending.pop()
+        if not isinstance(step, Instruction) or step in steps or step.block is not block:
+            continue
+        if step.opcode != "phi" and step.index > first:
+            steps.add(step)
+            pending += step.operands
+    return steps
+
+
+class Body:
+    def __init__(self, function: Function, text: str, start: int) -> None:
+        """`start` is the offset in the function's text after its opening brace."""
         self.function = function
-        self.leading = leading if label else ""
-        self.label = label
-        self.instructions: list[Instruction] = []
-        self.last_index = 0
-        self.offset = 0  # of the label, as for an instruction
+        self.blocks = WatchedList[Block](self.before_list_edit)
+        self.spare_pads: dict[tuple[Block, Block], Block] = {}  # see `control_flow.split_edge`
+        self._source = text
+        self._tail = self._read(text, start)
+        self._by_name: dict[str, Local] | None = None
+        self._mentions: dict[str, dict[Instruction, None]] | None = None
+        self._has_numbers = False  # whether each local with no name has been given its number
+        self._is_reordered = False  # whether the numbers may be out of order
+        self._retired: set[str] = set()  # names that were removed or handed out, never to be fresh
+        self._suffixes: dict[str, int] = {}
+        self._last_index = 0
 
-    def insert(self, index: int, text: str) -> Instruction:
-        neighbours = self.instructions[index : index + 1] or self.instructions[-1:]
-        instruction = Instruction(self, text, offset=neighbours[0].offset if neighbours else 0)
-        if index < len(self.instructions):
-            # A comment stays on the line that it ends.
-            follower = self.instructions[index]
-            instruction.leading, follower.leading = follower.leading or _INDENT, _INDENT
-        self.instructions.insert(index, instruction)
-        return instruction
+    def _read(self, text: str, position: int) -> str:
+        """Returns what follows the last instruction."""
+        block, has_ended = None, True
+        for found, end in statements(text, position, len(text) - 1):
+            start, opcode = found.start(), found["opcode"]
+            leading, position = text[position:start], end
+            if found["label"]:
+                block = Block(self.function, "%" + text[start : end - 1], leading)
+            elif block is None or (has_ended and opcode != "uselistorder"):
+                block = Block(self.function)
+            if not block.instructions and (not self.blocks or self.blocks[-1] is not block):
+                block.offset = start
+                list.append(self.blocks, block)
+            if not found["label"]:
+                instruction = Instruction(block, text[start:end], leading, start, found)
+                list.append(block.instructions, instruction)
+            has_ended = opcode in TERMINATORS or opcode == "uselistorder"
+        return text[position:]
 
-    def append(self, text: str) -> Instruction:
-        return self.insert(len(self.instructions), text)
+    def instructions(self) -> Iterator[Instruction]:
+        return (instruction for block in self.blocks for instruction in block.instructions)
 
-    @property
-    def terminator(self) -> Instruction:
-        return next(i for i in reversed(self.instructions) if i.opcode != "uselistorder")
+    @cached_property
+    def has_funclets(self) -> bool:
+        return any(found.opcode in ("catchpad", "cleanuppad") for found in self.instructions())
 
-    @property
-    def successors(self) -> list[str]:
-        """The labels that the terminator names, in order, each spelled in the one standard way."""
-        cursor = Cursor(self.terminator.text)
-        labels = []
-        while cursor.token:
-            if cursor.next() == "label":
-                labels.append(spell("%", name_of(cursor.token)))
-        return labels
+    def locals(self) -> Iterator[Local]:
+        """The arguments, blocks and instructions, in the order in which LLVM numbers them."""
+        yield from self.function.arguments
+        for block in self.blocks:
+            yield block
+            yield from block.instructions
 
-    def __str__(self) -> str:
-        return join_apart(self.pieces(), "")
+    def index(self, block: Block) -> int:
+        block._check_present()
+        self._last_index = index_near(self.blocks, block, self._last_index)
+        return self._last_index
 
-    def pieces(self) -> Iterator[tuple[str, str, int]]:
-        if self.label:
-            yield self.leading, f"{self.label[1:]}:", self.offset
-        yield from ((each.leading, each._text, each.offset) for each in self.instructions)
+    # Names
+
+    def _give_numbers(self) -> None:
+        """This must come before any edit that changes which number a place in the text implies."""
+        if self._has_numbers:
+            return
+        self._has_numbers, number = True, 0
+        for local in filter(_takes_a_number, self.locals()):
+            if local._written:
+                number = int(local._written[1:])
+            else:
+                local._number = f"%{number}"
+            number += 1
+
+    def _names(self) -> dict[str, Local]:
+        if self._by_name is None:
+            self._give_numbers()
+            self._by_name = {local._key: local for local in self.locals()}
+            self._by_name.pop("", None)
+        return self._by_name
+
+    def find(self, spelling: str) -> Local | None:
+        return self._names().get(lexer.canonical(spelling))
+
+    def block_named(self, label: str, user: Instruction) -> Block:
+        block = self.find(label)
+        if not isinstance(block, Block):
+            raise user._refusal(f"this names the block '{label}', which is not in the function")
+        return block
+
+    def fresh_local(self, wanted: str) -> str:
+        stem = wanted or "v"
+        spelling, names = lexer.spell("%", stem), self._names()
+        while spelling in names or spelling in self._retired:
+            self._suffixes[stem] = self._suffixes.get(stem, 0) + 1
+            spelling = lexer.spell("%", f"{stem}.{self._suffixes[stem]}")
+        self._retired.add(spelling)
+        return spelling
+
+    def ensure_spelling(self, local: Local) -> None:
+        """A local that was added with no name gets one when something is about to use it."""
+        self._give_numbers()
+        if not local._key:
+            local._write_name(self.fresh_local(""))
+
+    def rename(self, local: Local, spelling: str) -> None:
+        self._before_reordering()
+        old = local._key
+        self.replace_uses(local, spelling)
+        local._write_name(spelling)
+        if isinstance(local, Block):
+            self.function.module.rename_block_address(self.function, old, spelling)
+
+    # Uses
+
+    def _mentioners(self, local: Local) -> list[Instruction]:
+        if self._mentions is None:
+            self._give_numbers()
+            self._mentions = {}
+            for instruction in self.instructions():
+                self._note_mentions(instruction)
+        return list(self._mentions.get(local._key, ()))
+
+    def _note_mentions(self, instruction: Instruction) -> None:
+        if self._mentions is not None and "%" in instruction.text:
+            for spelling, *_ in instruction.local_spans():
+                self._mentions.setdefault(spelling, {})[instruction] = None
+
+    def _forget_mentions(self, instruction: Instruction) -> None:
+        if self._mentions is not None and "%" in instruction.text:
+            for spelling, *_ in instruction.local_spans():
+                self._mentions.get(spelling, {}).pop(instruction, None)
+
+    def users(self, local: Local) -> list[Instruction]:
+        def is_user(instruction: Instruction) -> bool:
+            if not instruction.is_debug_record and "metadata" not in instruction.text:
+                return True
+            spans = instruction.local_spans()
+            return any(is_use and name == local._key for name, _, _, is_use in spans)
+
+        return list(filter(is_user, self._mentioners(local)))
+
+    def replace_uses(self, local: Local, spelling: str, keeping: Value | None = None) -> None:
+        kept = _steps_between(local, keeping)
+        for user in self._mentioners(local):
+            if user not in kept:
+                spans = user.local_spans()
+                edits = [
+                    (start, end, spelling) for name, start, end, _ in spans if name == local._key
+                ]
+                user.text = patched(user.text, edits)
+
+    # Edits
+
+    def _before_reordering(self) -> None:
+        if not self._is_reordered:
+            self._give_numbers()
+            self._is_reordered = True
+            self.name_addressed_blocks()
+
+    def name_addressed_blocks(self) -> None:
+        """Other functions spell these labels too, and so could not follow a new number."""
+        for label in sorted(self.function.module.addressed_labels(self.function)):
+            if is_number(label) and (block := self.find(label)):
+                block.name = "addressed"
+
+    def before_list_edit(self) -> None:
+        """The model can't tell what an edit of a list did, so it makes its tables again."""
+        self._before_reordering()
+        self._retired.update(self._by_name or ())
+        self._by_name = self._mentions = None
+        self.function.note_edit(changes_uses=True)
+
+    def before_new_arguments(self) -> None:
+        self._before_reordering()
+        self._retired.update(argument._key for argument in self.function.arguments)
+        self._by_name = None
+
+    def _enter(self, local: Local) -> None:
+        if self._by_name is not None and local._key:
+            self._by_name[local._key] = local
+
+    def _leave(self, local: Local) -> None:
+        if key := local._key:
+            self._retired.add(key)
+            if self._by_name is not None and self._by_name.get(key) is local:
+                del self._by_name[key]
+
+    @contextmanager
+    def adding(self, local: Block | Instruction) -> Iterator[None]:
+        if _takes_a_number(local):
+            self._before_reordering()
+        yield
+        local._is_removed = False
+        self._enter(local)
+        if isinstance(local, Instruction):
+            self._note_mentions(local)
+        self.function.note_edit(changes_uses=True)
+
+    @contextmanager
+    def removing(self, local: Block | Instruction) -> Iterator[None]:
+        if _takes_a_number(local):
+            self._before_reordering()
+        yield
+        local._is_removed = True
+        self._leave(local)
+        if isinstance(local, Instruction):
+            self._forget_mentions(local)
+        self.function.note_edit(changes_uses=True)
+
+    @contextmanager
+    def respelling(self, local: Local) -> Iterator[None]:
+        """Around an edit that changes a local's own name, or whether it needs one."""
+        self._before_reordering()
+        self._leave(local)
+        yield
+        if local._written or not _takes_a_number(local):
+            local._number = ""
+        self._enter(local)
+        self.function.note_edit()
+
+    def rewrite(self, instruction: Instruction, text: str, start: re.Match[str]) -> None:
+        edited = Instruction(instruction.block, text, found=start)
+        # Only `uselistorder` directives care whether uses change, and few modules have them.
+        changes_uses = self.function.module.has_use_list_orders and (
+            lexer.tokenize(text) != lexer.tokenize(instruction.text)
+        )
+        self._forget_mentions(instruction)
+        if (edited.result, edited.has_result) == (instruction.result, instruction.has_result):
+            instruction._take(text, start)
+        else:
+            with self.respelling(instruction):
+                instruction._take(text, start)
+        self._note_mentions(instruction)
+        self.function.note_edit(changes_uses)
+
+    def disown(self) -> None:
+        """The function has new text, or has gone: its handles must not take edits in silence."""
+        for block in self.blocks:
+            block._is_removed = True
+
+    # Printing
+
+    def _new_numbers(self) -> dict[str, str]:
+        numbered = filter(_takes_a_number, self.locals()) if self._is_reordered else ()
+        pairs = ((local._key, f"%{number}") for number, local in enumerate(numbered))
+        return {old: new for old, new in pairs if old and old != new}
+
+    def printed(self) -> tuple[dict[str, str], str]:
+        """The numbers that have changed, and the text from the opening brace on."""
+        numbers = self._new_numbers()
+        return numbers, lexer.join_apart(self._pieces(numbers), self._source) + self._tail
+
+    def _pieces(self, numbers: dict[str, str]) -> Iterator[tuple[str, str, int]]:
+        for block in self.blocks:
+            if block.label:
+                label = numbers.get(block._key, block.label)
+                yield block.leading, f"{label[1:]}:", block.offset
+            for instruction in block.instructions:
+                leading = instruction.leading
+                if numbers and ";" in leading:
+                    leading = _PREDECESSORS_COMMENT.sub("", leading)
+                yield leading, self._respelled(instruction, numbers), instruction.offset
+
+    def _respelled(self, instruction: Instruction, numbers: dict[str, str]) -> str:
+        text = instruction.text
+        if "%" not in text or not (self._is_reordered or (self._retired and instruction.is_debug)):
+            return text
+        names, edits = self._names(), []
+        if instruction.result and instruction._key in numbers:
+            edits.append((0, len(instruction.result), numbers[instruction._key]))
+        for spelling, start, end, is_use in instruction.local_spans():
+            if spelling in numbers:
+                edits.append((start, end, numbers[spelling]))
+            elif spelling not in names and not is_use:
+                edits.append((start, end, "undef"))
+            elif spelling not in names and is_number(spelling):
+                # Another value may have this number now, and LLVM would take it for that one.
+                edits.append((start, end, f"%removed.{spelling[1:]}"))
+        return patched(text, edits) if edits else text
 
 
-def parse_body(function: Function, text: str, opening: int) -> tuple[list[Block], str]:
-    """The blocks in a function's text, and what follows the last instruction."""
-    masked = mask(text)
-    starts = []
-    last = opening + 1
-    for found in INSTRUCTION_START.finditer(masked, last, len(text) - 1):
-        # `line:` in inline metadata and `argmem:` in an attribute look like labels.
-        if found["label"] and masked.count("(", last, found.start()) > masked.count(
-            ")", last, found.start()
-        ):
-            continue
-        starts.append(found)
-        last = found.start()
-    if not starts or masked[opening + 1 : starts[0].start()].strip(" \t\r\n\0"):
-        raise Malformed("expected an instruction", opening + 1)
-
-    blocks: list[Block] = []
-    position, ended = opening + 1, True
-    for found, limit in zip(starts, [*(s.start() for s in starts[1:]), len(text) - 1], strict=True):
-        start = found.start()
-        leading = text[position:start]
-        if found["label"]:
-            position, ended = found.end(), False
-            blocks.append(Block(function, "%" + text[start : position - 1], leading))
-            blocks[-1].offset = start
-            continue
-        if ended and (found["opcode"] != "uselistorder" or not blocks):
-            blocks.append(Block(function))
-        position = start + len(masked[start:limit].rstrip(" \t\r\n\0"))
-        instruction = Instruction.__new__(Instruction)
-        instruction.block, instruction.leading, instruction.offset = blocks[-1], leading, start
-        instruction._take(text[start:position], found, start)
-        blocks[-1].instructions.append(instruction)
-        ended = instruction.opcode in TERMINATORS or instruction.opcode == "uselistorder"
-    return blocks, text[position:]
+def drop_predecessors_comment(block: Block) -> None:
+    """LLVM prints one after each label, and it would be false once the edges have changed."""
+    if block.instructions:
+        first = block.instructions[0]
+        first.leading = _PREDECESSORS_COMMENT.sub("", first.leading) or INDENT

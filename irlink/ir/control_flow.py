@@ -1,108 +1,149 @@
-"""Walking and cutting a function's control-flow graph. Every block must have a name."""
+"""Walking and cutting a function's control-flow graph. Every edit keeps the phis right."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Container
+from collections.abc import Collection, Container
 
-from irlink.ir.syntax.cursor import Cursor, starts_type
-
-from . import values
-from .body import Block, Instruction
+from .block import Block
+from .body import drop_predecessors_comment
+from .builder import Builder
 from .entities import Function
-
-
-def blocks_by_label(function: Function) -> dict[str, Block]:
-    return {values.canonical(block.label): block for block in function.blocks}
+from .instruction import Instruction
+from .value import Value
 
 
 def reachable(start: Block, avoiding: Container[Block] = ()) -> list[Block]:
     """`start`, then in the function's order the blocks that it leads to without entering some."""
-    by_label = blocks_by_label(start.function)
     found, pending = {start}, [start]
     while pending:
-        for label in pending.pop().successors:
-            if (block := by_label[label]) not in found and block not in avoiding:
+        for block in pending.pop().successors:
+            if block not in found and block not in avoiding:
                 found.add(block)
                 pending.append(block)
     return [start, *(b for b in start.function.blocks if b in found and b is not start)]
 
 
-def _move(instructions: list[Instruction], source: Block, target: Block) -> None:
+def _change_source(target: Block, old: Block, new: Block) -> None:
+    """The edges from `old` to `target` now come from `new`."""
+    for phi in target.phis:
+        phi.operands[1::2] = [new if source is old else source for source in phi.operands[1::2]]
+    drop_predecessors_comment(target)
+
+
+def _move_tail(source: Block, index: int, target: Block) -> None:
     """Move the end of `source` to the end of `target`, from where control now leaves."""
-    for instruction in instructions:
-        instruction.block = target
-    target.instructions += instructions
-    del source.instructions[-len(instructions) :]
-    by_label = blocks_by_label(target.function)
-    for label in set(target.successors):
-        for each in by_label[label].instructions:
-            if each.opcode == "phi":
-                values.replace_uses(each, {values.canonical(source.label): target.label})
+    moved = [source.take_out(place) for place in range(len(source.instructions) - 1, index - 1, -1)]
+    for instruction in reversed(moved):
+        target.put_in(len(target.instructions), instruction)
+    if moved[0].is_terminator:
+        for successor in dict.fromkeys(target.successors):
+            _change_source(successor, source, target)
 
 
-def split_block(block: Block, index: int, label: str) -> Block:
-    """Move the instructions from `index` on to a new block, and branch to it."""
-    rest = Block(block.function, label, "\n\n")
-    block.function.blocks.insert(block.function.blocks.index(block) + 1, rest)
-    _move(block.instructions[index:], block, rest)
-    block.append(f"br label {label}")
+def split_before(block: Block, instruction: Instruction, name: str) -> Block:
+    if instruction.opcode == "phi" or instruction is block.pad:
+        raise instruction._refusal(f"a '{instruction.opcode}' must stay at the top of its block")
+    rest = block.function.add_block(name or "split", after=block)
+    _move_tail(block, block.index(instruction), rest)
+    block.insert(len(block.instructions), f"br label {rest}", beside=instruction)
     return rest
 
 
 def join_blocks(first: Block, second: Block) -> None:
-    """Undo a split: `first` ends in the only branch to `second`, which has no `phi`."""
+    """Undo a split: `first` ends in the only branch to `second`."""
+    for phi in second.phis:
+        phi.replace_all_uses_with(phi.incoming[0][0])
+        phi.remove()
     first.terminator.remove()
-    _move(second.instructions[:], second, first)
-    first.function.blocks.remove(second)
+    _move_tail(second, 0, first)
+    second.remove()
 
 
-def _keep_incoming(phi: Instruction, predecessors: Container[str]) -> None:
-    cursor = Cursor(phi.text, len(phi.result))
-    while not starts_type(cursor.token):
-        cursor.next()
-    cursor.type()
-    lead, pairs, kept, end = phi.text[: cursor.start], 0, [], cursor.start
-    while cursor.token == "[":
-        start = cursor.start
-        cursor.next()
-        cursor.value()
-        cursor.expect(",")
-        is_kept = values.canonical(cursor.next()) in predecessors
-        cursor.expect("]")
-        pairs, end = pairs + 1, cursor.consumed
-        kept += [cursor.since(start)] * is_kept
-        cursor.accept(",")
-    if len(kept) < pairs:
-        phi.text = lead + ", ".join(kept) + phi.text[end:]
+def split_edge(source: Block, target: Block, name: str) -> Block:
+    ready = source.function.body.spare_pads.pop((source, target), None)
+    if ready is not None and ready in source.successors:
+        return ready
+    terminator, pad = source.terminator, target.pad
+    if target not in source.successors:
+        raise terminator._refusal(f"there is no edge from {source!r} to {target!r}")
+    if pad is not None:
+        _give_each_source_a_pad(target, pad, name)
+        return source.function.body.spare_pads.pop((source, target))
+    if terminator.opcode == "indirectbr":
+        return _split_indirect_edge(source, target, name)
+    return _put_block_between(source, target, name)
 
 
-def remove_unreachable_blocks(function: Function) -> None:
-    """Also takes from each `phi` the edges that are gone."""
-    function.blocks[:] = reachable(function.blocks[0])
-    predecessors = defaultdict(set)
-    for block in function.blocks:
-        for label in block.successors:
-            predecessors[label].add(values.canonical(block.label))
-    for phi in function.instructions("phi"):
-        _keep_incoming(phi, predecessors[values.canonical(phi.block.label)])
+def _put_block_between(source: Block, target: Block, name: str) -> Block:
+    """Several edges from `source` to `target`, as a `switch` may have, share the new block."""
+    terminator = source.terminator
+    between = target.function.add_block(name or "edge", after=source)
+    between.insert(0, f"br label {target}", beside=terminator)
+    for phi in target.phis:
+        incoming = phi.incoming
+        first = next(place for place, pair in enumerate(incoming) if pair[1] is source)
+        incoming[first] = (incoming[first][0], between)
+        phi.incoming = [pair for pair in incoming if pair[1] is not source]
+    terminator.operands = [between if old is target else old for old in terminator.operands]
+    drop_predecessors_comment(target)
+    return between
+
+
+def _give_each_source_a_pad(target: Block, pad: Instruction, name: str) -> None:
+    """A pad can be entered only by unwinding, so all its edges must be split if one is.
+
+    The blocks that were not asked for are kept for when they are.
+    """
+    if pad.opcode != "landingpad":
+        raise pad._refusal(f"no block can go on an edge to a '{pad.opcode}'")
+    function, text = target.function, pad.text[pad._start :]
+    copies: list[tuple[Value, Block]] = []
+    for source in dict.fromkeys(target.predecessors):
+        between = _put_block_between(source, target, name)
+        copies.append((between.insert(0, f"{function.fresh_local('pad')} = {text}"), between))
+        function.body.spare_pads[source, target] = between
+    pad.replace_all_uses_with(Builder.at_start(target).phi(pad.type, copies))
+    pad.remove()
+
+
+def _split_indirect_edge(source: Block, target: Block, name: str) -> Block:
+    """An `indirectbr` jumps to an address, so the new block takes the address over."""
+    jumps = {block for block in target.predecessors if block.terminator.opcode == "indirectbr"}
+    if jumps != {source}:
+        raise source.terminator._refusal(
+            f"this edge can't be split, since another 'indirectbr' leads to {target!r} too"
+        )
+    function = source.function
+    function.body.name_addressed_blocks()
+    between = _put_block_between(source, target, name)
+    function.module.rename_block_address(function, str(target), str(between))
+    return between
+
+
+def remove_blocks(function: Function, blocks: Collection[Block]) -> None:
+    doomed = set(blocks)
+    ended = (b for b in blocks if any(instruction.is_terminator for instruction in b.instructions))
+    for target in {successor for block in ended for successor in block.successors} - doomed:
+        _forget_sources(target, doomed)
+    for block in blocks:
+        block._check_present()
+        while block.instructions:
+            block.take_out(len(block.instructions) - 1)
+        with function.body.removing(block):
+            list.__delitem__(function.blocks, function.body.index(block))
+
+
+def _forget_sources(target: Block, sources: Container[Block]) -> None:
+    for phi in target.phis:
+        phi.incoming = [pair for pair in phi.incoming if pair[1] not in sources]
+    drop_predecessors_comment(target)
 
 
 def forget_unwinding(invoke: Instruction) -> None:
-    """Turn an `invoke` into a `call` and a branch. Remove the unreachable blocks afterwards."""
-    normal = invoke.block.successors[0]
-    call = invoke.call
+    """Turn an `invoke` into a `call` and a branch. Its landing pad may become unreachable."""
+    normal, unwinding = invoke.block.successors
+    _forget_sources(unwinding, [invoke.block])
     location = invoke.attachment("!dbg")
     metadata = f", !dbg {location}" if location else ""
-    invoke.call = call._replace(opcode="call", successors="", metadata=metadata)
+    invoke.call = invoke.call._replace(opcode="call", successors="", metadata=metadata)
     invoke.insert_after(f"br label {normal}")
-
-
-def prepare_for_edits(function: Function) -> None:
-    """Name every value and block, and drop what edits would make false."""
-    for directive in function.instructions("uselistorder"):
-        directive.remove()
-    values.name_values(function)
-    for block in function.blocks:
-        if block.instructions[0].leading.lstrip().startswith("; preds = "):
-            block.instructions[0].leading = "\n  "

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from irlink.ir.syntax.operations import Path
@@ -17,6 +17,7 @@ from irlink.ir.syntax.types import (
     Type,
     Vector,
 )
+from irlink.support.diagnostics import Error
 
 if TYPE_CHECKING:
     from .module import Module
@@ -107,6 +108,36 @@ class DataLayout:
             offsets.append(end if struct.packed else align_up(end, alignment))
             end = offsets[-1] + size
         return [*offsets, end]
+
+    def store_size(self, type_: Type) -> int:
+        """The bytes that a load or a store touches: 10 for an `x86_fp80`, whose size is 16."""
+        is_aggregate = isinstance(self.resolve(type_), (Array, Struct))
+        return self.size(type_) if is_aggregate else (self.bits(type_) + 7) // 8
+
+    def member(self, type_: Type, path: Iterable[int]) -> Type:
+        """The type that these indices lead to inside a struct, an array or a vector."""
+        for index in path:
+            match self.resolve(type_):
+                case Struct(fields) if 0 <= index < len(fields):
+                    type_ = fields[index]
+                case Array(_, element) | Vector(_, element):
+                    type_ = element
+                case _:
+                    raise Error(f"the type '{type_}' has no member {index}")
+        return type_
+
+    def offset(self, type_: Type, path: Iterable[int]) -> int:
+        """Where the member that these indices lead to starts."""
+        total = 0
+        for index in path:
+            outer, type_ = self.resolve(type_), self.member(type_, (index,))
+            if isinstance(outer, Struct):
+                total += self.offsets(outer)[index]
+            elif isinstance(outer, Vector) and self.bits(type_) != 8 * self.size(type_):
+                raise Unsized(str(outer))  # its lanes are packed, and need not start at a byte
+            else:
+                total += index * self.size(type_)
+        return total
 
     def _measure(self, type_: Type) -> tuple[int, int]:
         if type_ not in self._measured:

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from irlink.ir.syntax.attributes import Attributes
 from irlink.ir.syntax.calls import CALL_OPCODES
 from irlink.ir.syntax.cursor import Cursor, Malformed, elements
-from irlink.ir.syntax.headers import AliasHeader, Binding, FunctionHeader, VariableHeader
-from irlink.ir.syntax.lexer import join_apart, quote, referenced_names, spell
+from irlink.ir.syntax.headers import AliasHeader, Binding, FunctionHeader, Parameter, VariableHeader
+from irlink.ir.syntax.lexer import quote, referenced_names, spell
 from irlink.ir.syntax.types import Type
-from irlink.support.diagnostics import Location
+from irlink.support.diagnostics import Error, Location, error
 
-from .body import Block, Instruction, parse_body
+from .block import Block
+from .body import Body, is_number
+from .instruction import Instruction
+from .syntax import lexer
+from .syntax.types import Pointer
+from .value import Argument, Local, Value
 
 if TYPE_CHECKING:
     from .module import Module
@@ -30,6 +35,8 @@ class Item:
         self.name = name
         self.leading = leading
         self.offset = offset  # in the module's source; -1 for an entity that was added
+        self.is_removed = False
+        self.revision = 0  # goes up at each edit
         self._text = text
 
     @property
@@ -38,14 +45,18 @@ class Item:
 
     @text.setter
     def text(self, text: str) -> None:
+        self.note_edit(changes_uses=True)
         self._text = text
         self._forget()
 
+    def note_edit(self, changes_uses: bool = False) -> None:
+        if self.is_removed:
+            raise Error(error(f"{self!r} is no longer in the module", self.location))
+        self.revision += 1
+        self.module.note_edit(self, changes_uses)
+
     def _forget(self) -> None:
         """Drop whatever was parsed from the old text."""
-
-    def __str__(self) -> str:
-        return self.text
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name!r}>"
@@ -58,6 +69,10 @@ class Item:
     def location(self) -> Location | None:
         return self.locate(0)
 
+    def replace_references(self, replacements: Mapping[str, str], in_own_name: bool) -> None:
+        """Put `replacements[name]` wherever it names that global."""
+        self.text = _with_references_replaced(self, self.text, replacements, in_own_name)
+
     def _read(self, read: Callable[[Cursor], T], skip: int = 0) -> T:
         cursor = Cursor(self._text)
         for _ in range(skip):
@@ -68,8 +83,8 @@ class Item:
             raise fault.at(self.locate(fault.offset)) from None
 
 
-class Global(Item, Generic[HeaderT]):
-    """A function, variable, alias or ifunc."""
+class Global(Item, Value, Generic[HeaderT]):
+    """A function, variable, alias or ifunc. As a value it is its address."""
 
     _header: HeaderT | None = None
 
@@ -99,6 +114,33 @@ class Global(Item, Generic[HeaderT]):
         """How other code names this global, such as `@f`."""
         return spell("@", self.name)
 
+    def __str__(self) -> str:
+        return self.reference
+
+    @property
+    def type(self) -> Pointer:
+        header = self.header
+        return self.module.pointer_to(header.value_type, header.address_space or 0)
+
+    @property
+    def users(self) -> list[Instruction]:
+        """Also those that name it inside a constant. `module.users` has other globals too."""
+        found = []
+        for function in self.module.users(self.name):
+            if isinstance(function, Function):
+                mentioning = (i for i in function.instructions() if "@" in i.text)
+                found += [i for i in mentioning if self.name in _globals_used_by(i)]
+        return found
+
+    def replace_all_uses_with(self, value: Value) -> None:
+        """Also in constants, initialisers and metadata. `value` must be a global or a constant."""
+        if isinstance(value, Local):
+            raise Error(error(f"'{value}' is local, so it can't stand for '{self}'", self.location))
+        self.module.check_same_type(self.type, value, self)
+        if value is not self:
+            for user in self.module.users(self.name):
+                user.replace_references({self.name: str(value)}, in_own_name=False)
+
     @property
     def binding(self) -> Binding:
         return self.header.binding
@@ -118,6 +160,13 @@ class Global(Item, Generic[HeaderT]):
 
 
 class Variable(Global[VariableHeader]):
+    @property
+    def initializer(self) -> Value | None:
+        header = self.header
+        if not header.initializer:
+            return None
+        return self.module.constant(header.value_type, header.initializer)
+
     def _read_header(self, cursor: Cursor) -> VariableHeader:
         return VariableHeader.read(cursor)
 
@@ -128,14 +177,28 @@ class Alias(Global[AliasHeader]):
     def _read_header(self, cursor: Cursor) -> AliasHeader:
         return AliasHeader.read(cursor)
 
+    @property
+    def target(self) -> Value:
+        """The aliasee, or an ifunc's resolver."""
+        return self.module.constant(self.header.target_type or self.type, self.header.target)
+
 
 class Function(Global[FunctionHeader]):
-    _blocks: list[Block] | None = None
-    _head: str | None = None  # the header's text with the opening brace, once it is known
-    _tail = ""
+    _body: Body | None = None
+    _arguments: list[Argument] | None = None
+    _head: str | None = None  # the header's text with the opening brace, once it has been edited
+    _printed = (0, "")  # the text, and the revision that it is for
 
     def _forget(self) -> None:
-        self._header = self._blocks = self._head = None
+        self.disown()
+        self._header = self._body = self._arguments = self._head = None
+
+    def disown(self) -> None:
+        """Make the handles of its arguments, blocks and instructions refuse edits."""
+        for argument in self._arguments or ():
+            argument._is_removed = True
+        if self._body is not None:
+            self._body.disown()
 
     def _read_header(self, cursor: Cursor) -> FunctionHeader:
         header = FunctionHeader.read(cursor)
@@ -144,26 +207,76 @@ class Function(Global[FunctionHeader]):
 
     @property
     def text(self) -> str:
-        if self._blocks is not None:
-            body = (
-                join_apart((p for b in self._blocks for p in b.pieces()), self._text) + self._tail
-            )
-        elif self._head is not None:
-            body = self._text[self._body_start :]
-        else:
-            return self._text
-        return (self._head or self._text[: self._body_start]) + body
+        """Assigning to it ends the life of the handles into the old body."""
+        if self._body is None:
+            return self._head + self._text[self._body_start :] if self._head else self._text
+        if self._printed[0] != self.revision:
+            self._printed = (self.revision, self._print(self._body))
+        return self._printed[1]
 
     @text.setter
     def text(self, text: str) -> None:
+        self.note_edit(changes_uses=True)
         self._text = text
         self._forget()
 
+    def _print(self, body: Body) -> str:
+        numbers, text = body.printed()
+        if not any(argument._written in numbers for argument in self.arguments):
+            return (self._head or self._text[: self._body_start]) + text
+        parameters = tuple(
+            p._replace(value=numbers.get(p.value, p.value)) for p in self.header.parameters
+        )
+        return f"{self.header._replace(parameters=parameters)} {{{text}"
+
     def _rewrite(self, header: FunctionHeader) -> None:
-        if header.is_definition:
-            self._header, self._head = header, f"{header} {{"
-        else:
+        if not header.is_definition:
             self.text = str(header)
+            return
+        old = self.header.parameters
+        is_renaming = [p.value for p in old] != [p.value for p in header.parameters]
+        are_all_named = all(p.value[1:2].isalpha() for p in (*old, *header.parameters))
+        if is_renaming and self.is_definition and (self._body or not are_all_named):
+            self.body.before_new_arguments()
+        self.note_edit()
+        self._header, self._head = header, f"{header} {{"
+        if self._arguments is not None and old != header.parameters:
+            self._follow_parameters(self._arguments, header.parameters)
+
+    def _follow_parameters(self, old: list[Argument], parameters: tuple[Parameter, ...]) -> None:
+        """An argument stays with its name or, if it has none, with its place."""
+        known: dict[str | int, Argument] = {a._written or a.index: a for a in old}
+        self._arguments = []
+        for index, parameter in enumerate(parameters):
+            argument = known.pop(parameter.value or index, None) or Argument(self, index, parameter)
+            argument.index, argument.parameter = index, parameter
+            self._arguments.append(argument)
+        for argument in known.values():
+            argument._is_removed = True
+
+    def replace_references(self, replacements: Mapping[str, str], in_own_name: bool) -> None:
+        if self._body is None and self._arguments is None:
+            super().replace_references(replacements, in_own_name)
+            return
+        # Piece by piece, so that handles into the body stay good.
+        head = self._head or self._text[: self._body_start]
+        if self.is_definition:
+            for instruction in self.instructions():
+                if "@" in instruction.text:
+                    instruction.text = lexer.replace_references(instruction.text, replacements)
+        head = _with_references_replaced(self, head, replacements, in_own_name)
+        self.note_edit(changes_uses=True)
+        self._header = FunctionHeader.read(Cursor(head))
+        if self.is_definition:
+            self._head = head
+        else:
+            self._text = head
+
+    @property
+    def type(self) -> Pointer:
+        space = self.header.address_space
+        default = self.module.layout.address_spaces["P"]
+        return self.module.pointer_to(self.header.value_type, default if space is None else space)
 
     @property
     def is_definition(self) -> bool:
@@ -188,22 +301,79 @@ class Function(Global[FunctionHeader]):
         self.update(attributes=self.module.group(attributes))
 
     @property
-    def blocks(self) -> list[Block]:
-        """The body, parsed now if need be. Edit the list in place. Empty for a declaration."""
-        if self._blocks is None:
+    def arguments(self) -> list[Argument]:
+        if self._arguments is None:
+            parameters = enumerate(self.header.parameters)
+            self._arguments = [Argument(self, index, parameter) for index, parameter in parameters]
+        return self._arguments
+
+    @property
+    def body(self) -> Body:
+        """The tables behind its blocks and instructions, which are parsed now if need be."""
+        if self._body is None:
             if not self.header.is_definition:
-                return []
-            self._blocks, self._tail = self._read(
-                lambda _: parse_body(self, self._text, self._body_start - 1)
-            )
-        return self._blocks
+                raise Error(error(f"'{self.name}' is only declared", self.location))
+            self._printed = (self.revision, self.text)
+            self._body = self._read(lambda _: Body(self, self._text, self._body_start))
+        return self._body
+
+    @property
+    def blocks(self) -> list[Block]:
+        """The entry block comes first. Empty for a declaration."""
+        return self.body.blocks if self.is_definition else []
 
     def instructions(self, *opcodes: str) -> list[Instruction]:
-        """All the instructions, or those with one of these opcodes."""
-        if opcodes and self._blocks is None and not any(op in self._text for op in opcodes):
+        """A new list of all the instructions, or of those with one of these opcodes."""
+        if not self.is_definition:
             return []
-        every = (instruction for block in self.blocks for instruction in block.instructions)
-        return [each for each in every if not opcodes or each.opcode in opcodes]
+        if not opcodes:
+            return list(self.body.instructions())
+        if self._body is None and not any(opcode in self._text for opcode in opcodes):
+            return []
+        return [found for found in self.body.instructions() if found.opcode in opcodes]
+
+    def fresh_local(self, wanted: str = "") -> str:
+        """A spelling such as `%wanted` or `%wanted.1` that no local has, for hand-written text."""
+        return self.body.fresh_local(wanted)
+
+    def spelling_of(self, value: Value) -> str:
+        """How an instruction of this function writes `value`, if it may use it."""
+        if isinstance(value, Local):
+            value._check_present()
+            if value.function is not self:
+                raise value._refusal(f"{value!r} is not in the function '{self.name}'")
+            if isinstance(value, Instruction) and not value.has_result:
+                raise value._refusal(f"this '{value.opcode}' makes no value")
+        elif isinstance(value, Global) and (value.is_removed or value.module is not self.module):
+            raise Error(error(f"'{value}' is not in the module of '{self.name}'", value.location))
+        return str(value)
+
+    def name_values(self) -> None:
+        """Give each numbered local a name, as code needs that is to be copied as text."""
+        for local in list(self.body.locals()):
+            if not local.name and (not isinstance(local, Instruction) or local.has_result):
+                local.name = f"v{str(local)[1:]}" if is_number(str(local)) else "v"
+
+    def add_block(self, name: str = "", after: Block | None = None) -> Block:
+        """An empty block, which needs a terminator. By default it comes last."""
+        block = Block(self, self.fresh_local(name or "block"), "\n\n")
+        block.offset = after.offset if after else 0
+        with self.body.adding(block):
+            index = self.body.index(after) + 1 if after else len(self.blocks)
+            list.insert(self.blocks, index, block)
+        return block
+
+    def split_edge(self, source: Block, target: Block, name: str = "") -> Block:
+        """Put a new block on the way from `source` to `target`, and return it. Phis follow."""
+        from .control_flow import split_edge
+
+        return split_edge(source, target, name)
+
+    def remove_unreachable_blocks(self) -> None:
+        from .control_flow import reachable, remove_blocks
+
+        live = set(reachable(self.blocks[0]))
+        remove_blocks(self, [block for block in self.blocks if block not in live])
 
     def calls(self, *callees: str) -> Iterator[Instruction]:
         """Each `call`, `invoke` and `callbr`, or just the direct ones of these globals."""
@@ -257,6 +427,10 @@ class NamedMetadata(Item):
 class MetadataBlock(Item):
     """A run of numbered nodes, left unsplit. `Module.metadata` reads and edits them."""
 
+    def replace_references(self, replacements: Mapping[str, str], in_own_name: bool) -> None:
+        super().replace_references(replacements, in_own_name)
+        self.module.__dict__.pop("metadata", None)  # the nodes' spans have moved
+
 
 class Directive(Item):
     """`name` is `triple`, `datalayout`, `source_filename`, `asm`, `uselistorder` or `summary`."""
@@ -269,6 +443,22 @@ class Directive(Item):
 def directive_text(name: str, value: str) -> str:
     lead = {"asm": "module asm", "source_filename": "source_filename ="}.get(name)
     return f"{lead or f'target {name} ='} {quote(value)}"
+
+
+def _globals_used_by(instruction: Instruction) -> set[str]:
+    if not instruction.is_debug_record and "metadata" not in instruction.text:
+        return referenced_names(instruction.text)
+    operands = (o for o in instruction.operation.operands if str(o.type) != "metadata")
+    return {name for operand in operands for name in referenced_names(operand.text)}
+
+
+def _with_references_replaced(
+    item: Item, text: str, replacements: Mapping[str, str], in_own_name: bool
+) -> str:
+    start = 0
+    if isinstance(item, Global) and not in_own_name:
+        start = next(lexer.reference_spans(text, "@"))[1]
+    return text[:start] + lexer.replace_references(text[start:], replacements)
 
 
 Symbol = Function | Variable | Alias

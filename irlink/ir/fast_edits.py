@@ -9,7 +9,7 @@ from irlink.ir.syntax.calls import CALL_OPCODES, Call
 from irlink.ir.syntax.lexer import NAME, mask, name_of
 from irlink.ir.syntax.spans import patched
 
-from .body import INSTRUCTION_START
+from .syntax.statements import INSTRUCTION_START
 
 _USUAL_INSTRUCTION_LENGTH = 256
 

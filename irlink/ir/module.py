@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import itertools
+import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import TypeVar
 
@@ -16,6 +17,7 @@ from irlink.ir.syntax.scanner import Entity, entity_name, scan
 from irlink.ir.syntax.types import Named, Pointer, Type
 from irlink.support.diagnostics import Error, Location, error
 
+from .constant import Constant, as_type, block_addresses
 from .data_layout import DataLayout
 from .entities import (
     Alias,
@@ -32,6 +34,11 @@ from .entities import (
     directive_text,
 )
 from .metadata import Metadata
+from .references import References
+from .syntax.headers import FunctionHeader
+from .syntax.spans import patched
+from .syntax.types import Struct, opaque, with_typed_pointers
+from .value import Local, Value
 
 ItemT = TypeVar("ItemT", bound=Item)
 # Where a symbol of a linked module came from: given its name and an offset into its text.
@@ -62,6 +69,7 @@ class Module:
         self.name = name
         self.source = text
         self.origins = origins
+        self.revision = 0  # goes up at each edit, so that an analysis can tell when it is stale
         self._items: list[Item] | None = None
         self._trailing = ""
 
@@ -95,8 +103,25 @@ class Module:
             symbol = before.symbols.get(item.name)
             return symbol.location if symbol else Location(name)
 
+        self._disown(self._items or ())
+        revision = self.revision
         self.__dict__.clear()
         Module.__init__(self, text, name, origin)
+        self.revision = revision + 1
+
+    def verify(self) -> None:
+        """Have LLVM check the module, in a worker process. Raises `irlink.Error` if it objects."""
+        from irlink.llvm import judge
+
+        judge.verify(self)
+
+    def write(self, path: str | os.PathLike[str]) -> None:
+        """Write bitcode if the name ends in `.bc` or `.o`, and else text; whole or not at all."""
+        from irlink.llvm import judge
+        from irlink.support import output
+
+        is_bitcode = os.fspath(path).endswith((".bc", ".o"))
+        output.write(path, [judge.to_bitcode(self) if is_bitcode else bytes(self)])
 
     def locate(self, item: Item, offset: int) -> Location | None:
         """The place of an offset into an entity: in the original input, if this was linked."""
@@ -199,9 +224,9 @@ class Module:
     def datalayout(self) -> str:
         return self._setting("datalayout")
 
-    @property
+    @cached_property
     def layout(self) -> DataLayout:
-        """Sizes and alignments. Keep the result: it remembers what it has worked out."""
+        """Sizes, alignments, members and offsets."""
         return DataLayout(self.datalayout, self.resolve)
 
     @cached_property
@@ -209,9 +234,40 @@ class Module:
         """Whether the text spells pointers as `i8*` and never as `ptr`."""
         return uses_typed_pointers(lexer.mask(str(self)))
 
-    def pointer_to(self, pointee: Type, address_space: int = 0) -> Pointer:
+    def pointer_to(self, pointee: Type | str, address_space: int = 0) -> Pointer:
         """A pointer type in this module's dialect."""
-        return Pointer(address_space, pointee if self.typed_pointers else None)
+        return Pointer(address_space, as_type(pointee) if self.typed_pointers else None)
+
+    def in_dialect(self, type_: Type | str) -> Type:
+        """The type, with `i8*` for each `ptr` if this module has typed pointers."""
+        return with_typed_pointers(as_type(type_)) if self.typed_pointers else as_type(type_)
+
+    def spelled_out(self, type_: Type) -> Type:
+        """A name for anything but a struct, as in `%size = type i64`, is only a shorthand."""
+        if not isinstance(type_, Named):
+            return type_
+        resolved = self.resolve(type_)
+        return type_ if isinstance(resolved, Struct) else resolved
+
+    def is_same_type(self, first: Type, second: Type) -> bool:
+        def plain(type_: Type) -> Type:
+            type_ = self.spelled_out(type_).map(plain)
+            return type_ if self.typed_pointers else opaque(type_)
+
+        return first == second or plain(first) == plain(second)
+
+    def check_same_type(self, wanted: Type, value: Value, user: Local | Item) -> None:
+        if not isinstance(value, Value):
+            hint = "Constant.integer and Constant.floating make values of numbers"
+            raise Error(error(f"{value!r} is not a value", user.location, hint))
+        if not self.is_same_type(wanted, value.type):
+            message = f"'{value}' has the type '{value.type}', where '{wanted}' is needed"
+            raise Error(error(message, user.location))
+
+    def constant(self, type_: Type, spelling: str) -> Value:
+        """The global or the constant that is spelled so."""
+        symbol = self.symbols.get(lexer.name_of(spelling)) if spelling[0] == "@" else None
+        return symbol or Constant(type_, spelling, self)
 
     def resolve(self, type_: Type) -> Type:
         """What a named type stands for. An opaque type, like any other, comes back as it is."""
@@ -236,6 +292,28 @@ class Module:
         return Attributes(spellings())
 
     # Editing
+
+    def note_edit(self, item: Item, changes_uses: bool) -> None:
+        """Every edit is reported here, so that nothing that was worked out goes stale."""
+        self.revision += 1
+        if "_references" in self.__dict__:
+            self._references.note_edit(item)
+        if isinstance(item, (TypeDefinition, Directive)):
+            self.__dict__.pop("layout", None)
+        if changes_uses and self.has_use_list_orders:
+            self._drop_use_list_orders()
+
+    @cached_property
+    def has_use_list_orders(self) -> bool:
+        return "uselistorder" in self.source
+
+    def _drop_use_list_orders(self) -> None:
+        """They count each value's uses, so LLVM refuses them once those have changed."""
+        self.has_use_list_orders = False
+        self.remove(*self.directives("uselistorder"))
+        for function in self.definitions:
+            for directive in function.instructions("uselistorder"):
+                directive.remove()
 
     def group(self, attributes: Attributes) -> Attributes:
         """A reference to a group that holds just these function attributes, made if need be."""
@@ -262,6 +340,8 @@ class Module:
     def add(self, text: str, after: Item | None = None) -> Item:
         """Add the entities in `text`, and return the last. Each goes where LLVM accepts it."""
         added, _ = self._split(text, original=False)
+        if "blockaddress" in text:
+            self._may_address_blocks = True
         for item in added:
             if isinstance(item, _SYMBOLS) and item.name in self.symbols:
                 raise Error(error(f"'{item.name}' is already in the module", Location(self.name)))
@@ -291,6 +371,7 @@ class Module:
         elif not items:
             item.leading, self._trailing = self._trailing and self._trailing + "\n", "\n"
         items.insert(index, item)
+        self.note_edit(item, changes_uses="@" in item.text)
         if isinstance(item, _SYMBOLS):
             self.symbols[item.name] = item
         elif isinstance(item, TypeDefinition):
@@ -304,17 +385,60 @@ class Module:
         return function
 
     def declare(self, text: str) -> Symbol:
-        """The symbol that the declaration in `text` names; it is added if the module lacks it."""
-        name = self._split(text, original=False)[0][0].name
-        if name not in self.symbols:
-            self.add(text)
-        return self.symbols[name]
+        """The symbol that `text` declares, which is added, in the module's dialect, if need be.
+
+        A local symbol of that name and another type is renamed. Any other clash is an error.
+        """
+        wanted = self._split(text, original=False)[0][0]
+        if not isinstance(wanted, (Function, Variable)):
+            raise Error(f"this declares no function or variable: {text}")
+        header = wanted.header
+        if self.typed_pointers and not isinstance(header, FunctionHeader):
+            header = header._replace(value_type=with_typed_pointers(header.value_type))
+        elif (
+            self.typed_pointers and isinstance(header, FunctionHeader) and not header.is_definition
+        ):
+            header = header.with_typed_pointers()
+        present = self.symbols.get(header.name)
+        if present is not None:
+            if opaque(present.header.value_type) == opaque(header.value_type):
+                return present
+            if not present.binding.is_local:
+                message = (
+                    f"'{header.name}' can't be declared as '{header.value_type}': "
+                    f"the module has it as '{present.header.value_type}'"
+                )
+                raise Error(error(message, present.location))
+            self.rename({header.name: self.fresh_name(header.name)})
+        self.add(text if header == wanted.header else str(header))
+        return self.symbols[header.name]
+
+    def add_variable(self, name: str, initializer: Value, is_constant: bool = False) -> Variable:
+        """A new internal variable. A name that is taken gets a suffix."""
+        keyword = "constant" if is_constant else "global"
+        reference = lexer.spell("@", self.fresh_name(name))
+        type_ = self.in_dialect(initializer.type)
+        variable = self.add(f"{reference} = internal {keyword} {type_} {initializer}")
+        assert isinstance(variable, Variable)
+        return variable
 
     def remove(self, *doomed: Item) -> None:
+        if not doomed:
+            return
         gone = set(doomed)
         self.items[:] = [item for item in self.items if item not in gone]
         for table in ("symbols", "types", "attribute_groups"):
             self.__dict__.pop(table, None)
+        self._disown(gone)
+        for item in gone:
+            self.note_edit(item, changes_uses=True)
+
+    @staticmethod
+    def _disown(items: Iterable[Item]) -> None:
+        for item in items:
+            item.is_removed = True
+            if isinstance(item, Function):
+                item.disown()
 
     def fresh_name(self, wanted: str) -> str:
         """`wanted`, with a number added if a global already has that name."""
@@ -324,32 +448,52 @@ class Module:
             name = f"{wanted}.{number}"
         return name
 
+    @cached_property
+    def _references(self) -> References:
+        return References(self.items)
+
     def users(self, *names: str) -> list[Item]:
         """The entities whose text uses any of these globals."""
-
-        def uses(item: Item) -> bool:
-            mentions = (name for name, _ in lexer.references(item.text))
-            if isinstance(item, _SYMBOLS):
-                next(mentions)  # its own name comes first
-            return any(name in names for name in mentions)
-
-        return [item for item in self.items if "@" in item.text and uses(item)]
+        return self._references.users(names)
 
     def rename(self, names: Mapping[str, str]) -> None:
         """Rename globals, with all their uses. A bare `comdat` stays with the comdat it meant."""
+        for old, new in names.items():
+            if new in self.symbols and new not in names and old in self.symbols:
+                raise Error(error(f"'{new}' is already in the module", self.symbols[new].location))
         replacements = {old: lexer.spell("@", new) for old, new in names.items()}
-        for item in self.items:
-            if lexer.referenced_names(item.text).isdisjoint(names):
-                continue
-            own = isinstance(item, _SYMBOLS) and item.name in names
-            comdat = item.header.comdat if isinstance(item, _SYMBOLS) and own else None
-            item.text = lexer.replace_references(item.text, replacements)
-            if isinstance(item, _SYMBOLS) and own:
-                item.name = names[item.name]
-                if comdat is not None:
-                    item.update(comdat=comdat)
-        for table in ("symbols", "metadata"):
-            self.__dict__.pop(table, None)
+        renamed = [self.symbols[name] for name in names if name in self.symbols]
+        comdats = [symbol.header.comdat for symbol in renamed]
+        for item in dict.fromkeys([*renamed, *self.users(*names)]):
+            item.replace_references(replacements, in_own_name=True)
+        for symbol, comdat in zip(renamed, comdats, strict=True):
+            symbol.name = names[symbol.name]
+            if comdat is not None:
+                symbol.update(comdat=comdat)
+        self.__dict__.pop("symbols", None)
+
+    def addressed_labels(self, function: Function) -> set[str]:
+        """The labels of those of its blocks whose address is taken, by `blockaddress`."""
+        if not self._may_address_blocks:
+            return set()
+        texts = (user.text for user in self.users(function.name) if "blockaddress" in user.text)
+        found = (address for text in texts for address in block_addresses(text))
+        return {label for name, label, _, _ in found if name == function.name}
+
+    @cached_property
+    def _may_address_blocks(self) -> bool:
+        return any("blockaddress" in item.text for item in self.items)
+
+    def rename_block_address(self, function: Function, old: str, new: str) -> None:
+        def renamed(text: str) -> str:
+            found = block_addresses(text) if "blockaddress" in text else []
+            spans = (at[2:] for at in found if at[:2] == (function.name, old))
+            return patched(text, [(*span, new) for span in spans])
+
+        if old in self.addressed_labels(function):
+            for user in self.users(function.name):
+                for part in user.instructions() if isinstance(user, Function) else [user]:
+                    part.text = renamed(part.text)
 
 
 _TARGETS = ("triple", "datalayout", "source_filename")

@@ -10,8 +10,8 @@ from irlink.ir.syntax.lexer import CLOSERS, OPENERS, TOKEN, UNNAMED, name_of, re
 from irlink.ir.syntax.operations import BINARY_OPCODES
 from irlink.ir.syntax.types import VOID
 
-from .body import Instruction
 from .entities import Function
+from .instruction import Instruction
 
 _NO_RESULT = frozenset(
     """store fence ret br switch indirectbr resume catchret cleanupret unreachable

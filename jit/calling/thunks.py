@@ -14,8 +14,8 @@ from collections.abc import Callable, Iterator
 from itertools import count
 from typing import Any
 
-from irlink.abi.attributes import FLAGS, NEEDING_OWN_SLOT
 from irlink.ir.data_layout import DataLayout
+from irlink.ir.syntax.abi_attributes import FLAGS, NEEDING_OWN_SLOT
 from irlink.ir.syntax.attributes import Attributes
 from irlink.ir.syntax.cursor import parse_type
 from irlink.ir.syntax.headers import FunctionHeader, Parameter, words

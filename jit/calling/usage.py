@@ -9,8 +9,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from irlink.ir.body import Instruction
 from irlink.ir.entities import Function
+from irlink.ir.instruction import Instruction
 from irlink.ir.syntax.calls import Call
 from irlink.ir.syntax.cursor import Cursor, split_commas
 from irlink.ir.syntax.headers import Parameter

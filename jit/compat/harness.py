@@ -14,8 +14,8 @@ import struct
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
-from irlink.abi.attributes import FLAGS, IN_MEMORY, NEEDING_OWN_SLOT
 from irlink.ir.syntax import lexer
+from irlink.ir.syntax.abi_attributes import FLAGS, IN_MEMORY, NEEDING_OWN_SLOT
 from irlink.ir.syntax.attributes import Attributes
 from irlink.ir.syntax.cursor import parse_type
 from irlink.ir.syntax.headers import FunctionHeader, words

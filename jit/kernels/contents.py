@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from irlink import driver
-from irlink.abi.attributes import IN_MEMORY, ROLES
 from irlink.ir.entities import Alias, Function, Symbol
 from irlink.ir.module import Module
 from irlink.ir.syntax import lexer
+from irlink.ir.syntax.abi_attributes import IN_MEMORY, ROLES
 from irlink.ir.syntax.cursor import global_named
 from irlink.ir.syntax.types import PTR, VOID, FunctionType, opaque
 from irlink.linker.inputs import archive

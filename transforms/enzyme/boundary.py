@@ -23,8 +23,9 @@ from irlink.analysis.def_use import (
     uses,
 )
 from irlink.ir import values
-from irlink.ir.body import Block, Instruction
+from irlink.ir.block import Block
 from irlink.ir.entities import Function
+from irlink.ir.instruction import Instruction
 from irlink.ir.syntax.headers import Parameter
 from irlink.ir.syntax.types import PRIMITIVES
 

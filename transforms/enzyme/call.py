@@ -8,8 +8,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from irlink.analysis import def_use
-from irlink.ir.body import Instruction
 from irlink.ir.entities import Alias, Function, Variable
+from irlink.ir.instruction import Instruction
 from irlink.ir.module import Module
 from irlink.ir.syntax import lexer
 from irlink.ir.syntax.calls import Call
@@ -232,7 +232,7 @@ def _entry_point(module: Module, mode: str, result: Type, fixed: list[Parameter]
     wanted = FunctionHeader("", result, parameters, variadic=True)
     for number in itertools.count():
         name = ENTRY_POINTS[mode] + (f".{number}" if number else "")
-        found = module.declare(str(wanted._replace(name=name)))
+        found = module.symbols.get(name) or module.declare(str(wanted._replace(name=name)))
         if isinstance(found, Function) and not found.is_definition:
             header = found.header
             srets = [parameter.attributes.only(("sret",)) for parameter in header.parameters]

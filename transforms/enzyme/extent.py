@@ -8,8 +8,10 @@ say, may share their blocks with the caller.
 from __future__ import annotations
 
 from irlink.analysis import def_use
-from irlink.ir import control_flow, values
-from irlink.ir.body import Block, Instruction
+from irlink.ir import old_control_flow as control_flow
+from irlink.ir import values
+from irlink.ir.block import Block
+from irlink.ir.instruction import Instruction
 
 from . import region as enzyme_region
 from .region import BEGIN, END, Region
@@ -34,7 +36,7 @@ def cut(region: Region, taken: set[str]) -> None:
 
 def interior(region: Region) -> list[Block]:
     head = region.begin.block
-    first = control_flow.blocks_by_label(head.function)[head.successors[0]]
+    first = control_flow.blocks_by_label(head.function)[head.successor_labels[0]]
     return control_flow.reachable(first, {region.end.block})
 
 
@@ -52,7 +54,9 @@ def _ignore_outer_handlers(region: Region) -> None:
     by_label = control_flow.blocks_by_label(function)
     for block in interior(region):
         if block.terminator.opcode == "invoke":
-            handlers = control_flow.reachable(by_label[block.successors[1]], {region.end.block})
+            handlers = control_flow.reachable(
+                by_label[block.successor_labels[1]], {region.end.block}
+            )
             if _ways_out(region, handlers):
                 control_flow.forget_unwinding(block.terminator)
                 control_flow.remove_unreachable_blocks(function)
@@ -65,11 +69,11 @@ def checked_interior(region: Region) -> list[Block]:
     if ways := _ways_out(region, blocks):
         raise region.broken("control can get here without passing the region's end", ways[0])
     after = control_flow.reachable(tail, {head})
-    if any(values.canonical(tail.label) in block.successors for block in after):
+    if any(values.canonical(tail.label) in block.successor_labels for block in after):
         raise region.broken("this end marker can run twice for one begin", region.end)
     for marker in enzyme_region.markers(head.function, BEGIN, END):
         if marker.block in blocks:
             raise region.broken("this marker's region overlaps another", marker)
-    if not any(values.canonical(tail.label) in block.successors for block in blocks):
+    if not any(values.canonical(tail.label) in block.successor_labels for block in blocks):
         raise region.broken("this end marker does not come after its begin", region.end)
     return blocks

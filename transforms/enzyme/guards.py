@@ -17,9 +17,10 @@ from __future__ import annotations
 
 from irlink.analysis import call_graph, def_use, stack_slots
 from irlink.analysis.stack_slots import Flow
-from irlink.ir import control_flow, values
-from irlink.ir.body import Instruction
+from irlink.ir import old_control_flow as control_flow
+from irlink.ir import values
 from irlink.ir.entities import Function, Variable
+from irlink.ir.instruction import Instruction
 from irlink.ir.module import Module
 from irlink.ir.syntax import lexer
 from irlink.ir.syntax.cursor import Cursor, global_named, split_commas
@@ -239,7 +240,8 @@ def _remove_copies(function: Function) -> None:
             value = originals[value]
         originals[name] = "undef" if value in originals else value
     for each in (*users.of(originals), *debug):
-        values.replace_uses(each, originals)
+        if not each.is_removed:
+            values.replace_uses(each, originals)
 
 
 def remove_guards(module: Module) -> None:

@@ -17,10 +17,12 @@ from typing import ClassVar
 
 from irlink.analysis import def_use
 from irlink.analysis.call_graph import reached_from
-from irlink.ir import control_flow, values
-from irlink.ir.body import Block, Instruction
+from irlink.ir import old_control_flow as control_flow
+from irlink.ir import values
+from irlink.ir.block import Block
 from irlink.ir.data_layout import TypeLayout
 from irlink.ir.entities import Function, Variable
+from irlink.ir.instruction import Instruction
 from irlink.ir.module import Module
 from irlink.ir.syntax import lexer
 from irlink.ir.syntax.attributes import Attributes

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from irlink.analysis.def_use import is_debug
-from irlink.ir.body import Instruction
 from irlink.ir.entities import Function
+from irlink.ir.instruction import Instruction
 from irlink.ir.metadata import Metadata
 from irlink.ir.syntax.cursor import Cursor, split_commas
 

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from irlink.analysis import call_graph, def_use, stack_slots
 from irlink.analysis.stack_slots import Flow
-from irlink.ir.body import Instruction
 from irlink.ir.entities import Function
+from irlink.ir.instruction import Instruction
 from irlink.ir.syntax import lexer
 from irlink.ir.syntax.attributes import NO_ATTRIBUTES
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from irlink.analysis import def_use
-from irlink.ir.body import Instruction
 from irlink.ir.entities import Function
+from irlink.ir.instruction import Instruction
 from irlink.ir.module import Module
 from irlink.ir.syntax.cursor import Cursor, elements, global_named, typed_value
 from irlink.support.demangle import describe

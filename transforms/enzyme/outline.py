@@ -11,10 +11,12 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from irlink.analysis import def_use
-from irlink.ir import control_flow, values
-from irlink.ir.body import Block, Instruction
+from irlink.ir import old_control_flow as control_flow
+from irlink.ir import values
+from irlink.ir.block import Block
 from irlink.ir.debug_info import clone_debug_info
 from irlink.ir.entities import Function
+from irlink.ir.instruction import Instruction
 from irlink.ir.module import Module
 from irlink.ir.syntax import lexer
 from irlink.ir.syntax.headers import Binding, FunctionHeader, Parameter
@@ -63,11 +65,11 @@ def _refuse_indirect_shadows(region: Region, inside: list[Instruction]) -> None:
 def _copy_blocks(blocks: list[Block], name: str, region: Region) -> tuple[Function, Block]:
     """A function with these blocks and as yet no parameters, and its block that returns."""
     caller, tail = region.end.function, values.canonical(region.end.block.label)
-    text = "".join(map(str, blocks)).lstrip("\n")
+    text = "".join(block.text for block in blocks).lstrip("\n")
     body = caller.module.add_function(
         f"define void {lexer.spell('@', name)}() {{\n{text}\n}}", after=caller
     )
-    exit_ = next(block for block in body.blocks if tail in block.successors)
+    exit_ = next(block for block in body.blocks if tail in block.successor_labels)
     exit_.terminator.text = f"ret {region.result or 'void'}"
     control_flow.remove_unreachable_blocks(body)
     return body, exit_
@@ -103,7 +105,7 @@ def _gather_allocas(body: Function) -> None:
     by_label, entry = control_flow.blocks_by_label(body), body.blocks[0]
     for block in body.blocks[1:]:
         fixed = [i for i in block.instructions if i.opcode == "alloca" and not values.uses(i)]
-        onward = (control_flow.reachable(by_label[label]) for label in block.successors)
+        onward = (control_flow.reachable(by_label[label]) for label in block.successor_labels)
         if fixed and not any(block in blocks for blocks in onward):
             for alloca in reversed(fixed):
                 alloca.remove()

@@ -16,8 +16,8 @@ from collections.abc import Container
 from typing import NamedTuple
 
 from irlink.analysis import def_use
-from irlink.ir.body import Instruction
 from irlink.ir.entities import Function
+from irlink.ir.instruction import Instruction
 from irlink.ir.module import Module
 from irlink.ir.syntax import lexer
 from irlink.ir.syntax.attributes import NO_ATTRIBUTES, Attributes, string_attribute

@@ -22,8 +22,8 @@ from irlink.abi.placement import STACK, Slot, Unmodelled
 from irlink.abi.signatures import Reader, Signature, Value
 from irlink.abi.x86_64 import X86
 from irlink.ir import values
-from irlink.ir.body import Instruction
 from irlink.ir.entities import Function
+from irlink.ir.instruction import Instruction
 from irlink.ir.module import Module
 from irlink.ir.syntax import lexer
 from irlink.ir.syntax.headers import Parameter, spell_parameters

@@ -122,14 +122,12 @@ def _locate(module: Module, offset: int) -> Location | None:
         text = item.text
         offset -= len(item.leading)
         if offset < len(text):
-            position = 0
-            # A pass may have edited the function, but each instruction knows where it was.
-            for instruction in item.instructions() if isinstance(item, Function) else ():
-                position = text.index(instruction.leading + instruction.text, position)
-                position += len(instruction.leading)
-                if position <= offset < position + len(instruction.text):
-                    return item.locate(instruction.offset + offset - position)
-                position += len(instruction.text)
+            if isinstance(item, Function) and item.revision:
+                # A pass has edited the function, but each instruction knows where it was.
+                printed = Module(text).functions[0].instructions()
+                for now, instruction in zip(printed, item.instructions(), strict=False):
+                    if now.offset <= offset < now.offset + len(now.text):
+                        return item.locate(instruction.offset + offset - now.offset)
             return item.locate(max(0, offset))
         offset -= len(text)
     return Location(module.name)

@@ -16,8 +16,8 @@ from irlink.analysis.constants import Contents
 from irlink.analysis.effects import ODR_LINKAGES, Program
 from irlink.analysis.known_values import Values
 from irlink.ir import marks, values
-from irlink.ir.body import Instruction
 from irlink.ir.entities import Function
+from irlink.ir.instruction import Instruction
 from irlink.ir.module import Module
 from irlink.ir.syntax import lexer
 from irlink.support.demangle import describe

@@ -17,9 +17,9 @@ from irlink.analysis.known_values import Values
 from irlink.analysis.objects import promised
 from irlink.analysis.pointer_flow import Flow
 from irlink.ir import values
-from irlink.ir.body import Instruction
 from irlink.ir.debug_info import clone_debug_info
 from irlink.ir.entities import Function
+from irlink.ir.instruction import Instruction
 from irlink.ir.syntax import lexer
 from irlink.ir.syntax.attributes import string_attribute
 from irlink.ir.syntax.headers import Parameter

@@ -14,7 +14,7 @@ from irlink.analysis.constants import UNKNOWN, Cell, Known
 from irlink.analysis.known_values import Values
 from irlink.analysis.objects import Kind, promised
 from irlink.analysis.pointer_flow import Node, Use, constant_node
-from irlink.ir.body import Instruction
+from irlink.ir.instruction import Instruction
 from irlink.ir.syntax import lexer
 from irlink.ir.syntax.headers import Parameter
 from irlink.ir.syntax.operations import Operand, Path, standard

@@ -5,12 +5,13 @@ Each record parses from text and prints back. `_replace` makes an edited copy.
 
 from __future__ import annotations
 
+import re
 from typing import NamedTuple
 
 from .attributes import NO_ATTRIBUTES, Attributes
 from .cursor import Cursor, starts_type
 from .lexer import quote, spell
-from .types import VOID, FunctionType, Pointer, Type
+from .types import VOID, FunctionType, Pointer, Type, with_typed_pointers
 
 LOCAL_LINKAGES = frozenset(("private", "internal"))
 LINKAGES = LOCAL_LINKAGES | {
@@ -205,6 +206,15 @@ class FunctionHeader(NamedTuple):
             personality,
             metadata,
         )
+
+    def with_typed_pointers(self) -> FunctionHeader:
+        """With `i8*` for each `ptr`, which an intrinsic has in its name too."""
+        name = self.name
+        if name.startswith("llvm."):
+            name = re.sub(r"\.p\d+(?=\.|\Z)", r"\g<0>i8", name)
+        parameters = (p._replace(type=with_typed_pointers(p.type)) for p in self.parameters)
+        result = with_typed_pointers(self.result)
+        return self._replace(name=name, result=result, parameters=tuple(parameters))
 
     def declaration(self) -> FunctionHeader:
         """The header that declares this function."""

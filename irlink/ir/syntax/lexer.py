@@ -28,6 +28,7 @@ TOKEN = re.compile(
     rf"|![-\w$.\\]++|[@%#^]?{NAME_CHAR}++:?|\S|\Z)",
     re.ASCII,
 )
+_UNUSUAL_STARTS = ('%"', "%0", '@"', "@0")
 _AFTER_SIGIL = re.compile(r"(?<=[@%!#])")
 _BARE_NAME = re.compile(r"[-a-zA-Z$._][-\w$.]*", re.ASCII)
 _ESCAPE = re.compile(rb"\\([0-9a-fA-F]{2}|\\)")
@@ -204,6 +205,11 @@ def spell(sigil: str, name: str) -> str:
     return sigil + (name if _BARE_NAME.fullmatch(name) else quote(name))
 
 
+def canonical(token: str) -> str:
+    """One spelling for each name, so that `%"x"` and `%x`, or `%01` and `%1`, compare equal."""
+    return spell(token[0], name_of(token)) if token.startswith(_UNUSUAL_STARTS) else token
+
+
 def spell_metadata_name(name: str) -> str:
     """Names of metadata take escapes, but no quotes."""
     return "!" + re.sub(r"^\d|[^-\w$.]+", _as_escapes, name, flags=re.ASCII)
@@ -214,6 +220,11 @@ def references(text: str, sigil: str = "@") -> Iterator[tuple[str, int]]:
     for found in _SIGILLED[sigil].finditer(text):
         if found[1]:
             yield name_of(found[1]), found.start()
+
+
+def reference_spans(text: str, sigil: str, start: int = 0) -> Iterator[tuple[int, int]]:
+    """Where the tokens that `references` finds stand."""
+    return (found.span() for found in _SIGILLED[sigil].finditer(text, start) if found[1])
 
 
 def referenced_names(text: str, sigil: str = "@") -> set[str]:

@@ -6,19 +6,9 @@ from typing import NamedTuple
 
 from . import lexer
 from .cursor import Cursor, elements, starts_type, typed_value
+from .instructions import BINARY_OPCODES as BINARY_OPCODES
+from .instructions import CAST_OPCODES as CAST_OPCODES
 from .types import Type
-
-TERMINATORS = frozenset(
-    """ret br switch indirectbr invoke callbr resume catchswitch catchret cleanupret
-    unreachable""".split()  # noqa: SIM905
-)
-BINARY_OPCODES = frozenset(
-    "add fadd sub fsub mul fmul udiv sdiv fdiv urem srem frem shl lshr ashr and or xor".split()  # noqa: SIM905
-)
-CAST_OPCODES = frozenset(
-    """trunc zext sext fptrunc fpext fptoui fptosi uitofp sitofp ptrtoint ptrtoaddr inttoptr bitcast
-    addrspacecast""".split()  # noqa: SIM905
-)
 
 # The indices that lead to a scalar inside an aggregate. A scalar's own path is empty.
 Path = tuple[int, ...]

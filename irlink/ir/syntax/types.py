@@ -178,3 +178,10 @@ PTR = Pointer()
 def opaque(type_: Type) -> Type:
     """`type_` with each typed pointer in it spelled `ptr`."""
     return Pointer(type_.address_space) if isinstance(type_, Pointer) else type_.map(opaque)
+
+
+def with_typed_pointers(type_: Type) -> Type:
+    """`type_` with each `ptr` in it spelled `i8*`."""
+    if isinstance(type_, Pointer) and type_.pointee is None:
+        return Pointer(type_.address_space, Integer(8))
+    return type_.map(with_typed_pointers)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from irlink.abi.attributes import travelling
 from irlink.ir.marks import DEVICE_CALL, FUNCTION_ID
 from irlink.ir.module import Module
+from irlink.ir.syntax.abi_attributes import travelling
 from irlink.ir.syntax.attributes import Attributes
 from irlink.ir.syntax.calls import Call
 from irlink.ir.syntax.headers import Binding, FunctionHeader, Parameter

@@ -14,11 +14,11 @@ from collections.abc import Container, Iterable
 
 from irlink.abi.aarch64 import AArch64
 from irlink.abi.agreement import Harm, differences
-from irlink.abi.attributes import travelling
 from irlink.abi.machines import machine_for
 from irlink.abi.signatures import Signature, Value
 from irlink.abi.windows_x64 import WindowsX64
 from irlink.abi.x86_64 import X86
+from irlink.ir.syntax.abi_attributes import travelling
 from irlink.ir.syntax.attributes import Attributes
 from irlink.ir.syntax.headers import FunctionHeader, Parameter
 from irlink.ir.syntax.types import Integer

@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from irlink.abi.signatures import Signature
-from irlink.ir.body import Instruction
 from irlink.ir.data_layout import DataLayout, Unsized
 from irlink.ir.entities import Function
+from irlink.ir.instruction import Instruction
 from irlink.ir.syntax.cursor import Cursor, split_commas, starts_type
 from irlink.ir.syntax.types import Array, Struct, Type, Vector
 from irlink.ir.values import canonical, name_values, uses

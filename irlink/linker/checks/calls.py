@@ -12,11 +12,11 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from irlink.abi.agreement import Difference, Harm, differences
-from irlink.abi.attributes import travelling
 from irlink.abi.machines import machine_for
 from irlink.abi.signatures import Signature
 from irlink.ir import marks
-from irlink.ir.body import Instruction
+from irlink.ir.instruction import Instruction
+from irlink.ir.syntax.abi_attributes import travelling
 from irlink.ir.syntax.attributes import NO_ATTRIBUTES
 from irlink.ir.syntax.calls import Call
 from irlink.ir.syntax.headers import AliasHeader, FunctionHeader, Header, Parameter

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from irlink.ir import values
-from irlink.ir.body import Instruction
+from irlink.ir.instruction import Instruction
 from irlink.ir.syntax.attributes import Attributes
 from irlink.ir.syntax.calls import FAST_MATH_FLAGS, Call
 from irlink.ir.syntax.cursor import Cursor, elements, split_commas, strip_casts, typed_value

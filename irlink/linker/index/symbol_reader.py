@@ -13,9 +13,9 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import TypeVar
 
-from irlink.abi.attributes import FLAGS, IN_MEMORY
 from irlink.ir import marks
 from irlink.ir.data_layout import X86_64, DataLayout, Unsized
+from irlink.ir.syntax.abi_attributes import FLAGS, IN_MEMORY
 from irlink.ir.syntax.attributes import NO_ATTRIBUTES, Attributes, attribute_key
 from irlink.ir.syntax.cursor import Cursor, Malformed, parse_type, too_deep
 from irlink.ir.syntax.headers import (

@@ -7,8 +7,8 @@ from bisect import bisect_right
 from collections.abc import Collection, Iterator
 from functools import cached_property
 
-from irlink.ir.body import Instruction
 from irlink.ir.entities import Function
+from irlink.ir.instruction import Instruction
 from irlink.ir.module import Module
 from irlink.ir.syntax import lexer
 from irlink.ir.syntax.calls import CALL_OPCODES, Call

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from irlink.ir.syntax.attributes import Attributes
+from .attributes import Attributes
 
 EXTENSIONS = ("zeroext", "signext")
 # Each names the type of the memory that the pointer stands for.
