@@ -224,6 +224,7 @@ def load(
     then in `libraries`, then in the process. `opt_level` is `-O`, and the other keywords are those
     of `irlink.link`, except `verify_output` and `for_llvm`: no IR is written.
     """
-    resolved = resolve(as_list(inputs), options_from(locals()))
+    libraries = as_list(libraries)
+    resolved = resolve(as_list(inputs), options_from(locals())._replace(load=libraries))
     compiled = compile_resolved(resolved, opt_level, shares_locals=True)
-    return Program(compiled, as_list(libraries), symbols)
+    return Program(compiled, libraries, symbols)

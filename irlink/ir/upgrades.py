@@ -147,9 +147,13 @@ NVVM_ANNOTATIONS = (
 )
 
 
+def current_flag_name(name: str) -> str:
+    return next((row.name for row in RENAMED_FLAGS if row.older == name), name)
+
+
 def upgraded_flag(name: str, behaviour: int) -> tuple[str, int]:
     """The name and the behaviour that LLVM 22 gives a module flag."""
-    name = next((row.name for row in RENAMED_FLAGS if row.older == name), name)
+    name = current_flag_name(name)
     for row in FLAG_BEHAVIOURS:
         if name.startswith(row.prefix) and behaviour in row.older:
             return name, row.behaviour

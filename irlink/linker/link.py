@@ -43,7 +43,7 @@ def link(
             with phase("summarize"):
                 summarize_all(units)
             with phase("upgrade"):
-                units = normalized(units)
+                units = normalized(units, options)
                 if options.module_flags:
                     from .inputs.module_flags import with_module_flags
 

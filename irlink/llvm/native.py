@@ -88,11 +88,12 @@ def reprint(data: bytes, verified: bool = True) -> str:
         return printed(module)
 
 
-def reprint_for_layout(data: bytes, layout: str) -> str:
-    """Text that means the same under `layout`, which may put code in another address space."""
+def with_explicit_address_spaces(data: bytes) -> str:
+    """Text in which no function or call leaves its address space to the data layout."""
     with loaded(data) as module:
-        module.data_layout = layout  # the printer then spells out what differs from its default
-        return printed(module)
+        own = f'target datalayout = "{module.data_layout}"'
+        module.data_layout = "P1"  # the printer spells out every one unless the default is 0
+        return printed(module).replace('target datalayout = "P1"', own, 1)
 
 
 def disassemble(data: bytes) -> bytes:

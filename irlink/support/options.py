@@ -54,6 +54,8 @@ class Options(NamedTuple):
     # The result will become machine code. An alias then keeps its own input's target whatever the
     # order, as with a system linker; `llvm-link` lets a later definition take it over.
     native: bool = False
+    # The native objects, archives and libraries that it is linked with, whose needs count too.
+    load: Sequence[str | os.PathLike[str]] = ()
     # Without this a link leaves device calls as they are, as `llvm-link` does.
     lowers_device_calls: bool = True
 

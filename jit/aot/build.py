@@ -10,14 +10,14 @@ from typing import Literal, NamedTuple
 
 from irlink.ir import marks
 from irlink.ir.target import Triple, is_elf
-from irlink.jit.codegen import compiler, elf
+from irlink.jit.codegen import compiler
 from irlink.jit.codegen.compiler import Job, Resolved
 from irlink.jit.codegen.settings import CodegenSettings
 from irlink.jit.loader.missing import NearNames, undefined_symbols
 from irlink.jit.loader.native_files import NativeFile
 from irlink.llvm import codegen
 from irlink.llvm.codegen import Machine
-from irlink.support import output
+from irlink.support import elf, output
 from irlink.support.diagnostics import Diagnostic, Error, error
 from irlink.support.options import Options, Source
 

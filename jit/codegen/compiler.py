@@ -90,9 +90,10 @@ def _must_merge(link: Link) -> bool:
 
 def _remembered(link: Link, what: str, work: Callable[[], bytes]) -> bytes:
     """The result of work on the whole link, from the cache if it has it."""
-    options = link.options._replace(jobs=None, override=(), whole_archive=())
+    options = link.options._replace(jobs=None, load=(), override=(), whole_archive=())
     units = ((unit.digest, unit.is_override) for unit in link.units)
-    entry, cache = key(what, repr((options, *units))), Cache(options.cache)
+    entry = key(what, repr((options, sorted(link.resolution.roots), *units)))
+    cache = Cache(options.cache)
     # A user's own pass may change while its name stays.
     has_users_pass = not all(step.is_builtin() for step in driver.passes_for(options, False))
     if has_users_pass or (result := cache.get(entry)) is None:

@@ -30,10 +30,11 @@ from irlink.ir.syntax.headers import Binding, VariableHeader
 from irlink.ir.syntax.types import Pointer
 from irlink.ir.target import architecture
 from irlink.llvm import codegen
+from irlink.support import elf
 from irlink.support.demangle import describe
 from irlink.support.diagnostics import error
 
-from . import elf, lowering
+from . import lowering
 from .jit_object import (
     CONSTRUCTORS,
     DESTRUCTORS,

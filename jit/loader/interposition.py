@@ -32,7 +32,7 @@ _MOST_NOTES = 7
 
 
 def _relocated_names(path: str) -> Iterator[str]:
-    from irlink.jit.codegen import elf
+    from irlink.support import elf
 
     with open(path, "rb") as file:
         data = file.read()

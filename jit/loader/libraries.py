@@ -45,7 +45,7 @@ class Static:
     """An archive gives up the members that are needed. An object is taken whole."""
 
     def __init__(self, name: str, data: bytes) -> None:
-        from irlink.jit.codegen import elf
+        from irlink.support import elf
 
         self.name = name
         self.is_archive = not data.startswith(elf.MAGIC)

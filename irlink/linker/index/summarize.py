@@ -196,6 +196,7 @@ class _Summarizer:
             and _SYMBOLIC_SPACE.search(masked),
             Trait.LABELS_LIKE_TYPES: types and self.has_labels_like(types),
             Trait.SOFT_FLOAT: mentions_soft_floats(strings),
+            Trait.INLINE_ASSEMBLY: masked.find("asm", *self.code) >= 0,
             Trait.DEVICE_CALLS: marks.RESOLVE_POINTER_PREFIX
             in "".join(map(itemgetter(0), symbols)),
         }

@@ -168,4 +168,5 @@ class Trait:
     LABELS_LIKE_TYPES = "labels spelled like types"
     NO_CALLBACK = "nocallback promises that can't just be cut from a group"
     SOFT_FLOAT = "functions that may lack float registers"
+    INLINE_ASSEMBLY = "inline assembly"  # or merely a word with `asm` in it
     DEVICE_CALLS = "device calls"

@@ -107,7 +107,11 @@ class InputModule:
         if cached := self.cache.get(entry):
             return dict(marshal.loads(cached))
         graph = {
-            symbol.name: sorted(lexer.referenced_names(self.text_of(symbol)) - {symbol.name})
+            symbol.name: sorted(
+                name
+                for name in lexer.referenced_names(self.text_of(symbol))
+                if name != symbol.name and name in self.symbols  # an intrinsic needs no declaration
+            )
             for symbol in self.summary.symbols
         }
         self.cache.put(entry, marshal.dumps(graph))

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from irlink.ir.entities import NamedMetadata
 from irlink.ir.module import Module
 from irlink.ir.syntax import lexer
+from irlink.ir.upgrades import current_flag_name
 from irlink.linker.index.summary import Flag
 from irlink.llvm import judge
 from irlink.support.diagnostics import Error, Location, Note, error
@@ -60,7 +61,8 @@ def _with_flags(unit: InputModule, replaced: Mapping[str, object], nodes: list[s
     module = Module(unit.text, unit.name)
 
     def stays(reference: str) -> bool:
-        return lexer.unescape(module.metadata[reference].operands[1]) not in replaced
+        name = lexer.unescape(module.metadata[reference].operands[1])
+        return name not in replaced and current_flag_name(name) not in replaced
 
     kept = list(filter(stays, module.named_metadata(_LIST)))
     module.remove(*(item for item in module.items_of(NamedMetadata) if item.name == _LIST))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from irlink.ir.entities import Comdat
+from irlink.ir.entities import Comdat, directive_text
 from irlink.ir.module import Module
 from irlink.ir.syntax import lexer
 from irlink.llvm import native
@@ -57,9 +57,10 @@ def _prepared(planner: Planner, plan: Plan) -> bytes:
 
 def merge(planner: Planner) -> str:
     inputs = [_prepared(planner, plan) for plan in planner.plans.values()]
+    # Into an empty module, as `llvm-link` does, so that the first input is like the rest.
+    empty = directive_text("datalayout", planner.resolution.datalayout).encode()
     try:
-        # Into an empty module, as `llvm-link` does, so that the first input is like the rest.
-        module = Module(workers.call(native.link, [b"", *inputs]))
+        module = Module(workers.call(native.link, [empty, *inputs]))
     except native.Rejected as fault:
         raise Error(f"LLVM's linker refused: {fault.message}") from None
     module.remove(module.symbols[_KEEP])

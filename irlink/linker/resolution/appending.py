@@ -14,6 +14,7 @@ from irlink.support.diagnostics import Diagnostic, Note, error
 
 from .resolve import Entry, Rank, Resolution, is_shared
 
+USED_LISTS = ("llvm.used", "llvm.compiler.used")
 STRUCTORS = ("llvm.global_ctors", "llvm.global_dtors")
 
 
@@ -54,9 +55,20 @@ def _runs(resolution: Resolution, unit: InputModule, key: str) -> bool:
     )
 
 
+def _is_discarded(resolution: Resolution, unit: InputModule, element: str) -> bool:
+    """Whether it names a member of a comdat that lost, for which no other copy stands."""
+    return any(
+        resolution.lost_comdat(unit, symbol)
+        and not (is_shared(symbol) and resolution.winners[symbol.name].defines)
+        for symbol in map(unit.symbols.__getitem__, referenced_names(element))
+    )
+
+
 def kept_elements(resolution: Resolution, entry: Entry) -> list[str]:
     """The elements of one input's part, each with its type."""
     found = _all_elements(array_header(entry))
+    if entry.symbol.name in USED_LISTS:
+        return [element for element in found if not _is_discarded(resolution, entry.unit, element)]
     if entry.symbol.name not in STRUCTORS:
         return found
     kept = []

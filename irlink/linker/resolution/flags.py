@@ -2,27 +2,16 @@
 
 from __future__ import annotations
 
-from enum import IntEnum
 from typing import NamedTuple
 
 from irlink.ir.syntax.lexer import referenced_names, unescape
+from irlink.ir.upgrades import Behaviour, upgraded_flag
 from irlink.linker.index.summary import UNIQUE, Flag, Operand
 from irlink.linker.inputs.input_module import InputModule
 from irlink.support.diagnostics import Diagnostic, Location, Note, error, warning
 
 DEBUG_VERSION = "Debug Info Version"
 CURRENT_DEBUG_VERSION = "i32 3"
-
-
-class Behaviour(IntEnum):
-    ERROR = 1
-    WARNING = 2
-    REQUIRE = 3
-    OVERRIDE = 4
-    APPEND = 5
-    APPEND_UNIQUE = 6
-    MAX = 7
-    MIN = 8
 
 
 class Merged(NamedTuple):
@@ -49,20 +38,13 @@ def identity(unit: InputModule, operand: Operand) -> object:
     return meaning
 
 
-def _upgraded(flag: Flag) -> Flag:
-    """LLVM's parser changes the behaviour that older compilers gave these flags."""
-    name, behaviour = flag.name, flag.behaviour
-    if name == "PIC Level" and behaviour in (Behaviour.ERROR, Behaviour.MAX):
-        return flag._replace(behaviour=Behaviour.MIN)
-    if name == "PIE Level" and behaviour == Behaviour.ERROR:
-        return flag._replace(behaviour=Behaviour.MAX)
-    is_branch_protection = name == "branch-target-enforcement" or name.startswith("sign-return-ad")
-    if is_branch_protection and behaviour == Behaviour.ERROR:
-        return flag._replace(behaviour=Behaviour.MIN)
-    return flag
+def _upgraded(flag: Flag, names: set[str]) -> Flag:
+    """As LLVM reads it. An older name that all inputs use stays, for the tools that know it."""
+    name, behaviour = upgraded_flag(flag.name, flag.behaviour)
+    return flag._replace(name=name if name in names else flag.name, behaviour=behaviour)
 
 
-def _number(flag: Flag) -> int:
+def number(flag: Flag) -> int:
     word = flag.value.meaning.rpartition(" ")[2]
     return int(word) if word.lstrip("-").isdecimal() else int(word == "true")
 
@@ -77,8 +59,9 @@ class FlagMerger:
         self._flags: dict[str, Merged] = {}
         self._requirements: dict[object, Merged] = {}
         with_flags = [unit for unit in units if unit.summary.flags]
+        names = {flag.name for unit in with_flags for flag in unit.summary.flags}
         for unit in with_flags:
-            for flag in map(_upgraded, unit.summary.flags):
+            for flag in (_upgraded(flag, names) for flag in unit.summary.flags):
                 if flag.behaviour == Behaviour.REQUIRE:
                     self._requirements.setdefault(identity(unit, flag.value), Merged(unit, flag))
                 elif held := self._flags.get(flag.name):
@@ -122,7 +105,7 @@ class FlagMerger:
             self._report(held, rival, values, is_error=Behaviour.ERROR in behaviours)
         if behaviours & {Behaviour.MAX, Behaviour.MIN}:
             pick = max if Behaviour.MAX in behaviours else min
-            best = pick(held, rival, key=lambda merged: _number(merged.flag))
+            best = pick(held, rival, key=lambda merged: number(merged.flag))
             return best._replace(flag=best.flag._replace(behaviour=max(behaviours)))
         if behaviours & {Behaviour.APPEND, Behaviour.APPEND_UNIQUE}:
             items = held.items or [(held.unit, item) for item in old.items]

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from irlink.ir.syntax.headers import LOCAL_LINKAGES
 from irlink.ir.syntax.lexer import UNNAMED
+from irlink.ir.upgrades import missing_layout_fields, upgraded_layout
 from irlink.linker.index.summary import Symbol, Trait
 from irlink.linker.inputs.input_module import InputModule
 from irlink.support.demangle import describe
@@ -92,8 +93,12 @@ class Resolution:
         self.exports = self._find_exports() if options.export else set()
         # What is needed from outside the link, and so is neither dropped nor made local.
         self.roots = {*options.roots, *options.undefined, *self.exports}
+        if options.drops_unused or options.makes_local:
+            from .unseen_uses import unseen_uses
+
+            self.roots |= unseen_uses(units, options)
         for name in options.undefined:
-            if self.definition(name) is None:
+            if self.definition(name) is None and not _is_in_assembly(units, name):
                 self.findings.append(warning(f"-u names {describe(name)}, which no input defines"))
 
     def _find_exports(self) -> set[str]:
@@ -187,8 +192,24 @@ class Resolution:
 
     @cached_property
     def datalayout(self) -> str:
-        layouts = (unit.summary.directives.get("datalayout") for unit in self.units)
-        return next(filter(None, layouts), "")
+        layout = merged_layout(self.units)
+        # What a pass works out from an older layout would be wrong under the back end's.
+        is_compiled = self.options.native and layout and self.triple
+        return upgraded_layout(layout, self.triple) if is_compiled else layout
+
+
+def _is_in_assembly(units: list[InputModule], name: str) -> bool:
+    from irlink.linker.inputs.object_names import defined_in_assembly
+
+    return any(name in defined_in_assembly(unit) for unit in units)
+
+
+def merged_layout(units: list[InputModule]) -> str:
+    """The first that is given, unless another is the target's layout in a newer LLVM."""
+    directives = [unit.summary.directives for unit in units]
+    layouts = dict.fromkeys(filter(None, (given.get("datalayout") for given in directives)))
+    triple = next(filter(None, (given.get("triple") for given in directives)), "")
+    return min(layouts, key=lambda layout: len(missing_layout_fields(layout, triple)), default="")
 
 
 def merged_triple(triples: list[str]) -> str:

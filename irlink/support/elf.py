@@ -14,7 +14,7 @@ MAGIC = b"\x7fELF\x02\x01"
 LOCAL, GLOBAL, WEAK = 0, 1, 2
 NO_TYPE, THREAD_LOCAL, INDIRECT_FUNCTION = 0, 6, 10
 PROGRAM_BITS = 1
-_SYMBOL_TABLE, _RELOCATIONS, _EXTENDED_INDICES = 2, 4, 18
+_SYMBOL_TABLE, _RELOCATIONS, _DYNAMIC_SYMBOLS, _EXTENDED_INDICES = 2, 4, 11, 18
 _RESERVED_INDICES, _EXTENDED = 0xFF00, 0xFFFF
 
 _SECTION = struct.Struct("<IIQQQQIIQQ")
@@ -91,6 +91,11 @@ class ObjectFile:
             elif section >= _RESERVED_INDICES:
                 section = -section
             yield Symbol(_string(names, name), info >> 4, info & 15, other, section, value, size)
+
+    def dynamic_symbols(self) -> list[Symbol]:
+        """The table that the loader reads. Only a shared library or a program has one."""
+        tables = self._of_type(_DYNAMIC_SYMBOLS)
+        return [symbol for table in tables for symbol in self._read_symbols(table)]
 
     def retype_relocations(self, old: int, new: int) -> None:
         for section in self._of_type(_RELOCATIONS):

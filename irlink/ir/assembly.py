@@ -1,0 +1,189 @@
+"""Reads which symbols a piece of assembly defines and names, in the syntax of GNU `as`.
+
+Instructions are not understood and macros are not expanded, so a name that a macro puts together
+is missed. LLVM's own assembler can't help: llvmlite has only the host's, and it exits on an error.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Container, Iterable, Iterator, Mapping
+from functools import cache
+from typing import NamedTuple
+
+from .syntax import lexer
+from .syntax.spans import patched
+from .target import Triple
+
+# The shape of the whole callee is what tells it from the same word in a string.
+_INLINE = re.compile(r'asm((?:\s++[a-z]++)*+)\s*+("[^"]*+")\s*+,\s*+"[^"]*+"\s*+\(')
+_COMMENT_MARKS = {"arm": "@", "armeb": "@", "aarch64": "//", "amdgcn": ";", "nvptx64": "//"}
+_CONDITIONS = "eq|ne|cs|hs|cc|lo|mi|pl|vs|vc|hi|ls|ge|lt|gt|le"
+_SHIFTS_AND_BARRIERS = "lsl|lsr|asr|ror|[su]xt[bhwx]|sy|ish(?:ld|st)?"
+# Operands that look like symbols. In AT&T's syntax each register has a `%`.
+_RESERVED = {
+    "aarch64": rf"[xwvqdshbzp]\d+(?:\..*)?|[xw]zr|w?sp|lr|fp|{_CONDITIONS}|{_SHIFTS_AND_BARRIERS}",
+    "arm": rf"[rsdq]\d+|sp|lr|pc|fp|ip|{_CONDITIONS}|{_SHIFTS_AND_BARRIERS}",
+    "riscv32": r"(?:[xfvtsa]|f[tsa])\d+|zero|ra|[sgtf]p|i?o?rw",
+    "intel": r"[re]?(?:[a-d]x|[sd]i|[sbi]p)|[a-d][lh]|r\d+[dwb]?|[xyz]mm\d+|[c-gs]s"
+    r"|ptr|offset|byte|(?:[dq]|[xyz]mm)?word",
+}
+_RESERVED["riscv64"] = _RESERVED["riscv32"]
+
+_EXPORTS = (".globl", ".global", ".weak", ".weak_definition")
+_COMMONS = (".comm", ".common")
+_ASSIGNMENTS = (".set", ".equ", ".equiv", ".eqv", ".thumb_set", ".weakref", ".lcomm", *_COMMONS)
+_DESCRIPTIONS = (*_EXPORTS, ".type", ".size", ".hidden", ".protected", ".internal", ".thumb_func")
+_SECTIONS = (".section", ".pushsection", ".subsection", ".data", ".bss", ".rodata", ".const")
+_NAME_NO_SYMBOL = (
+    *_SECTIONS,
+    ".asci",
+    ".string",
+    ".file",
+    ".ident",
+    ".inc",
+    ".arch",
+    ".cpu",
+    ".fpu",
+    ".option",
+    ".attribute",
+    ".syntax",
+    ".intel_syntax",
+    ".att_syntax",
+)
+_X86_MODES = {"x86": ".code32", "x86_64": ".code64"}
+
+
+class Piece(NamedTuple):
+    """A module's assembly, or that of one call."""
+
+    text: str
+    is_intel: bool = False
+
+
+class Word(NamedTuple):
+    """`role` is "definition", "operand", or "head" for a directive, a mnemonic or a macro."""
+
+    text: str
+    start: int
+    end: int
+    role: str
+    head: str  # of its statement, in lower case; "" for a label
+
+
+class Names(NamedTuple):
+    """The symbols of one object's assembly, as the object spells them."""
+
+    exports: dict[str, bool]  # what it defines for other objects, and whether each is weak
+    own: set[str]  # the labels, constants and macros that it defines for itself
+    macros: set[str]
+    uses: set[str]  # every other word that may be a symbol
+    announced: set[str]  # those of `uses` that it makes global
+    weak: set[str]
+    is_conditional: bool  # whether an `.if` or a macro may leave out some definition
+
+
+@cache
+def _tokens(comment_mark: str) -> re.Pattern[str]:
+    return re.compile(
+        rf"(?s:/\*.*?\*/)|(?:{comment_mark}|//|(?<![^\n])#)[^\n]*+|(?P<end>[\n;])"
+        r'|(?:"(?P<quoted>(?:[^"\\\n]|\\.)*+)"|(?<![\w%\\@])(?P<name>[A-Za-z_.][\w.$]*+))'
+        r"(?P<after>[ \t]*+(?::|=(?!=)|,))?|[%\\@]?\w[\w.$]*+"
+    )
+
+
+def _words(piece: Piece, target: Triple) -> Iterator[Word]:
+    architecture = target.architecture.removesuffix("_be").removesuffix("_32")
+    is_apple_arm = architecture == "aarch64" and target.system == "darwin"
+    mark = ";" if is_apple_arm else _COMMENT_MARKS.get(architecture, "#")
+    reserved = _RESERVED.get("intel" if piece.is_intel else architecture)
+    head, position = "", 0
+    for token in _tokens(mark).finditer(piece.text):
+        group = "name" if token["name"] else "quoted"
+        text, after = token[group], (token["after"] or "").strip()
+        if token["end"]:
+            head, position = "", 0
+        if not text or text == ".":
+            continue
+        if not head and after in (":", "="):
+            yield Word(text, *token.span(group), "definition", "")
+            head, position = ("=", 1) if after == "=" else ("", 0)
+            continue
+        if not head:
+            head, role = text.lower(), "head"
+            if head in (".intel_syntax", ".att_syntax"):
+                reserved = _RESERVED["intel"] if head == ".intel_syntax" else None
+        elif position == 1 and (head == ".macro" or (head in _ASSIGNMENTS and after == ",")):
+            role = "definition"
+        elif head.startswith(_NAME_NO_SYMBOL) or head == ".macro":
+            continue
+        else:
+            role = "operand"
+        position += 1
+        is_argument = role == "operand" and not head.startswith(".")
+        if is_argument and reserved and re.fullmatch(reserved, text.lower()):
+            continue
+        yield Word(text, *token.span(group), role, head)
+
+
+def inline_pieces(text: str) -> Iterator[tuple[tuple[int, int], Piece]]:
+    """The assembly of each call in a module's text, with the span of its string."""
+    for found in _INLINE.finditer(text):
+        yield found.span(2), Piece(lexer.unescape(found[2]), "inteldialect" in found[1])
+
+
+def names_in(pieces: Iterable[Piece], target: Triple) -> Names:
+    words = [word for piece in pieces for word in _words(piece, target)]
+
+    def named_by(*heads: str) -> set[str]:
+        return {word.text for word in words if word.head in heads and word.role != "head"}
+
+    defined = dict.fromkeys(word.text for word in words if word.role == "definition")
+    commons = named_by(*_COMMONS) - named_by(".local")
+    shared, weak = named_by(*_EXPORTS) | commons, named_by(".weak", ".weak_definition")
+    uses = {word.text for word in words if word.role == "operand"} - defined.keys()
+    return Names(
+        exports={name: name in weak or name in commons for name in defined if name in shared},
+        own=defined.keys() - shared,
+        macros=named_by(".macro"),
+        uses=uses,
+        announced=uses & shared,
+        weak=weak,
+        is_conditional=any(word.head.startswith((".if", ".macro")) for word in words),
+    )
+
+
+def renamed(
+    piece: Piece,
+    target: Triple,
+    names: Mapping[str, str],
+    definitions: Mapping[str, str],
+    macros: Container[str],
+) -> str:
+    """The text with other `names`. Of `definitions`, the uses keep the old name."""
+    edits = []
+    for word in _words(piece, target):
+        is_defining = word.role == "definition" or word.head in _DESCRIPTIONS
+        if word.text in names and (word.role != "head" or word.text in macros):
+            edits.append((word.start, word.end, names[word.text]))
+        elif word.text in definitions and is_defining:
+            edits.append((word.start, word.end, definitions[word.text]))
+    return patched(piece.text, edits)
+
+
+def restoring(text: str, target: Triple) -> list[str]:
+    """The directives that put the assembler back as it was before a module's assembly."""
+    heads = [word.head for word in _words(Piece(text), target) if word.role == "head"]
+
+    def last(*prefixes: str) -> str:
+        return next((head for head in reversed(heads) if head.startswith(prefixes)), "")
+
+    lines = []
+    if last(*_SECTIONS, ".text", ".previous") not in ("", ".text"):
+        lines.append(".text")
+    if last(".intel_syntax", ".att_syntax") == ".intel_syntax":
+        lines.append(".att_syntax")
+    mode = _X86_MODES.get(target.architecture)
+    if mode and last(".code") not in ("", mode):
+        lines.append(mode)
+    return lines

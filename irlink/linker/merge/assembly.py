@@ -1,0 +1,161 @@
+"""Keeps each input's assembly to itself, although one assembler will now read all of it.
+
+Apart, each input has local symbols of its own and starts in the text section, and the system
+linker chooses between a weak definition and another. Together, a name means one thing, and a
+second definition of it is an error.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import NamedTuple
+
+from irlink.ir import assembly
+from irlink.ir.assembly import Piece
+from irlink.ir.entities import directive_text
+from irlink.ir.mangling import ir_name
+from irlink.ir.module import Module
+from irlink.ir.syntax import lexer
+from irlink.ir.syntax.spans import patched
+from irlink.linker.inputs import object_names
+from irlink.linker.inputs.input_module import InputModule
+from irlink.support.demangle import describe
+from irlink.support.diagnostics import Diagnostic, Location, Note, checkpoint, error
+
+
+class _Definition(NamedTuple):
+    part: _Part
+    is_weak: bool
+    is_in_assembly: bool
+
+
+class _Part:
+    """One input, and what must change in it. Every name here is an IR name."""
+
+    def __init__(self, unit: InputModule, number: int) -> None:
+        self.unit, self.number = unit, number
+        self.target = object_names.target(unit)
+        prefix = object_names.symbol_prefix(unit)
+        names = object_names.assembly_names(unit)
+        # How the assembly spells each name that it has.
+        self.spellings = {
+            ir_name(symbol, prefix): symbol for symbol in (*names.exports, *names.own, *names.uses)
+        }
+        self.exports = {ir_name(symbol, prefix): weak for symbol, weak in names.exports.items()}
+        self.is_conditional, self._macros = names.is_conditional, names.macros
+        self.locals = {ir_name(symbol, prefix) for symbol in names.own}
+        self.locals |= {symbol.name for symbol in unit.summary.symbols if symbol.is_local}
+        self.locals -= {ir_name(symbol, prefix) for symbol in names.announced}
+        self.suffixes: dict[str, str] = {}  # of the locals that are renamed
+        self.beaten_in_assembly: dict[str, str] = {}  # with a suffix too
+        self.beaten_in_ir: list[str] = []
+        self.closing_lines: list[str] = []
+
+    def locate(self, name: str) -> Location:
+        """The place of a definition."""
+        if name not in self.exports:
+            return self.unit.locate(name)
+        unit = self.unit.original or self.unit
+        lines = unit.module.directives("asm")
+        offsets = [line.offset for line in lines if self.spellings[name] in line.value]
+        return unit.locate_offset(offsets[0]) if offsets else Location(unit.name)
+
+    def _renamed(self, piece: Piece) -> str:
+        names, definitions = (
+            {
+                spelling: spelling + suffix
+                for name, suffix in suffixes.items()
+                if (spelling := self.spellings.get(name))
+            }
+            for suffixes in (self.suffixes, self.beaten_in_assembly)
+        )
+        return assembly.renamed(piece, self.target, names, definitions, self._macros)
+
+    def rewritten(self) -> InputModule:
+        if not (
+            self.suffixes or self.beaten_in_assembly or self.beaten_in_ir or self.closing_lines
+        ):
+            return self.unit
+        text = self.unit.text
+        pieces = assembly.inline_pieces(text)
+        edits = [(*span, lexer.quote(self._renamed(piece))) for span, piece in pieces]
+        module = Module(patched(text, edits), self.unit.name)
+        if directives := module.directives("asm"):
+            whole = self._renamed(Piece("\n".join(self.unit.summary.asm)))
+            lines = [*whole.split("\n"), *self.closing_lines]
+            module.remove(*directives)
+            module.add("\n".join(directive_text("asm", line) for line in lines))
+        for name in self.beaten_in_ir:
+            symbol = module.symbols[name]
+            symbol.text = str(symbol.header.declaration())
+        in_ir = self.suffixes.keys() & module.symbols.keys()
+        module.rename({name: name + self.suffixes[name] for name in in_ir})
+        return self.unit.rewritten(str(module))
+
+
+class _Parts:
+    def __init__(self, units: list[InputModule]) -> None:
+        self.parts = [_Part(unit, number) for number, unit in enumerate(units)]
+        self._in_assembly = Counter(name for part in self.parts for name in part.spellings)
+        self._in_ir = Counter(name for unit in units for name in unit.symbols)
+
+    def _suffix(self, part: _Part, name: str) -> str:
+        suffix = f".m{part.number}"
+        while name + suffix in self._in_assembly or name + suffix in self._in_ir:
+            suffix += "_"
+        return suffix
+
+    def rename_locals(self) -> None:
+        """The splice renames locals that clash too, but would not know of these clashes."""
+        for part in self.parts:
+            for name in part.locals & self._in_assembly.keys():
+                here = (name in part.spellings) + (name in part.unit.symbols)
+                if self._in_assembly[name] + self._in_ir[name] > here:
+                    part.suffixes[name] = self._suffix(part, name)
+
+    def _definitions(self) -> dict[str, list[_Definition]]:
+        """For each name that some assembly exports, all its definitions in input order."""
+        found: dict[str, list[_Definition]] = {
+            name: [] for part in self.parts for name in part.exports
+        }
+        for part in self.parts if found else ():
+            for name, is_weak in part.exports.items():
+                found[name].append(_Definition(part, is_weak, is_in_assembly=True))
+            for name, symbol in part.unit.symbols.items():
+                if name in found and name not in part.exports and name not in part.locals:
+                    is_weak = symbol.linkage != "external"
+                    if symbol.is_definition and symbol.linkage != "available_externally":
+                        found[name].append(_Definition(part, is_weak, is_in_assembly=False))
+        return found
+
+    def choose_definitions(self, allows_duplicates: bool) -> list[Diagnostic]:
+        findings = []
+        for name, definitions in self._definitions().items():
+            winner = min(
+                definitions, key=lambda rival: (not rival.part.unit.is_override, rival.is_weak)
+            )
+            for loser in definitions:
+                if loser == winner or not (loser.is_in_assembly or winner.is_in_assembly):
+                    continue
+                may_yield = loser.is_weak or allows_duplicates or winner.part.unit.is_override
+                if may_yield and loser.is_in_assembly:
+                    loser.part.beaten_in_assembly[name] = self._suffix(loser.part, name)
+                elif may_yield:
+                    loser.part.beaten_in_ir.append(name)
+                elif not (loser.part.is_conditional or winner.part.is_conditional):
+                    first = Note("the first definition is here", winner.part.locate(name))
+                    message = f"{describe(name)} is defined more than once"
+                    findings.append(error(message, loser.part.locate(name), first))
+        return findings
+
+    def restore_the_assembler(self) -> None:
+        for part in [part for part in self.parts if part.unit.summary.asm][:-1]:
+            part.closing_lines = assembly.restoring("\n".join(part.unit.summary.asm), part.target)
+
+
+def with_assembly_apart(units: list[InputModule], allows_duplicates: bool) -> list[InputModule]:
+    parts = _Parts(units)
+    parts.rename_locals()
+    checkpoint(parts.choose_definitions(allows_duplicates))
+    parts.restore_the_assembler()
+    return [part.rewritten() for part in parts.parts]

@@ -1,0 +1,286 @@
+"""What a module means as an object file: each program ends as it does when lld links it."""
+
+import pytest
+
+import irlink
+from helpers import tools
+from helpers.tools import execute, run_tool
+from irlink.ir.data_layout import X86_64
+
+TARGET = f'target datalayout = "{X86_64}"\ntarget triple = "x86_64-pc-linux-gnu"\n'
+KEEP = '@llvm.compiler.used = appending global [1 x ptr] [ptr @{}], section "llvm.metadata"\n'
+POISON = (  # in a member that must stay out
+    "@llvm.global_ctors = appending global [1 x {i32, ptr, ptr}] "
+    "[{i32, ptr, ptr} {i32 1, ptr @abort, ptr null}]\ndeclare void @abort()\n"
+)
+
+
+def asm(*lines):
+    return "".join(f'module asm "{line}"\n' for line in lines)
+
+
+def returns(name, value, linkage=""):
+    return f'define {linkage} i32 @"{name}"() {{ ret i32 {value} }}\n'
+
+
+def main(*callees, defined=()):
+    """It returns the results of its callees as decimal digits."""
+    lines = [f'declare i32 @"{name}"()' for name in callees if name not in defined]
+    lines.append("define i32 @main() {\n%sum0 = add i32 0, 0")
+    for i, name in enumerate(callees):
+        lines.append(f'%r{i} = call i32 @"{name}"()\n%ten{i} = mul i32 %sum{i}, 10')
+        lines.append(f"%sum{i + 1} = add i32 %ten{i}, %r{i}")
+    return "\n".join(lines) + f"\nret i32 %sum{len(callees)} }}\n"
+
+
+def via_local(name, value):
+    code = asm(f".globl {name}", f"{name}: jmp helper") + KEEP.format("helper")
+    return code + returns("helper", value, "internal")
+
+
+def via_label(name, value):
+    return asm(
+        f".macro give; movl ${value}, %eax; ret; .endm",
+        f".globl {name}; {name}: jmp .Lbody # helper: is no label",
+        ".Lbody: jmp helper",
+        "helper: give",
+    )
+
+
+def via_inline(name, value):
+    return f"""@counter = internal global i32 {value}
+        {KEEP.format("counter")}
+        define i32 @{name}() {{
+          %r = call i32 asm "movl counter(%rip), $0", "=r"()
+          ret i32 %r
+        }}"""
+
+
+def weak_in_assembly(value):
+    return asm(".weak f", ".type f,@function", f"f: movl ${value}, %eax", "ret", ".size f, .-f")
+
+
+def in_comdat(user):
+    return f"""$f = comdat any
+        @record = private global i32 1, section "records", comdat($f)
+        @llvm.used = appending global [1 x ptr] [ptr @record], section "llvm.metadata"
+        define linkonce_odr i32 @f() comdat {{ ret i32 0 }}
+        @{user} = global ptr @f"""
+
+
+def computes(operation, type_, convert):
+    return f"""@a = global {type_} zeroinitializer
+        define i32 @main() {{
+          %a = load volatile {type_}, ptr @a
+          %q = {operation}
+          %r = {convert} {type_} %q to i32
+          ret i32 %r
+        }}"""
+
+
+SECTION_SIZE = """@__start_records = external global i8
+    @__stop_records = external global i8
+    define i32 @main() {
+      ret i32 sub (i32 ptrtoint (ptr @__stop_records to i32),
+                   i32 ptrtoint (ptr @__start_records to i32))
+    }"""
+LOADS_V = "define i32 @main() { %r = load i32, ptr @v\n ret i32 %r }\n"
+
+# The inputs, the members of an archive that follows them, and the exit status.
+PROGRAMS = {
+    "locals that assembly names": ([main("a", "b"), via_local("a", 1), via_local("b", 2)], [], 12),
+    "labels and macros": ([main("a", "b"), via_label("a", 1), via_label("b", 2)], [], 12),
+    "a label and a global": (
+        [main("helper", "b"), returns("helper", 1), via_label("b", 2)],
+        [],
+        12,
+    ),
+    "inline assembly": ([main("a", "b"), via_inline("a", 1), via_inline("b", 2)], [], 12),
+    "another input's local": (
+        [
+            main("a", "getpagesize", defined=["getpagesize"])
+            + returns("getpagesize", 3, "internal"),
+            asm(".globl a", "a: jmp getpagesize@PLT"),
+        ],
+        [],
+        (4096 * 10 + 3) % 256,
+    ),
+    "section and syntax": (
+        [
+            asm(".intel_syntax noprefix", ".section .rodata", ".long 1"),
+            main("f") + asm(".globl f", "f: movl $5, %eax", "ret"),
+        ],
+        [],
+        5,
+    ),
+    "weak twice in assembly": ([main("f"), weak_in_assembly(1), weak_in_assembly(2)], [], 1),
+    "strong IR, weak assembly": ([main("f"), weak_in_assembly(1), returns("f", 2)], [], 2),
+    "weak IR, strong assembly": (
+        [main("f"), returns("f", 1, "weak"), asm(".globl f", "f: movl $2, %eax", "ret")],
+        [],
+        2,
+    ),
+    "members through assembly": (
+        [main("a")],
+        [
+            returns("jmp", 0) + POISON,
+            asm(".globl a", "a: jmp b # not c"),
+            returns("b", 4),
+            returns("c", 0) + POISON,
+        ],
+        4,
+    ),
+    "assembly needs no member": (
+        [main("f") + asm(".globl f", "f: movl $2, %eax", "ret")],
+        [returns("f", 1) + POISON],
+        2,
+    ),
+    "a wide division": (
+        [computes("udiv i128 7, %a", "i128", "trunc")],
+        ["define i128 @__udivti3(i128 %a, i128 %b) { ret i128 42 }"],
+        42,
+    ),
+    "frem": (
+        [computes("frem double %a, 3.0", "double", "fptosi")],
+        ["define double @fmod(double %a, double %b) { ret double 42.0 }"],
+        42,
+    ),
+    "an intrinsic with no declaration": (
+        [computes("call float @llvm.cos.f32(float %a)", "float", "fptosi")],
+        ["define float @cosf(float %a) { ret float 42.0 }"],
+        42,
+    ),
+    "a common": (
+        ["@v = common global i32 0\n" + LOADS_V],
+        ["@v = common global i32 0\n" + POISON, "@v = weak global i32 4", "@v = global i32 5"],
+        5,
+    ),
+    "main": ([returns("test", 6)], [main("test")], 6),
+    "a verbatim use": ([main("\\01f")], [returns("f", 4)], 4),
+    "a verbatim definition": ([main("f"), returns("f", 1, "weak"), returns("\\01f", 2)], [], 2),
+    "both spellings in one input": ([main("f", "\\01f")], [returns("\\01f", 2)], 22),
+    "a verbatim local": (
+        [
+            main("f", "g"),
+            returns("f", 1),
+            returns("\\01f", 2, "internal") + '@g = alias i8, ptr @"\\01f"',
+        ],
+        [],
+        12,
+    ),
+    "a comdat's private member": ([SECTION_SIZE, in_comdat("a"), in_comdat("b")], [], 4),
+}
+
+
+def written(folder, texts, members):
+    """The inputs as irlink takes them. Beside each is an object, and beside the archive another."""
+    paths = []
+    for number, text in enumerate([*texts, *members]):
+        paths.append(path := folder / f"{number}.ll")
+        path.write_text(TARGET + text)
+        run_tool("llc-22", "-filetype=obj", "--relocation-model=pic", path)
+    inputs, rest = paths[: len(texts)], paths[len(texts) :]
+    if not members:
+        return inputs
+    run_tool("llvm-ar-22", "rcS", folder / "lib.a", *rest)
+    run_tool("llvm-ar-22", "rcs", folder / "lib.o", *(path.with_suffix(".o") for path in rest))
+    return [*inputs, folder / "lib.a"]
+
+
+def native_status(folder, *inputs):
+    flags = "-w", "-fuse-ld=lld", "-Wl,--fortran-common"
+    run_tool("clang-22", *flags, *inputs, "-o", folder / "program")
+    return execute(folder / "program").returncode
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_the_linked_module_runs_as_the_objects_do(name, tmp_path):
+    texts, members, status = PROGRAMS[name]
+    inputs = written(tmp_path, texts, members)
+    assert native_status(tmp_path, *(path.with_suffix(".o") for path in inputs)) == status
+    for options in ({}, {"engine": "llvm"}, {"export": "main", "pipeline": "default<O1>"}):
+        linked = irlink.link(inputs, verify_output=True, **options)
+        (tmp_path / "linked.ll").write_text(str(linked))
+        assert native_status(tmp_path, tmp_path / "linked.ll") == status, options
+
+
+@pytest.mark.parametrize(
+    "name", ["members through assembly", "frem", "a verbatim use", "a comdat's private member"]
+)
+def test_run_and_build_resolve_alike(name, tmp_path):
+    texts, members, status = PROGRAMS[name]
+    inputs = written(tmp_path, texts, members)
+    assert tools.irlink("run", *inputs, "--gc").returncode == status
+    tools.irlink("build", *inputs, "-o", tmp_path / "built", check=True)
+    assert execute(tmp_path / "built").returncode == status
+
+
+@pytest.mark.parametrize("kind", ["object", "archive", "shared"])
+def test_native_code_takes_members_and_keeps_definitions(kind, tmp_path):
+    members = [returns("test", 6), returns("unused", 0) + POISON]
+    inputs = written(tmp_path, [main("middle")], members)
+    sources = {"middle": "int test(void); int middle(void) { return test(); }"}
+    sources["idle"] = "int unused(void); int idle(void) { return unused(); }"
+    for name, source in sources.items():
+        run_tool(
+            "clang-22", "-c", "-fPIC", "-xc", "-", "-o", f"{name}.o", input=source, cwd=tmp_path
+        )
+    run_tool("llvm-ar-22", "rcs", "native.a", "middle.o", "idle.o", cwd=tmp_path)
+    run_tool("clang-22", "-shared", "middle.o", "-o", "native.so", cwd=tmp_path)
+    library = tmp_path / {"object": "middle.o", "archive": "native.a", "shared": "native.so"}[kind]
+    flags = "--load", library, "--internalize", "-p", "default<O1>"
+    tools.irlink("build", *inputs, *flags, "-o", tmp_path / "built", check=True)
+    assert execute(tmp_path / "built").returncode == 6
+    if kind != "shared":  # which is bound before a program in the JIT exists
+        assert tools.irlink("run", *inputs, "--load", library, "--only-needed").returncode == 6
+
+
+def test_a_helper_that_nothing_can_call_stays_in_its_archive(tmp_path):
+    members = [
+        "define i128 @__udivti3(i128 %a, i128 %b) { ret i128 42 }",
+        "define double @sin(double %a) { ret double %a }",
+    ]
+    linked = irlink.link(written(tmp_path, [computes("udiv i64 7, %a", "i64", "trunc")], members))
+    assert [function.name for function in linked.definitions] == ["main"]
+
+
+def test_a_strong_definition_in_assembly_and_another_are_refused():
+    texts = [returns("f", 1), "\n" + asm(".text", ".globl f", "f: ret")]
+    modules = [irlink.parse(text, f"{i}.ll") for i, text in enumerate(texts)]
+    with pytest.raises(irlink.Error, match=r"1.ll:3:1: error: 'f' is defined more than once"):
+        irlink.link(modules)
+
+
+@pytest.mark.parametrize("name", ["sum", "\\01sum"])
+def test_a_call_is_checked_under_either_spelling(name):
+    other = "\\01sum" if name == "sum" else "sum"
+    callee = f'define i32 @"{other}"(ptr %p) {{ %x = load i32, ptr %p\n ret i32 %x }}'
+    with pytest.raises(irlink.Error, match="sum"):
+        irlink.link([(TARGET + main(name)).encode(), (TARGET + callee).encode()])
+
+
+@pytest.mark.parametrize(
+    ("triple", "prefix", "jump"),
+    [
+        ("aarch64-unknown-linux-gnu", "", "adrp x0, {0}; add x0, x0, #:lo12:{0} // x0:"),
+        ("arm64-apple-macosx", "_", "adrp x0, {0}@PAGE ; x0:"),
+        ("armv7-unknown-linux-gnueabihf", "", "ldr r0, ={0} @ x0:"),
+        ("riscv64-unknown-linux-gnu", "", "lui a0, %hi({0}) # x0:"),
+        ("i686-pc-windows-msvc", "_", "movl ${0}, %eax"),
+    ],
+)
+def test_other_targets_assemble_with_each_local_its_own(triple, prefix, jump, tmp_path):
+    text = (
+        f'target triple = "{triple}"\n{asm(jump.format(prefix + "table"), ".data")}'
+        f"@table = internal global i32 1\n@x0 = internal global i32 2\n{KEEP.format('table')}"
+    )
+    verbatim = f'target triple = "{triple}"\n@use = global ptr @"\\01{prefix}f"\n'
+    verbatim += f'declare void @"\\01{prefix}f"()\n'
+    definition = f'target triple = "{triple}"\n' + returns("f", 0, "linkonce")
+    linked = irlink.link([each.encode() for each in (text, text, verbatim, definition)], gc=True)
+    code = run_tool("llc-22", input=str(linked)).stdout
+    first, second = (code.count(f"{prefix}table.m{number}") for number in (0, 1))
+    assert first == second > 1
+    run_tool("llc-22", "-filetype=obj", "-o", tmp_path / "all.o", input=str(linked))
+    undefined = run_tool("llvm-nm-22", "-uj", tmp_path / "all.o").stdout.split()
+    assert set(undefined) <= {"__aeabi_unwind_cpp_pr0"}
