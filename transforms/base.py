@@ -49,6 +49,10 @@ class Pass:
     def is_builtin(cls) -> bool:
         return cls.__module__.startswith(f"{__package__}.")
 
+    def is_cacheable(self) -> bool:
+        """Whether an earlier result will do. A user's pass may change while its name stays."""
+        return self.is_builtin()
+
     def future_callees(self, symbols: Collection[str]) -> Iterable[str]:
         """The functions that the pass may add calls of, given the names in a link's inputs.
 

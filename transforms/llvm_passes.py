@@ -19,6 +19,7 @@ from .base import Pass
 from .spelling import Step
 
 _NEED_MEMORY_SSA = ("licm", "lnicm")
+_PRINTS_OR_USES_FILES = re.compile("print|dot-|view-|lint|aa-eval|check-debugify|gcov|file")
 _UNKNOWN = re.compile(r"unknown (?:(\w+) )?pass (?:name )?'(.*?)'")
 # The headings of LLVM's listing below which passes over IR stand.
 _KINDS = re.compile(r"(Module|CGSCC|Function|LoopNest|Loop) passes")
@@ -95,6 +96,9 @@ class LlvmPasses(Pass):
     @property
     def name(self) -> str:  # type: ignore[override]
         return ",".join(map(str, self.steps))
+
+    def is_cacheable(self) -> bool:
+        return not _PRINTS_OR_USES_FILES.search(self.name)
 
     def _only_verifies(self) -> bool:
         return set(self.steps) == {Step("verify")}

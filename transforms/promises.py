@@ -51,7 +51,7 @@ def _promising(module: Module) -> tuple[list[Function], list[Instruction]]:
     calls = [call for f in suspects for call in f.calls() if may_have_attribute(call.text, keys)]
     return (
         [function for function in suspects if function.attributes.only(UNTRUE_OF_A_TRAP)],
-        [call for call in calls if module.expand(call.call.attributes).only(UNTRUE_OF_A_TRAP)],
+        [call for call in calls if call.attributes.only(UNTRUE_OF_A_TRAP)],
     )
 
 
@@ -74,7 +74,7 @@ def withdraw_promises(module: Module, trapping: Collection[str]) -> None:
     may_trap = set(closure([*trapping, _ANY_FUNCTION], lambda name: callers.get(name, ())))
     for call in calls:
         if not may_trap.isdisjoint(_targets(call)):
-            kept = module.expand(call.call.attributes).without(*UNTRUE_OF_A_TRAP)
+            kept = call.attributes.without(*UNTRUE_OF_A_TRAP)
             call.call = call.call._replace(attributes=module.group(kept))
     for function in functions:
         if function.name in may_trap:

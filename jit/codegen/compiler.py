@@ -94,9 +94,8 @@ def _remembered(link: Link, what: str, work: Callable[[], bytes]) -> bytes:
     units = ((unit.digest, unit.is_override) for unit in link.units)
     entry = key(what, repr((options, sorted(link.resolution.roots), *units)))
     cache = Cache(options.cache)
-    # A user's own pass may change while its name stays.
-    has_users_pass = not all(step.is_builtin() for step in driver.passes_for(options, False))
-    if has_users_pass or (result := cache.get(entry)) is None:
+    is_cacheable = all(step.is_cacheable() for step in driver.passes_for(options, False))
+    if not is_cacheable or (result := cache.get(entry)) is None:
         cache.put(entry, result := work())
     return result
 

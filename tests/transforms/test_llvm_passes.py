@@ -3,7 +3,9 @@
 import pytest
 
 import irlink
+import irlink.jit
 from helpers.tools import CASES, compile_to_ir, run_tool
+from irlink.llvm import passes, unexported
 
 PIPELINES = [
     "mem2reg",
@@ -44,3 +46,15 @@ def test_a_pass_writes_its_files_in_the_current_folder(sample, tmp_path, monkeyp
     monkeypatch.chdir(tmp_path)
     irlink.optimize(sample, "dot-cfg")
     assert (tmp_path / ".main.dot").exists()
+
+
+def test_a_pass_that_prints_runs_although_the_cache_has_its_result(capsys):
+    for _ in range(2):
+        irlink.jit.load(b"define void @f() { ret void }", pipeline="print<domtree>")
+        assert "DominatorTree for function: f" in capsys.readouterr().err
+
+
+def test_a_library_with_no_symbol_table_is_explained(monkeypatch):
+    monkeypatch.setattr(unexported, "_tables", lambda: (b"", b""))
+    with pytest.raises(irlink.Error, match="has no symbol table"):
+        passes.check_pipeline(["sroa"])
