@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from irlink import driver
 from irlink.ir.syntax import lexer
-from irlink.linker.checks import mismatches as checks
+from irlink.linker.checks.mismatches import examine
 from irlink.linker.inputs.archive_members import needed_units
 from irlink.linker.inputs.input_module import Taken
 from irlink.linker.inputs.reading import read_units
@@ -52,7 +52,7 @@ def _examine(args: argparse.Namespace, options: Options, report: _Report) -> Non
     link = link_inputs(Taken(taken), options, thorough=True)
     report.findings.extend(link.findings)
     if args.json or args.graph:
-        mismatches = checks.examine(link.resolution, thorough=True) if link.findings else []
+        mismatches = examine(link.resolution, thorough=True) if link.findings else []
         report.symbols.update((each.diagnostic, each.symbol) for each in mismatches)
         if args.graph:
             output.write(args.graph, [draw(link, mismatches).encode()])

@@ -55,6 +55,7 @@ class Triple(NamedTuple):
     system: str
     has_short_pointers: bool
     is_elf: bool
+    is_thumb: bool  # ARM's other instruction set, in the family "arm" or "armeb"
 
     @classmethod
     def parse(cls, text: str) -> Triple:
@@ -73,7 +74,7 @@ class Triple(NamedTuple):
                 system in _SYSTEMS_WITHOUT_ELF or name.startswith(_ARCHITECTURES_WITHOUT_ELF)
             )
         has_short_pointers = bool(rest) and text.endswith(("x32", "ilp32"))
-        return cls(architecture, system, has_short_pointers, is_elf)
+        return cls(architecture, system, has_short_pointers, is_elf, name.startswith("thumb"))
 
     @property
     def is_gpu(self) -> bool:
@@ -83,6 +84,10 @@ class Triple(NamedTuple):
     def is_nvptx(self) -> bool:
         return self.architecture in ("nvptx", "nvptx64")
 
+    @property
+    def is_wasm(self) -> bool:
+        return self.architecture in ("wasm32", "wasm64")
+
 
 def architecture(triple: str) -> str:
     return Triple.parse(triple).architecture
@@ -90,3 +95,18 @@ def architecture(triple: str) -> str:
 
 def is_elf(triple: str) -> bool:
     return Triple.parse(triple).is_elf
+
+
+def merged_triple(triples: list[str]) -> str:
+    """The first that is given; among Apple's, that with the newest system, as in LLVM."""
+
+    def system_version(triple: str) -> list[int]:
+        system = triple.split("-")[2:3]
+        digits = system[0].lstrip("abcdefghijklmnopqrstuvwxyz") if system else ""
+        return [int(part) for part in digits.split(".") if part.isdecimal()]
+
+    merged = ""
+    for triple in filter(None, triples):
+        if not merged or ("-apple-" in triple and system_version(triple) > system_version(merged)):
+            merged = triple
+    return merged

@@ -48,10 +48,11 @@ def test_a_triple_means_what_it_does_to_clang(text):
         name for name in ("linux", "darwin", "windows", "freebsd", "aix") if MACROS[name] in defined
     ]
     assert [triple.system] == (systems or [""])
+    assert triple.is_thumb == ("__thumb__" in defined)
     assert triple.is_elf == ("__ELF__" in defined)
     assert triple.has_short_pointers == ({"__x86_64__", "__ILP32__"} <= defined)
 
 
 @pytest.mark.parametrize("text", ["", "unknown-unknown-unknown"])
 def test_what_is_not_given_is_empty(text):
-    assert Triple.parse(text) == ("", "", False, True)
+    assert Triple.parse(text) == ("", "", False, True, False)

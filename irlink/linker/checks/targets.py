@@ -100,7 +100,7 @@ def conflicts(units: list[InputModule]) -> list[tuple[Diagnostic, InputModule, I
     """Each difference, with the unit that brings it and the earlier one that it contradicts."""
     targets = {unit: target_of(unit) for unit in units}
     if any(
-        triple.startswith("nvptx") and not _is_libdevice(u) for u, (triple, _) in targets.items()
+        Triple.parse(triple).is_nvptx and not _is_libdevice(u) for u, (triple, _) in targets.items()
     ):
         targets = {unit: target for unit, target in targets.items() if not _is_libdevice(unit)}
     known: dict[str, tuple[InputModule, _Setting]] = {}

@@ -8,6 +8,7 @@ from collections import Counter
 from irlink.ir.entities import Comdat
 from irlink.ir.module import Module
 from irlink.ir.syntax import lexer
+from irlink.ir.target import Triple
 from irlink.linker.resolution.resolve import Resolution
 
 # Code generation adds uses of these by name.
@@ -63,5 +64,5 @@ def internalize(module: Module, resolution: Resolution) -> None:
             shared_comdats.add(comdat)
     # The group still ties its members together, but must not yield to another of its name.
     for item in module.items_of(Comdat):
-        if item.name in shared_comdats and not module.triple.startswith("wasm"):
+        if item.name in shared_comdats and not Triple.parse(module.triple).is_wasm:
             item.text = f"{lexer.spell('$', item.name)} = comdat nodeduplicate"

@@ -13,6 +13,7 @@ from contextlib import suppress
 from irlink.ir.syntax import lexer
 from irlink.ir.syntax.cursor import Cursor, typed_value
 from irlink.ir.syntax.types import Array
+from irlink.ir.target import Triple
 from irlink.linker.index.summary import Span, Trait
 from irlink.linker.inputs.input_module import InputModule
 from irlink.linker.resolution import appending, comdats
@@ -25,7 +26,8 @@ from .naming import Naming, with_casts_outside
 from .plan import Plan, Planner
 from .renaming import NameTaken, Renaming, patch_and_trim, without_mentions
 
-_ARM_MODES = {"thumb": (".text", ".balign 2", ".thumb"), "arm": (".text", ".balign 4", ".arm")}
+_ARM_MODE = (".text", ".balign 4", ".arm")
+_THUMB_MODE = (".text", ".balign 2", ".thumb")
 
 
 def symbol_changes(plan: Plan, replacements: dict[str, Edit | None]) -> Iterator[tuple[Span, str]]:
@@ -124,9 +126,10 @@ class Splicer:
     def _assembly(self) -> Iterator[str]:
         for unit in self._resolution.units:
             # One module can hold both of ARM's instruction sets, so each part must name its own.
-            triple = unit.summary.directives.get("triple", "")
-            modes = (m for arch, m in _ARM_MODES.items() if triple.startswith(arch))
-            mode = next(modes, ()) if unit.summary.asm and not triple.startswith("arm64") else ()
+            target = Triple.parse(unit.summary.directives.get("triple", ""))
+            mode: tuple[str, ...] = ()
+            if unit.summary.asm and target.architecture in ("arm", "armeb"):
+                mode = _THUMB_MODE if target.is_thumb else _ARM_MODE
             yield from (f"module asm {lexer.quote(line)}" for line in (*mode, *unit.summary.asm))
 
     def _arrays(self) -> Iterator[str]:

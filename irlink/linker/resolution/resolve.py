@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from irlink.ir.syntax.headers import LOCAL_LINKAGES
 from irlink.ir.syntax.lexer import UNNAMED
+from irlink.ir.target import merged_triple
 from irlink.ir.upgrades import missing_layout_fields, upgraded_layout
 from irlink.linker.index.summary import Symbol, Trait
 from irlink.linker.inputs.input_module import InputModule
@@ -210,21 +211,6 @@ def merged_layout(units: list[InputModule]) -> str:
     layouts = dict.fromkeys(filter(None, (given.get("datalayout") for given in directives)))
     triple = next(filter(None, (given.get("triple") for given in directives)), "")
     return min(layouts, key=lambda layout: len(missing_layout_fields(layout, triple)), default="")
-
-
-def merged_triple(triples: list[str]) -> str:
-    """The first that is given; among Apple's, that with the newest system, as in LLVM."""
-
-    def system_version(triple: str) -> list[int]:
-        system = triple.split("-")[2:3]
-        digits = system[0].lstrip("abcdefghijklmnopqrstuvwxyz") if system else ""
-        return [int(part) for part in digits.split(".") if part.isdecimal()]
-
-    merged = ""
-    for triple in filter(None, triples):
-        if not merged or ("-apple-" in triple and system_version(triple) > system_version(merged)):
-            merged = triple
-    return merged
 
 
 class Copy(NamedTuple):

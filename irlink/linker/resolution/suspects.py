@@ -10,6 +10,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 
+from irlink.ir.target import architecture
 from irlink.linker.index.summary import SymbolInfo, Trait
 from irlink.linker.inputs.input_module import InputModule
 from irlink.support.cache import key
@@ -131,7 +132,7 @@ def float_callees(unit: InputModule) -> set[str]:
 
 def _across_float_abis(resolution: Resolution) -> Iterator[Entry]:
     """Equal types are no proof where a function may keep floats out of the float registers."""
-    if resolution.triple.startswith("riscv") and not target_abi(resolution):
+    if architecture(resolution.triple).startswith("riscv") and not target_abi(resolution):
         doubtful = set(resolution.units)  # each function's features decide
     else:
         doubtful = {unit for unit in resolution.units if Trait.SOFT_FLOAT in unit.summary.traits}
