@@ -33,6 +33,7 @@ COMMANDS = {
     "inspect": "show what a module, an archive or a kernel executable holds",
     "fuzz": "test irlink, or your own pass, on generated programs",
     "cache": "show or clear the cache",
+    "completion": "print a script for a shell's Tab completion",
 }
 BAD_INPUT, BAD_USAGE = 1, 2
 # Runs a command line, and returns its exit status.
@@ -53,7 +54,8 @@ class PrintAndExit(argparse.Action):
         parser.exit()
 
 
-def _overview() -> argparse.ArgumentParser:
+def overview(with_flags: bool = False) -> argparse.ArgumentParser:
+    """The parser of the commands' names. Adding their flags imports every command."""
     parser = argparse.ArgumentParser(
         prog="irlink", description="Link, transform, check and run LLVM IR from any front end."
     )
@@ -68,7 +70,9 @@ def _overview() -> argparse.ArgumentParser:
     )
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for name, summary in COMMANDS.items():
-        commands.add_parser(name, help=summary)
+        command = commands.add_parser(name, help=summary)
+        if with_flags:
+            import_module(f"{__name__}.{name}").add_arguments(command)
     return parser
 
 
@@ -78,8 +82,8 @@ def _dispatch(arguments: Sequence[str]) -> int:
     response_files: list[str] = []
     name, *ours = expand(arguments[:split], response_files) or [""]
     if name not in COMMANDS:
-        overview = _overview()
-        overview.parse_args(canonical([name] if name else [], overview))
+        parser = overview()
+        parser.parse_args(canonical([name] if name else [], parser))
     command = import_module(f"{__name__}.{name}")
     theirs = list(arguments[split + 1 :])
     return run_command(f"irlink {name}", command, ours, theirs, response_files)
