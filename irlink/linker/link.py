@@ -33,7 +33,7 @@ def link(
     try:
         with (verifying if options.verify else sharing)(units, options.jobs):
             with phase("import"):  # only now, so that the workers start sooner
-                from .checks import mismatches as checks
+                from .checks.mismatches import bridged, mismatches
                 from .linked import Link
                 from .merge.normalize import normalized
                 from .merge.plan import Planner
@@ -51,14 +51,14 @@ def link(
             with phase("resolve"):
                 resolution = Resolution(units, options)
                 if options.bridge_callables:
-                    resolution = Resolution(checks.bridged(resolution), options)
+                    resolution = Resolution(bridged(resolution), options)
                 flags = FlagMerger(resolution.units)
                 findings = [*resolution.findings, *appending.conflicts(resolution), *flags.findings]
             with phase("plan"):
                 planner = Planner(resolution)
                 findings += planner.findings
             with phase("check"):
-                findings += checks.mismatches(resolution, thorough)
+                findings += mismatches(resolution, thorough)
             result = Link(planner, flags, findings)
             if merge and result.is_sound:
                 with phase("merge"):
