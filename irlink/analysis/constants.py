@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import operator
-import struct
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
-from irlink.ir.syntax.operations import Operation
-from irlink.ir.syntax.types import FLOAT_BITS, Integer, Pointer, Primitive, Type
+from irlink.ir import Constant, Integer, Pointer, Primitive, Type, Value
+from irlink.ir.syntax.types import FLOAT_BITS, opaque
 
+_LONGEST_NUMBER = 100  # in characters
 _ARITHMETIC: dict[str, Callable[[int, int], int]] = {
     "add": operator.add,
     "sub": operator.sub,
@@ -30,8 +30,8 @@ _ON_NATURALS: dict[str, Callable[[int, int], int]] = {
 
 
 class Known(NamedTuple):
-    text: str = ""  # a spelling of the value that holds anywhere in the function
-    base: str = ""  # the start of the object that it points into
+    value: Value | None = None  # a constant that it equals, or a value that holds everywhere
+    base: Value | None = None  # the start of the object that it points into
     offset: int | None = None
     scope: int = 0  # the address space that a generic pointer really points into
 
@@ -46,62 +46,63 @@ class Cell(NamedTuple):
     type: Type
 
 
-# For a pointer parameter, by name, what the memory behind it holds on entry.
-Contents = Mapping[str, Mapping[Cell, Known]]
+# For a pointer argument, what the memory behind it holds on entry.
+Contents = Mapping[Value, Mapping[Cell, Known]]
 
 
-def _integer(bits: int, value: int) -> Known:
-    value %= 1 << bits
-    if bits == 1:
-        return Known("true" if value else "false")
-    return Known(str(value - (value >> (bits - 1) << bits)))
+def signed(value: Value | None) -> int | None:
+    """An integer constant as `getelementptr` reads it, so that `true` is -1."""
+    if not isinstance(value, Constant) or len(value.text) > _LONGEST_NUMBER:
+        return None
+    number = value.value
+    if not isinstance(number, int):
+        return None
+    return -number if value.type == Integer(1) else number
 
 
-def literal(type_: Type, text: str) -> Known:
-    """A scalar constant in one spelling, so that equal values share a clone."""
-    is_zero = text == "zeroinitializer"
-    match type_:
-        case Integer(bits) if is_zero or text in ("true", "false"):
-            return _integer(bits, text == "true")
-        case Integer(bits) if text.removeprefix("-").isdecimal() and len(text) < 100:
-            return _integer(bits, int(text))
-        case Pointer() if is_zero or text == "null":
-            return Known("null")
-        case Primitive("float" | "double") if is_zero or "." in text[:32]:
-            try:
-                value = 0.0 if is_zero else float(text)
-            except ValueError:
-                return UNKNOWN
-            readable = f"{value:e}"
-            is_exact = float(readable) == value and readable[-1].isdigit()
-            return Known(readable if is_exact else f"0x{struct.pack('>d', value).hex().upper()}")
-        case Primitive(name) if name in FLOAT_BITS and text[0] in "+-0123456789":
-            return Known(text)
+def _integer(bits: int, number: int) -> Known:
+    return Known(Constant.integer(number % (1 << bits), bits))
+
+
+def literal(constant: Constant) -> Known:
+    """A scalar constant in its usual spelling."""
+    match constant.type:
+        case Integer(bits) if (number := signed(constant)) is not None:
+            return _integer(bits, number)
+        case Pointer() if constant.text in ("null", "zeroinitializer"):
+            return Known(Constant.zero(opaque(constant.type)))
+        case Primitive("float" | "double") if (real := constant.value) is not None:
+            return Known(Constant.floating(real, constant.type))
+        case Primitive(name) if name in FLOAT_BITS and constant.text[0] in "+-0123456789":
+            return Known(constant)
     return UNKNOWN
 
 
-def calculated(operation: Operation, numbers: list[int | None], bits: int) -> Known:
-    """From signed operands. Where a flag such as `nsw` makes it poison, any value will do."""
-    opcode = operation.opcode
-    match numbers, operation.operands[0].type:
-        case [int(number)], Integer(source_bits) if opcode in ("sext", "zext", "trunc"):
-            return _integer(bits, number % 2**source_bits if opcode == "zext" else number)
-        case [int(left), int(right)], _ if opcode in _ARITHMETIC:
+def calculated(opcode: str, operands: list[Value | None], bits: int) -> Known:
+    """The integer that an operation gives. Where `nsw` or the like makes it poison, any will do."""
+    match [signed(operand) for operand in operands]:
+        case [int(number)] if opcode in ("sext", "trunc"):
+            return _integer(bits, number)
+        case [int()] if opcode == "zext" and isinstance(operands[0], Constant):
+            return _integer(bits, operands[0].unsigned or 0)
+        case [int(left), int(right)] if opcode in _ARITHMETIC:
             return _integer(bits, _ARITHMETIC[opcode](left, right))
-        case [int(left), int(right)], _ if opcode in _ON_NATURALS and left >= 0 and right > 0:
+        case [int(left), int(right)] if opcode in _ON_NATURALS and left >= 0 and right > 0:
             if "sh" not in opcode or right < bits:
                 return _integer(bits, _ON_NATURALS[opcode](left, right))
     return UNKNOWN
 
 
 def common(alternatives: Iterable[Known]) -> Known:
-    """What holds whichever of them it is."""
-    first, *others = list(alternatives) or [UNKNOWN]
-    for other in others:
+    """What holds whichever of them it is. It reads no further once nothing does."""
+    others = iter(alternatives)
+    first = next(others, UNKNOWN)
+    while first != UNKNOWN and (other := next(others, None)):
+        same_base = first.base is other.base
         first = Known(
-            first.text if first.text == other.text else "",
-            first.base if first.base == other.base else "",
-            first.offset if (first.base, first.offset) == (other.base, other.offset) else None,
-            first.scope if first.scope == other.scope else 0,
+            value=first.value if first.value == other.value else None,
+            base=first.base if same_base else None,
+            offset=first.offset if same_base and first.offset == other.offset else None,
+            scope=first.scope if first.scope == other.scope else 0,
         )
     return first

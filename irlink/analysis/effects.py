@@ -1,23 +1,56 @@
-"""What a call does to memory: from its callee's body if that is final, or else from attributes."""
+"""What an instruction may do to memory.
+
+A call stands for what its callee does, in terms of the caller's pointers. That is read from the
+callee's body if no other can take its place, and otherwise from attributes. Wherever the analysis
+gives up, as on recursion, it answers with all that the attributes allow. Any use of a pointer that
+it does not understand lets the pointer escape, after which all unknown code may go through it.
+"""
 
 from __future__ import annotations
 
+import enum
+from collections.abc import Callable, Hashable, Iterator
 from functools import cached_property
+from typing import NamedTuple, TypeVar, cast
 
-from irlink.ir import marks, values
-from irlink.ir.data_layout import TypeLayout
-from irlink.ir.entities import Function, Symbol
-from irlink.ir.module import Module
-from irlink.ir.syntax.attributes import NO_ATTRIBUTES, Attributes
-from irlink.ir.syntax.calls import Call
-from irlink.ir.syntax.cursor import Cursor
-from irlink.ir.syntax.types import Integer, Pointer, Primitive, Type, Vector, opaque
+from irlink.ir import (
+    Argument,
+    Function,
+    Global,
+    Instruction,
+    Integer,
+    Module,
+    Pointer,
+    Primitive,
+    Value,
+    Vector,
+    marks,
+)
+from irlink.ir.data_layout import Path
+from irlink.ir.entities import Symbol
 
-from .address_spaces import Scopes
-from .pointer_flow import ELSEWHERE, Effects, Flow, Use
+from .cached import until_edited
+from .calls import (
+    argument_attributes,
+    call_attributes,
+    callee_name,
+    calls_any,
+    direct_callee,
+    has_bundles,
+)
+from .graphs import closure
+from .pointer_flow import ELSEWHERE, Node, pointer_flow
+from .stack_slots import Merge, stack_slots
+
+T = TypeVar("T")
 
 ODR_LINKAGES = ("linkonce_odr", "weak_odr", "available_externally")
 _DEEPEST_CALL = 16
+_INERT_CALLS = ("llvm.dbg.", "llvm.assume", "llvm.experimental.noalias.scope.decl")
+_SYNCHRONISING = frozenset(
+    "atomicrmw cmpxchg fence va_arg catchpad cleanuppad catchret".split()  # noqa: SIM905
+)
+MEMORY_OPCODES = _SYNCHRONISING | {"load", "store", "call", "invoke", "callbr"}
 # LLVM knows these without being told, so their declarations may have no attributes.
 _MATHS = frozenset(
     """acos asin atan atan2 cbrt ceil copysign cos cosh erf exp exp2 expm1 fabs floor fma fmax fmin
@@ -29,163 +62,243 @@ _PURE_INTRINSICS = _MATHS | frozenset(
 )
 
 
-def has_named_values(function: Function) -> bool:
-    return (
-        all(parameter.value for parameter in function.header.parameters)
-        and all(block.label for block in function.blocks[1:])
-        and all(each.result or not values.has_result(each) for each in function.instructions())
-    )
+class Use(enum.Flag):
+    NONE = 0
+    READ = 1
+    WRITE = 2
+    ESCAPE = 4  # which includes being freed
+    ANY = READ | WRITE | ESCAPE
 
 
-def _is_vector_of_pointers(type_: Type) -> bool:
-    return isinstance(type_, Vector) and isinstance(type_.element, Pointer)
+_UNKNOWN_CODE = {ELSEWHERE: Use.READ | Use.WRITE}
+
+
+class Access(NamedTuple):
+    instruction: Instruction
+    node: Node
+    use: Use
+    operand: int | None = None  # the position of the operand that holds the node, if any does
 
 
 def _touches_no_data(function: Function) -> bool:
     """A trap, or a function of the C library's mathematics, which at most sets `errno`."""
-    name, parameters = function.name, function.header.parameters
+    name, header = function.name, function.header
     is_known = name in _MATHS or name.removesuffix("f") in _MATHS or name == marks.TRAP_FUNCTION
-    takes_numbers = all(isinstance(each.type, (Primitive, Integer)) for each in parameters)
-    return is_known and takes_numbers and not (function.is_definition or function.header.variadic)
+    return (
+        is_known
+        and all(isinstance(parameter.type, (Primitive, Integer)) for parameter in header.parameters)
+        and not (function.is_definition or header.variadic)
+    )
 
 
-def _intrinsic_effects(call: Call) -> Effects | None:
-    family, _, rest = (call.callee_name or "").partition(".")
-    name = rest.partition(".")[0] if family == "llvm" else ""
-    if name in _PURE_INTRINSICS and not any(isinstance(a.type, Pointer) for a in call.arguments):
+def _built_in_uses(call: Instruction) -> dict[int, Use] | None:
+    """What a well-known function does through each argument, if it does nothing else."""
+    family, _, rest = callee_name(call).partition(".")
+    if family != "llvm":
+        callee = direct_callee(call)
+        return {} if callee and _touches_no_data(callee) else None
+    name, arguments = rest.partition(".")[0], call.arguments
+    if name in _PURE_INTRINSICS and not any(isinstance(a.type, Pointer) for a in arguments):
         return {}
     if name == "lifetime":
-        return {(len(call.arguments) - 1, ()): Use.WRITE}
-    if name in ("memcpy", "memmove", "memset") and call.arguments[-1].value == "false":
-        return {(0, ()): Use.WRITE} | ({} if name == "memset" else {(1, ()): Use.READ})
-    return None
+        return {len(arguments) - 1: Use.WRITE}
+    if name in ("memcpy", "memmove", "memset") and str(arguments[-1]) == "false":
+        return {0: Use.WRITE} if name == "memset" else {0: Use.WRITE, 1: Use.READ}
+    return {} if calls_any(call, *_INERT_CALLS) else None
 
 
-class Program:
-    """A module's functions as they were before the pass edited any, and what they do."""
+def _declared_use(call: Instruction, index: int) -> Use:
+    own = argument_attributes(call, index)
+    if not (own.has("nocapture") or own.value("captures") == "none"):
+        return Use.ANY
+    if own.has("readonly") or own.has("readnone"):
+        return Use.READ
+    whole = call_attributes(call)
+    frees_nothing = whole.value("memory") == "none" or whole.only(("readnone", "nofree"))
+    return Use.READ | Use.WRITE if frees_nothing else Use.ANY
+
+
+def _declares_nothing_else(call: Instruction) -> bool:
+    """Whether attributes say that a call touches only what its arguments point at."""
+    attributes = call_attributes(call)
+    if attributes.has("convergent"):
+        return False  # it may be a barrier, behind which other threads' writes become visible
+    memory = attributes.value("memory")
+    if memory == "none" or attributes.has("readnone"):
+        return True
+    kinds = {part.partition(":")[0].strip() for part in (memory or "").split(",")}
+    types = (argument.type for argument in call.arguments)
+    # `llvm.masked.gather` takes a vector of pointers, which has no nodes.
+    gathers = any(isinstance(t, Vector) and isinstance(t.element, Pointer) for t in types)
+    is_confined = kinds == {"argmem"} or attributes.has("argmemonly")
+    return is_confined and attributes.has("nosync") and not gathers
+
+
+class Effects:
+    """Every answer is a *may*. Each is worked out when first asked for, and then remembered."""
 
     def __init__(self, module: Module) -> None:
         self.module = module
-        self.shapes = TypeLayout(module)
-        self.scopes = Scopes(module, self.shapes)
-        self._texts = {function.name: function.text for function in module.definitions}
-        self._flows: dict[str, Flow] = {}
-        self._effects: dict[str, Effects] = {}
-        self._in_progress: list[str] = []
-        flags = (module.metadata[flag] for flag in module.named_metadata("llvm.module.flags"))
-        self._may_interpose = any(
-            flag.operands[1] == '!"SemanticInterposition"' and not flag.operands[2].endswith(" 0")
-            for flag in flags
-        )
+        self._summaries: dict[Hashable, object] = {}
+        self._in_progress: list[Function] = []
 
-    @cached_property
-    def labelled(self) -> set[str]:
-        """The functions that a `blockaddress` names."""
-        found = set()
-        for item in self.module.items:
-            cursor = Cursor(item.text if "blockaddress" in item.text else "")
-            while cursor.token:
-                if cursor.next() == "blockaddress" and cursor.accept("("):
-                    found.add(cursor.name("@"))
+    def accesses(self, instruction: Instruction) -> list[Access]:
+        """All that an instruction may read, write or let escape."""
+        if instruction.is_debug:
+            return []
+        flow = pointer_flow(instruction.function)
+        found = [
+            Access(instruction, Node(operand, path), use, position)
+            for position, operand in enumerate(instruction.operands)
+            for path in flow.pointers_in(operand.type)
+            if (use := self._use(instruction, position, path))
+        ]
+        return found + [Access(instruction, *pair) for pair in self.beyond(instruction).items()]
+
+    def accesses_through(self, value: Value, path: Path = ()) -> list[Access]:
+        """The accesses through an argument or a result, and through all that is derived from it.
+
+        Until one of them lets it escape, these are all the accesses of an alloca.
+        """
+        return list(self._accesses_through(Node(value, path)))
+
+    def _accesses_through(self, start: Node) -> Iterator[Access]:
+        assert isinstance(start.value, (Argument, Instruction))
+        function = start.value.function
+        flow = pointer_flow(function)
+
+        def copies(node: Node) -> list[Node]:
+            return [] if ELSEWHERE in flow.origins(*node) else flow.copies(node)
+
+        for node in closure([start], copies):
+            if ELSEWHERE in flow.origins(*node):  # it is lost among too many others
+                yield Access(function.blocks[0].instructions[0], node, Use.ANY)
+                continue
+            for user in () if isinstance(node.value, Merge) else node.value.users:
+                if not flow.is_copy(user) or user.opcode == "load":
+                    for position, operand in enumerate(user.operands):
+                        if operand is node.value and (use := self._use(user, position, node.path)):
+                            yield Access(user, node, use, position)
+
+    def use_of(self, value: Value, path: Path = ()) -> Use:
+        """All that may be done through an argument or a result, as one set of flags."""
+        found = Use.NONE
+        for access in self._accesses_through(Node(value, path)):
+            found |= access.use
+            if found == Use.ANY:
+                break
         return found
 
+    def beyond_arguments(self, function: Function) -> dict[Node, Use]:
+        """What a function's body may touch, apart from its stack and through its arguments.
+
+        The keys are globals, and `ELSEWHERE`, which stands for any memory and so for globals too.
+        """
+        found: dict[Node, Use] = {}
+        flow = pointer_flow(function)
+        instructions = function.instructions(*MEMORY_OPCODES)
+        # Most large functions call unknown code, which settles it without a look at any operand.
+        for instruction in sorted(instructions, key=lambda each: not each.is_call):
+            if self.beyond(instruction) == _UNKNOWN_CODE:
+                return _UNKNOWN_CODE
+        for instruction in instructions:
+            for access in self.accesses(instruction):
+                use = access.use & ~Use.ESCAPE
+                for origin in flow.origins(*access.node) if use else ():
+                    if not _is_own(origin.value):
+                        target = origin if isinstance(origin.value, Global) else ELSEWHERE
+                        found[target] = found.get(target, use) | use
+        return _UNKNOWN_CODE if found.get(ELSEWHERE) == Use.READ | Use.WRITE else found
+
+    def beyond(self, instruction: Instruction) -> dict[Node, Use]:
+        """What an instruction may touch other than through its operands, as above."""
+        if not instruction.is_call:
+            is_atomic = instruction.opcode in ("load", "store") and "atomic" in instruction.flags
+            return _UNKNOWN_CODE if is_atomic or instruction.opcode in _SYNCHRONISING else {}
+        if _built_in_uses(instruction) is not None:
+            return {}
+        if has_bundles(instruction):
+            return _UNKNOWN_CODE
+        if callee := self._readable_callee(instruction):
+            found = self._summary(callee, callee, lambda: self.beyond_arguments(callee))
+            if found is not None:
+                return found
+        return {} if _declares_nothing_else(instruction) else _UNKNOWN_CODE
+
+    def _use(self, user: Instruction, position: int, path: Path) -> Use:
+        """What an instruction may do through one pointer in one of its operands."""
+        if user.is_call:
+            return self._call_use(user, position - 1, path) if position else Use.NONE
+        if user.opcode == "store" and position == 0:
+            flow, is_slot = pointer_flow(user.function), stack_slots(user.function).slot_of(user)
+            return Use.NONE if is_slot and path in flow.pointers_in(user.value.type) else Use.ESCAPE
+        if user.opcode in ("load", "store") and "atomic" not in user.flags:
+            return Use.READ if user.opcode == "load" else Use.WRITE
+        if user.opcode in MEMORY_OPCODES:
+            return Use.ANY
+        is_harmless = user.opcode == "icmp" or pointer_flow(user.function).is_copy(user)
+        return Use.NONE if is_harmless else Use.ESCAPE
+
+    def _call_use(self, call: Instruction, index: int, path: Path) -> Use:
+        if (uses := _built_in_uses(call)) is not None:
+            return uses.get(index, Use.NONE)
+        if has_bundles(call) or index >= len(call.arguments):
+            return Use.ANY
+        if argument_attributes(call, index).has("byval"):
+            return Use.READ
+        if index >= len(call.function_type.parameters):
+            return Use.ANY
+        if callee := self._readable_callee(call):
+            node = Node(callee.arguments[index], path)
+            if (use := self._summary(callee, node, lambda: self.use_of(*node))) is not None:
+                return use
+        return Use.ANY if path else _declared_use(call, index)
+
+    def _summary(self, callee: Function, key: Hashable, work_out: Callable[[], T]) -> T | None:
+        """Something about a callee's body. None if that is being read already, or lies too deep."""
+        if key not in self._summaries:
+            if callee in self._in_progress or len(self._in_progress) >= _DEEPEST_CALL:
+                return None
+            self._in_progress.append(callee)
+            try:
+                self._summaries[key] = work_out()
+            finally:
+                self._in_progress.pop()
+        return cast(T, self._summaries[key])
+
+    def _readable_callee(self, call: Instruction) -> Function | None:
+        callee = direct_callee(call)
+        if callee is None or not self.is_final(callee):
+            return None
+        is_taken_over = callee.attributes.only(("naked", "presplitcoroutine", marks.DEVICE_CALL))
+        return None if is_taken_over else callee
+
     def is_final(self, symbol: Symbol) -> bool:
-        """Whether this definition is the one that will run, whatever is linked later."""
+        """Whether this definition must be the one that runs, whatever is linked later."""
+        if not symbol.is_definition:
+            return False
         binding = symbol.binding
         is_exposed = self._may_interpose and not (binding.dso_local or binding.visibility)
         is_strong = binding.linkage == "external" and not is_exposed
-        return symbol.is_definition and (
-            binding.is_local or (is_strong and symbol.header.comdat is None)
+        return binding.is_local or (is_strong and symbol.header.comdat is None)
+
+    @cached_property
+    def _may_interpose(self) -> bool:
+        references = self.module.named_metadata("llvm.module.flags")
+        flags = (self.module.metadata[reference].operands for reference in references)
+        return any(
+            name == '!"SemanticInterposition"' and not value.endswith(" 0")
+            for _, name, value in flags
         )
 
-    def callee(self, call: Call) -> Function | None:
-        """The function that is called, if the call is direct and agrees with its type."""
-        function = self.module.function(call.callee_name) if call.callee[0] == "@" else None
-        if function is None or function.header.convention != call.convention:
-            return None
-        agrees = opaque(function.header.value_type) == opaque(call.function_type)
-        return function if agrees else None
 
-    def call_attributes(self, call: Call) -> Attributes:
-        """The function attributes of the callee and of the call."""
-        callee = self.callee(call)
-        own = self.module.expand(call.attributes)
-        return Attributes((*(callee.attributes if callee else ()), *own))
+def _is_own(origin: Value) -> bool:
+    return isinstance(origin, Argument) or (
+        isinstance(origin, Instruction) and origin.opcode == "alloca"
+    )
 
-    def original(self, function: Function) -> Function:
-        """A private copy. Its instructions match those of `function` one for one, until an edit."""
-        text = self._texts.setdefault(function.name, function.text)
-        return Function(self.module, function.name, text, "", -1)
 
-    def flow(self, function: Function) -> Flow:
-        if function.name not in self._flows:
-            copy = self.original(function)
-            if not has_named_values(copy):
-                values.name_values(copy)
-            self._in_progress.append(function.name)
-            self._flows[function.name] = Flow(copy, self.shapes, self.effects_of)
-            self._in_progress.pop()
-        return self._flows[function.name]
-
-    def effects_of(self, call: Call) -> Effects:
-        if (known := _intrinsic_effects(call)) is not None:
-            return known
-        callee = self.callee(call)
-        if callee and _touches_no_data(callee):
-            return {}
-        effects = dict(
-            self._read_effects(callee)
-            if callee and self._can_read(callee)
-            else self._declared_effects(call, callee)
-        )
-        for index in range(len(call.arguments)):
-            if self._parameter_attributes(call, callee, index).has("byval"):
-                effects[index, ()] = Use.READ
-            elif index >= len(call.function_type.parameters):
-                effects |= self._escaping(index, call)
-        return effects
-
-    def _can_read(self, callee: Function) -> bool:
-        is_too_deep = len(self._in_progress) >= _DEEPEST_CALL and callee.name not in self._flows
-        return (
-            self.is_final(callee)
-            and not (is_too_deep or callee.name in self._in_progress)
-            and not callee.attributes.only(("naked", "presplitcoroutine", marks.DEVICE_CALL))
-        )
-
-    def _read_effects(self, callee: Function) -> Effects:
-        if callee.name not in self._effects:
-            self._effects[callee.name] = self.flow(callee).effects()
-        return self._effects[callee.name]
-
-    @staticmethod
-    def _parameter_attributes(call: Call, callee: Function | None, index: int) -> Attributes:
-        parameters = callee.header.parameters if callee else ()
-        declared = parameters[index].attributes if index < len(parameters) else NO_ATTRIBUTES
-        return Attributes((*declared, *call.arguments[index].attributes))
-
-    def _escaping(self, index: int, call: Call) -> Effects:
-        fields = self.shapes.fields(call.arguments[index].type) or {}
-        return {(index, path): Use.ANY for path, f in fields.items() if isinstance(f, Pointer)}
-
-    def _declared_effects(self, call: Call, callee: Function | None) -> Effects:
-        attributes = self.call_attributes(call)
-        memory = attributes.value("memory")
-        is_pure = memory == "none" or attributes.has("readnone")
-        kinds = {part.partition(":")[0].strip() for part in (memory or "").split(",")}
-        # `llvm.masked.gather` takes a vector of pointers, which has no nodes.
-        gathers = any(_is_vector_of_pointers(each.type) for each in call.arguments)
-        is_confined = (kinds == {"argmem"} or attributes.has("argmemonly")) and not gathers
-        is_confined = is_confined and attributes.has("nosync")
-        # A convergent call may be a barrier, behind which other threads' writes become visible.
-        is_quiet = (is_pure or is_confined) and not attributes.has("convergent")
-        effects: Effects = {} if is_quiet else {ELSEWHERE: Use.READ | Use.WRITE}
-        for index in range(len(call.arguments)):
-            own = self._parameter_attributes(call, callee, index)
-            is_read_only = own.has("readonly") or own.has("readnone")
-            is_kept = not (own.has("nocapture") or own.value("captures") == "none")
-            if is_kept or not (is_read_only or is_pure or attributes.has("nofree")):
-                effects |= self._escaping(index, call)
-            else:
-                effects[index, ()] = Use.READ if is_read_only else Use.READ | Use.WRITE
-        return effects
+@until_edited
+def effects(module: Module) -> Effects:
+    """What the module's instructions and functions may do to memory."""
+    return Effects(module)

@@ -1,4 +1,4 @@
-"""What is certain about a value: a constant, a place in an object, or an address space.
+"""What must be true of a value: that it is a constant, a place in an object, or in some scope.
 
 Values are worked out on demand, one scalar field at a time, from their definitions. A load is
 answered by walking back from it to the nearest write on every path. Whatever is too deep, too far
@@ -7,59 +7,85 @@ or circular is unknown, which is always safe.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
-from irlink.ir.block import Block
-from irlink.ir.data_layout import Unsized
-from irlink.ir.instruction import Instruction
-from irlink.ir.syntax.operations import Operand, Operation, Path, standard
-from irlink.ir.syntax.types import Array, Integer, Pointer, Struct, Type, opaque
+from irlink.ir import (
+    Argument,
+    Array,
+    Block,
+    Constant,
+    Function,
+    Instruction,
+    Integer,
+    Pointer,
+    Struct,
+    Type,
+    Unsized,
+    Value,
+)
+from irlink.ir.data_layout import Path
+from irlink.ir.syntax.instructions import BINARY_OPCODES
+from irlink.ir.syntax.types import opaque
 
-from .constants import UNKNOWN, Cell, Contents, Known, calculated, common, literal
-from .effects import Program
+from .calls import calls_any, returns_twice
+from .constants import UNKNOWN, Cell, Contents, Known, calculated, common, literal, signed
+from .effects import MEMORY_OPCODES, Effects, Use
 from .objects import Kind, Object, object_at
-from .pointer_flow import Flow, Node, Use
+from .order import order
+from .pointer_flow import Node, alternatives, pointer_flow
+from .stack_slots import stack_slots
+from .target_facts import TargetFacts
 
 _DEEPEST_VALUE = 64
-_FARTHEST_WRITE = 256  # in blocks
+_FARTHEST_WRITE = 1024  # in blocks and in writes to other places
+_ON_INTEGERS = BINARY_OPCODES | {"sext", "zext", "trunc"}
+_ON_POINTERS = ("getelementptr", "bitcast", "addrspacecast")
+# All that may give what another value or memory holds.
+FOLDABLE = _ON_INTEGERS | {*_ON_POINTERS, "phi", "select", "extractvalue", "insertvalue", "load"}
 
 
-class Values:
-    def __init__(self, program: Program, flow: Flow, contents: Contents) -> None:
-        self.program, self.flow, self.shapes = program, flow, program.shapes
-        self.contents = contents
-        self._known: dict[tuple[str, Path], Known] = {}
-        self._objects: dict[str, Object] = {}
-        self._writers: dict[str, dict[Block, list[Instruction]]] = {}
+def _is_ordered(access: Instruction) -> bool:
+    return not access.flags.isdisjoint(("volatile", "atomic"))
+
+
+class KnownValues:
+    """Describes a function as it is now. `contents` is what the caller is known to pass."""
+
+    def __init__(
+        self, function: Function, effects: Effects, target: TargetFacts, contents: Contents
+    ) -> None:
+        self.function, self.effects, self.target = function, effects, target
+        self._contents = contents
+        self._layout = target.layout
+        self._flow, self._order = pointer_flow(function), order(function)
+        self._known: dict[Node, Known] = {}
+        self._objects: dict[Value, Object] = {}
+        self._escapes: dict[Value, list[Instruction]] = {}
+        self._own_writers: dict[Value, dict[Block, list[Instruction]]] = {}
+        self._held: dict[tuple[Value, Cell, Instruction | Block], Known] = {}
         self._depth = 0
 
-    def object(self, value: str) -> Object:
-        if value not in self._objects:
-            self._objects[value] = Object()
-            self._objects[value] = object_at(self.program, self.flow, value, self.integer)
-        return self._objects[value]
+    def of(self, value: Value, path: Path = ()) -> Known:
+        """What is known of a scalar, or of the field of an aggregate at `path`."""
+        node = Node(value, path)
+        if node in self._known:
+            return self._known[node]
+        if self._depth >= _DEEPEST_VALUE:
+            return UNKNOWN
+        self._known[node] = UNKNOWN  # the answer if it turns out to depend on itself
+        self._known[node] = self._deeper(lambda: self._work_out(value, path))
+        return self._known[node]
 
-    def integer(self, operand: Operand) -> int | None:
+    def integer(self, value: Value) -> int | None:
         """Signed, as `getelementptr` reads it."""
-        text = self.of(operand).text if isinstance(operand.type, Integer) else ""
-        return {"": None, "true": -1, "false": 0}[text] if not text[-1:].isdigit() else int(text)
+        return signed(self.of(value).value)
 
-    def of(self, operand: Operand, path: Path = ()) -> Known:
-        key = (operand.value, path)
-        is_local = operand.value[0] == "%"
-        if is_local and key in self._known:
-            return self._known[key]
-        if is_local and self._depth < _DEEPEST_VALUE:
-            self._known[key] = UNKNOWN  # the answer if it turns out to depend on itself
-        known = self._deeper(lambda: self._work_out(operand, path))
-        if is_local and self._depth < _DEEPEST_VALUE:
-            self._known[key] = known
-        return known
-
-    def holds_everywhere(self, operand: Operand) -> None:
+    def holds_everywhere(self, value: Value) -> None:
         """Let a value that is defined on entry stand for its copies, as a constant does."""
-        self._known[operand.value, ()] = self.of(operand)._replace(text=operand.value)
+        self._known[Node(value)] = self.of(value)._replace(value=value)
 
     def _deeper(self, work: Callable[[], Known]) -> Known:
         if self._depth >= _DEEPEST_VALUE:
@@ -72,192 +98,250 @@ class Values:
         finally:
             self._depth -= 1
 
-    def _work_out(self, operand: Operand, path: Path) -> Known:
-        value, type_ = operand.value, self.shapes.resolve(self.shapes.member(operand.type, path))
-        if path and (element := operand.element(path[0])):
-            return self.of(element, path[1:])
-        operation = self.flow.operation(value) if value[0] == "%" else Operation.parse(value)
-        if operation and operation.opcode != "alloca":
-            return self._result(operation, value, path, type_)
-        if value[0] in "%@":
-            return Known("", value, 0) if isinstance(type_, Pointer) and not path else UNKNOWN
-        return literal(type_, value)
+    def _work_out(self, value: Value, path: Path) -> Known:
+        type_ = self._layout.resolve(self._layout.member(value.type, path))
+        if isinstance(value, Constant) and not value.opcode:
+            if path and (members := value.operands):
+                return self.of(members[path[0]], path[1:])
+            is_scalar = not path or value.text == "zeroinitializer"
+            return literal(Constant(type_, value.text)) if is_scalar else UNKNOWN
+        if isinstance(value, Instruction) and value.opcode in FOLDABLE:
+            return self._result(value, path, type_)
+        if isinstance(value, Constant):
+            return self._computed(value, type_)
+        return Known(base=value, offset=0) if isinstance(type_, Pointer) and not path else UNKNOWN
 
-    def _result(self, operation: Operation, value: str, path: Path, type_: Type) -> Known:
-        opcode, _, operands, indices, _, is_ordered, *_ = operation
+    def _result(self, result: Instruction, path: Path, type_: Type) -> Known:
+        opcode, operands = result.opcode, result.operands
         if opcode == "extractvalue":
-            return self.of(operands[0], indices + path)
+            return self.of(operands[0], result.indices + path)
         if opcode == "insertvalue":
-            is_inside = path[: len(indices)] == indices
-            return self.of(operands[is_inside], path[len(indices) :] if is_inside else path)
+            depth = len(result.indices)
+            if path[:depth] == result.indices:
+                return self.of(operands[1], path[depth:])
+            return self.of(operands[0], path)
         if opcode == "select" and (choice := self.integer(operands[0])) is not None:
             return self.of(operands[1 if choice else 2], path)
         if opcode in ("phi", "select"):
-            incoming = (each for each in operands[opcode == "select" :] if each.value != value)
-            return self._carried(common(self.of(each, path) for each in incoming))
+            others = (other for other in alternatives(result) if other is not result)
+            return self._carried(common(self.of(other, path) for other in others))
         if opcode == "load":
-            return UNKNOWN if is_ordered else self._loaded(operation, value, path, type_)
-        if isinstance(type_, Integer):
-            return calculated(operation, [self.integer(each) for each in operands], type_.bits)
-        source_type = operands[0].type
-        if not (isinstance(type_, Pointer) and isinstance(source_type, Pointer)):
+            return UNKNOWN if _is_ordered(result) else self._loaded(result, path, type_)
+        return self._computed(result, type_)
+
+    def _computed(self, result: Instruction | Constant, type_: Type) -> Known:
+        opcode = result.opcode
+        if isinstance(type_, Integer) and opcode in _ON_INTEGERS:
+            operands = [self.of(operand).value for operand in result.operands]
+            return calculated(opcode, operands, type_.bits)
+        if not (isinstance(type_, Pointer) and opcode in _ON_POINTERS):
             return UNKNOWN
-        source = self.of(operands[0])._replace(text="")
-        scopes = self.program.scopes
+        pointer = result.operands[0]
+        source_type = pointer.type
+        if not isinstance(source_type, Pointer):
+            return UNKNOWN
+        source = self.of(pointer)._replace(value=None)
         if opcode == "addrspacecast":
-            if not {source_type.address_space, type_.address_space} - {0} <= scopes.all:
+            if not {source_type.address_space, type_.address_space} - {0} <= self.target.scopes:
                 return UNKNOWN  # it may change the address
             return source._replace(scope=source_type.address_space or source.scope)
         if opcode == "bitcast":
             return source
-        if operation.may_stray and source.scope in scopes.narrow:
+        if "inbounds" not in result.flags and source.scope in self.target.narrow_scopes:
             source = source._replace(scope=0)
-        return source._replace(offset=self._advanced(source.offset, operation, source_type))
+        return source._replace(offset=self._advanced(source.offset, result, source_type))
 
-    def _advanced(self, offset: int | None, step: Operation, pointer: Pointer) -> int | None:
-        indices = [self.integer(each) for each in step.operands[1:]]
+    def _advanced(
+        self, offset: int | None, step: Instruction | Constant, pointer: Pointer
+    ) -> int | None:
+        if offset is None:
+            return None
+        indices = [self.integer(index) for index in step.operands[1:]]
         path = tuple(index for index in indices if index is not None)
-        if offset is None or len(path) < len(indices):
+        if len(path) < len(indices) or step.element_type is None:
             return None
         try:
-            offset += self.shapes.offset(Array(0, step.type), path)
+            offset += self._layout.offset(Array(0, step.element_type), path)
         except Unsized:
             return None
-        return (
-            offset
-            if abs(offset) < 2 ** (self.shapes.pointer_bits(pointer.address_space) - 1)
-            else None
-        )
+        limit = 1 << (self._layout.pointer_bits(pointer.address_space) - 1)
+        return offset if abs(offset) < limit else None
 
     def _carried(self, known: Known) -> Known:
         """A pointer that came through memory or a `phi` may be from an earlier turn of a loop."""
-        made = self.flow.definitions.get(known.base)
-        return known._replace(offset=None) if made and self.flow.may_precede(made, made) else known
+        made = known.base
+        is_in_loop = isinstance(made, Instruction) and self._order.may_precede(made, made)
+        return known._replace(offset=None) if is_in_loop else known
 
-    def _loaded(self, load: Operation, value: str, path: Path, type_: Type) -> Known:
-        address = load.operands[0]
-        stored = self.flow.slots.get(address.value, ())
-        if len(stored) == 1:  # before that one store, a load may give anything
-            return self._carried(self.of(stored[0], path))
-        cell = Cell(self.shapes.offset(load.type, path), type_)
-        return self.held(self.of(address), cell, self.flow.definitions[value])
+    # Objects
 
-    def held(self, pointer: Known, cell: Cell, before: Instruction) -> Known:
-        """What the memory behind a pointer holds just before an instruction."""
-        if not pointer.base or pointer.offset is None:
-            return UNKNOWN
-        cell = Cell(pointer.offset + cell.offset, opaque(cell.type))
-        return self._carried(self._deeper(lambda: self._search(pointer.base, cell, before)))
+    def object(self, start: Value) -> Object:
+        if start not in self._objects:
+            self._objects[start] = Object()
+            self._objects[start] = object_at(start, self.effects, self._layout, self.integer)
+        return self._objects[start]
 
-    def _search(self, base: str, cell: Cell, before: Instruction) -> Known:
-        target = self.object(base)
-        if target.initializer and target.type:
-            return self._part(Operand(target.type, standard(target.initializer)), cell)
-        if self.returns_twice:
-            return UNKNOWN
-        writers, positions = self._writers_of(base), self.flow.positions
-        found, seen, pending = [], set[Block](), [(before.block, positions[before])]
-        while pending and len(seen) < _FARTHEST_WRITE:
-            block, limit = pending.pop()
-            earlier = (w for w in reversed(writers.get(block, ())) if positions[w] < limit)
-            written = (self._written(writer, base, cell) for writer in earlier)
-            known = next((each for each in written if each is not None), None)
-            if known is None and block is self.flow.function.blocks[0]:
-                known = self.contents.get(base, {}).get(cell, UNKNOWN)
-            if known == UNKNOWN:
-                return UNKNOWN
-            if known is not None:
-                found.append(known)
-                continue
-            fresh = [each for each in self.flow.predecessors[block] if each not in seen]
-            seen.update(fresh)
-            pending += [(each, len(positions)) for each in fresh]
-        return UNKNOWN if pending else common(found)
-
-    @cached_property
-    def returns_twice(self) -> bool:
-        """After `setjmp`, control takes paths that the blocks do not show."""
-        return any(
-            "setjmp" in call.callee or self.program.call_attributes(call).has("returns_twice")
-            for call in self.flow.calls.values()
-        )
-
-    def _writers_of(self, base: str) -> dict[Block, list[Instruction]]:
-        """The instructions that make the object or may change it, in order."""
-        if base not in self._writers:
-            flow, kind = self.flow, self.object(base).kind
-            writers = set(flow.instructions_that(Use.WRITE, Node(base)))
-            if base in flow.definitions:
-                writers.add(flow.definitions[base])
-            if kind is not Kind.LOCAL or flow.instructions_that(Use.ESCAPE, Node(base)):
-                for origin in flow.accesses_by_origin:
-                    if not self.are_distinct(Node(base), origin):
-                        writers.update(flow.instructions_that(Use.WRITE, origin))
-            by_block: dict[Block, list[Instruction]] = {}
-            for writer in sorted(writers, key=flow.positions.__getitem__):
-                by_block.setdefault(writer.block, []).append(writer)
-            self._writers[base] = by_block
-        return self._writers[base]
+    def kind(self, origin: Node) -> Kind:
+        return Kind.UNKNOWN if origin.path else self.object(origin.value).kind
 
     def are_distinct(self, first: Node, second: Node) -> bool:
-        """Whether two origins are sure to be different objects."""
-        kinds = [Kind.UNKNOWN if n.path else self.object(n.value).kind for n in (first, second)]
-        if Kind.UNKNOWN not in kinds:
+        """Whether two origins must be different objects."""
+        if Kind.UNKNOWN not in (self.kind(first), self.kind(second)):
             return first != second
         # What the caller passed was there before anything that this function allocated.
         return any(
-            kind is Kind.LOCAL
-            and new.value in self.flow.definitions
-            and old.value in self.flow.parameters
-            for kind, new, old in zip(kinds, (first, second), (second, first), strict=True)
+            self.kind(new) is Kind.LOCAL
+            and isinstance(new.value, Instruction)
+            and isinstance(old.value, Argument)
+            for new, old in ((first, second), (second, first))
         )
 
-    def _written(self, writer: Instruction, base: str, cell: Cell) -> Known | None:
+    def escapes(self, start: Value) -> list[Instruction]:
+        """Where an argument or a result may escape, the earliest first."""
+        if start not in self._escapes:
+            accesses = self.effects.accesses_through(start)
+            found = {access.instruction for access in accesses if access.use & Use.ESCAPE}
+            self._escapes[start] = sorted(found, key=self._order.rank)
+            writers = {access.instruction for access in accesses if access.use & Use.WRITE}
+            if isinstance(start, Instruction):
+                writers.add(start)
+            self._own_writers[start] = defaultdict(list)
+            for writer in sorted(writers, key=self._order.position):
+                self._own_writers[start][writer.block].append(writer)
+        return self._escapes[start]
+
+    @cached_property
+    def returns_twice(self) -> bool:
+        return returns_twice(self.function)
+
+    # Memory
+
+    def _loaded(self, load: Instruction, path: Path, type_: Type) -> Known:
+        slots = stack_slots(self.function)
+        slot = slots.slot_of(load)
+        if slot and len(stores := slots.stores(slot)) == 1:
+            # Before that one store, a load may give anything.
+            return self._carried(self.of(stores[0].value, path))
+        cell = Cell(self._layout.offset(load.type, path), type_)
+        return self.held(self.of(load.pointer), cell, load)
+
+    def held(self, pointer: Known, cell: Cell, before: Instruction) -> Known:
+        """What the memory behind a pointer holds just before an instruction."""
+        base = pointer.base
+        if base is None or pointer.offset is None:
+            return UNKNOWN
+        cell = Cell(pointer.offset + cell.offset, opaque(cell.type))
+        if (initializer := self.object(base).initializer) is not None:
+            return self._deeper(lambda: self._part(initializer, cell))
+        known = self._deeper(lambda: self._search(base, cell, before))
+        return UNKNOWN if known == UNKNOWN or self.returns_twice else self._carried(known)
+
+    def _search(self, base: Value, cell: Cell, before: Instruction) -> Known:
+        """Later searches stop where this one began, so that all of them together stay linear."""
+        budget = iter(range(_FARTHEST_WRITE))
+        known = self._in_block(base, cell, before.block, self._order.position(before), budget)
+        if known is None:
+            known = common(self._on_entry(base, cell, before.block, budget))
+            self._held[base, cell, before.block] = known
+        self._held[base, cell, before] = known
+        return known
+
+    def _on_entry(
+        self, base: Value, cell: Cell, first: Block, budget: Iterator[int]
+    ) -> Iterator[Known]:
+        """What the cell holds on each path that leads to a block."""
+        seen, pending = set[Block](), [first]
+        while pending:
+            block = pending.pop()
+            if (base, cell, block) in self._held:
+                yield self._held[base, cell, block]
+            elif block is self.function.blocks[0]:
+                yield self._contents.get(base, {}).get(cell, UNKNOWN)
+            else:
+                for source in self._order.predecessors[block]:
+                    if source not in seen:
+                        seen.add(source)
+                        known = self._in_block(base, cell, source, len(source.instructions), budget)
+                        if known is not None:
+                            yield known
+                        elif source is not first:
+                            pending.append(source)
+
+    def _in_block(
+        self, base: Value, cell: Cell, block: Block, end: int, budget: Iterator[int]
+    ) -> Known | None:
+        """What the first `end` instructions of a block leave in a cell. None if nothing new."""
+        is_private = self.object(base).kind is Kind.LOCAL and not self.escapes(base)
+        candidates: Sequence[Instruction] = block.instructions
+        if is_private:
+            candidates = self._own_writers[base].get(block, ())
+            end = bisect_left(candidates, end, key=self._order.position)
+        for index in range(end - 1, -1, -1):
+            writer = candidates[index]
+            if writer is base:
+                return UNKNOWN
+            if writer.opcode not in MEMORY_OPCODES:
+                continue
+            if next(budget, None) is None:
+                return UNKNOWN
+            may_write = is_private or self._may_write(writer, Node(base))
+            if may_write and (known := self._written(writer, base, cell)) is not None:
+                return known
+            if (base, cell, writer) in self._held:
+                return self._held[base, cell, writer]
+        return UNKNOWN if next(budget, None) is None else None
+
+    def _may_write(self, instruction: Instruction, target: Node) -> bool:
+        return any(
+            origin == target or not self.are_distinct(target, origin)
+            for access in self.effects.accesses(instruction)
+            if access.use & Use.WRITE
+            for origin in self._flow.origins(*access.node)
+        )
+
+    def _written(self, writer: Instruction, base: Value, cell: Cell) -> Known | None:
         """What an instruction leaves in a cell, or None if it is sure to leave the cell alone."""
-        store, call = self.flow.operations.get(writer), self.flow.calls.get(writer)
-        if store and store.opcode == "store" and not store.is_ordered:
-            (source, address), size = store.operands, self.shapes.size(store.type)
-        elif call and call.callee.startswith(("@llvm.memcpy.", "@llvm.memmove.", "@llvm.memset.")):
-            address, source, length = (
-                Operand(a.type, standard(a.value)) for a in call.arguments[:3]
-            )
+        if writer.opcode == "store" and not _is_ordered(writer):
+            source, address = writer.operands
+            size = self._layout.size(source.type)
+        elif calls_any(writer, "llvm.memcpy.", "llvm.memmove.", "llvm.memset."):
+            address, source, length = writer.arguments[:3]
             size = self.integer(length) or -1
         else:
             return UNKNOWN
         target = self.of(address)
-        if target.base != base or target.offset is None or size < 0:
+        if target.base is not base or target.offset is None or size < 0:
             return UNKNOWN
-        start, end = (
-            cell.offset - target.offset,
-            cell.offset - target.offset + self.shapes.size(cell.type),
-        )
+        start = cell.offset - target.offset
+        end = start + self._layout.size(cell.type)
         if end <= 0 or start >= size:
             return None
         if start < 0 or end > size:
             return UNKNOWN
-        if call is None:
+        if not writer.is_call:
             return self._part(source, Cell(start, cell.type))
-        if "memset" not in call.callee:
+        if not calls_any(writer, "llvm.memset."):
             return self.held(self.of(source), Cell(start, cell.type), writer)
         is_zeroed = self.integer(source) == 0 and not isinstance(cell.type, Pointer)
-        return literal(cell.type, "zeroinitializer") if is_zeroed else UNKNOWN
+        return literal(Constant.zero(cell.type)) if is_zeroed else UNKNOWN
 
-    def _part(self, whole: Operand, cell: Cell) -> Known:
+    def _part(self, whole: Value, cell: Cell) -> Known:
         """The field of a value that lies exactly in a cell."""
-        for path, type_ in (self.shapes.fields(whole.type) or {}).items():
-            if opaque(type_) == cell.type and self.shapes.offset(whole.type, path) == cell.offset:
+        whole_type = whole.type
+        for path, type_ in (self._layout.fields(whole_type) or {}).items():
+            if opaque(type_) == cell.type and self._layout.offset(whole_type, path) == cell.offset:
                 return self.of(whole, path)
         return UNKNOWN
 
     def cells_behind(self, pointer: Known) -> list[Cell]:
         """The fields from here on of a small struct, such as a descriptor. Arrays are only data."""
-        if not pointer.base or pointer.offset is None:
+        if pointer.base is None or pointer.offset is None:
             return []
-        cells, type_ = list(self.contents.get(pointer.base, ())), self.object(pointer.base).type
-        if type_ and isinstance(self.shapes.resolve(type_), Struct):
-            fields = (self.shapes.fields(type_) or {}).items()
+        cells, type_ = list(self._contents.get(pointer.base, ())), self.object(pointer.base).type
+        if type_ and isinstance(self._layout.resolve(type_), Struct):
+            fields = (self._layout.fields(type_) or {}).items()
             try:
-                cells = [Cell(self.shapes.offset(type_, path), opaque(f)) for path, f in fields]
+                cells = [Cell(self._layout.offset(type_, path), opaque(f)) for path, f in fields]
             except Unsized:
                 return []
         start = pointer.offset

@@ -1,4 +1,4 @@
-"""The objects that pointers start from: stack slots, globals, allocations and parameters."""
+"""The objects that pointers start from: allocas, globals, allocations and arguments."""
 
 from __future__ import annotations
 
@@ -7,20 +7,18 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from irlink.ir.data_layout import Unsized
-from irlink.ir.entities import Variable
-from irlink.ir.syntax import lexer
+from irlink.ir import Argument, DataLayout, Instruction, Type, Unsized, Value, Variable
 from irlink.ir.syntax.attributes import Attributes
-from irlink.ir.syntax.calls import Call
 from irlink.ir.syntax.cursor import parse_type
-from irlink.ir.syntax.operations import Operand, standard
-from irlink.ir.syntax.types import Type
 
-from .effects import ODR_LINKAGES, Program
-from .pointer_flow import Flow
+from .calls import call_attributes, direct_callee
+from .effects import ODR_LINKAGES, Effects
 
 # The `allocsize` of the C library's allocators, which front ends such as MLIR do not spell out.
 _ALLOCATORS = {"malloc": "0", "calloc": "0,1", "aligned_alloc": "1"}
+
+# Gives the number that a value must be, if that is known.
+Evaluate = Callable[[Value], int | None]
 
 
 class Kind(enum.Enum):
@@ -37,7 +35,7 @@ class Object(NamedTuple):
     align: int = 1
     may_be_null: bool = False
     may_be_freed: bool = False
-    initializer: str = ""
+    initializer: Value | None = None  # only of a constant
 
 
 def _number(attributes: Attributes, key: str) -> int:
@@ -57,59 +55,57 @@ def promised(attributes: Attributes) -> Object:
     )
 
 
-def _typed(program: Program, kind: Kind, type_: Type, align: int, count: int = 1) -> Object:
+def _typed(layout: DataLayout, kind: Kind, type_: Type, align: int, count: int = 1) -> Object:
     try:
-        align = align or program.shapes.alignment(type_)
-        return Object(kind, type_, program.shapes.size(type_) * max(count, 0), align)
+        align = align or layout.alignment(type_)
+        return Object(kind, type_, layout.size(type_) * max(count, 0), align)
     except Unsized:
         return Object(kind, align=align or 1)
 
 
-def _variable(program: Program, variable: Variable) -> Object:
+def _variable(variable: Variable, effects: Effects, layout: DataLayout) -> Object:
     """A declaration says nothing: it may name an alias, and all `extern __shared__` arrays meet."""
     header = variable.header
-    if not (program.is_final(variable) or variable.linkage in ODR_LINKAGES):
+    if not (effects.is_final(variable) or variable.linkage in ODR_LINKAGES):
         return Object()
     is_constant = header.is_constant and not header.externally_initialized
     kind = Kind.CONSTANT if is_constant else Kind.GLOBAL
     # In a section of its own choice, a variable with no `align` may be packed.
     align = header.align or int(header.section is not None)
-    found = _typed(program, kind, header.value_type, align)
-    return found._replace(initializer=header.initializer * is_constant) if found.size else Object()
+    found = _typed(layout, kind, header.value_type, align)
+    if not found.size:
+        return Object()
+    return found._replace(initializer=variable.initializer) if is_constant else found
 
 
-def _returned(program: Program, call: Call, integer: Callable[[Operand], int | None]) -> Object:
-    callee, attributes = program.callee(call), program.call_attributes(call)
+def _returned(call: Instruction, integer: Evaluate) -> Object:
+    callee, attributes = direct_callee(call), call_attributes(call)
     declared = callee.header.result_attributes if callee else ()
-    found = promised(Attributes((*declared, *call.result_attributes)))
+    found = promised(Attributes((*declared, *call.call.result_attributes)))
     factors = attributes.value("allocsize")
     is_library = callee and not callee.is_definition and not attributes.has("nobuiltin")
     if callee and is_library and callee.name in _ALLOCATORS:
         found, factors = found._replace(kind=Kind.LOCAL), _ALLOCATORS[callee.name]
     if factors and not found.size:
         arguments = [a for i in factors.split(",") for a in call.arguments[int(i) : int(i) + 1]]
-        sizes = [integer(Operand(each.type, standard(each.value))) or 0 for each in arguments]
-        size = math.prod(max(each, 0) for each in sizes) if sizes else 0
+        sizes = [max(integer(argument) or 0, 0) for argument in arguments]
+        size = math.prod(sizes) if sizes else 0
         found = found._replace(size=size if size < 2**63 else 0)
     return found
 
 
-def object_at(
-    program: Program, flow: Flow, value: str, integer: Callable[[Operand], int | None]
-) -> Object:
-    """The object whose start is `value`. `integer` gives the value of an operand, if known."""
-    if value.startswith("@"):
-        symbol = program.module.symbols.get(lexer.name_of(value))
-        return _variable(program, symbol) if isinstance(symbol, Variable) else Object()
-    if value in flow.parameters:
-        attributes = flow.function.header.parameters[flow.parameters[value]].attributes
-        if copied := attributes.value("byval"):
-            return _typed(program, Kind.LOCAL, parse_type(copied), promised(attributes).align)
-        return promised(attributes)
-    instruction, operation = flow.definitions.get(value), flow.operation(value)
-    if operation and operation.opcode == "alloca":
-        count = integer(operation.operands[0]) or 0 if operation.operands else 1
-        return _typed(program, Kind.LOCAL, operation.type, operation.align, count)
-    if instruction in flow.calls:
-        return _returned(program, flow.calls[instruction], integer)
+def object_at(value: Value, effects: Effects, layout: DataLayout, integer: Evaluate) -> Object:
+    """What must be true of the object that starts at `value`."""
+    if isinstance(value, Variable):
+        return _variable(value, effects, layout)
+    if isinstance(value, Argument):
+        found = promised(value.attributes)
+        copied = value.attributes.value("byval")
+        return _typed(layout, Kind.LOCAL, parse_type(copied), found.align) if copied else found
+    if isinstance(value, Instruction) and value.opcode == "alloca":
+        assert value.element_type
+        count = integer(value.operands[0]) or 0 if value.operands else 1
+        return _typed(layout, Kind.LOCAL, value.element_type, value.align, count)
+    if isinstance(value, Instruction) and value.is_call:
+        return _returned(value, integer)
     return Object()

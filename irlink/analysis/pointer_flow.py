@@ -1,296 +1,220 @@
-"""Where each pointer in a function may come from, and what is done through it.
+"""Where each pointer in a function may come from, and where it may go.
 
 A *node* is a pointer: a value, or one field of an aggregate value. Casts, address arithmetic,
-`phi`, `select`, `insertvalue`, `extractvalue`, and the stack slots in which unoptimised code keeps
-its variables, are edges between nodes. Following the edges back from a node gives its *origins*:
-parameters, allocas, globals, and results of loads and calls. Any use that is not understood lets
-the pointer escape, after which all unknown code may read and write through it.
-
-A call stands for the accesses of its callee, in terms of the caller's nodes. None of this depends
-on the order of instructions; `Flow.may_precede` answers questions of order.
+`phi`, `select`, `freeze`, `insertvalue`, `extractvalue` and stack slots are *copies*, and make the
+edges between nodes. A node that is no copy is an *origin*: an argument, an alloca, a global, or
+the result of a load or a call. Only the instructions that a question leads to are read.
 """
 
 from __future__ import annotations
 
-import enum
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from functools import cached_property
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from irlink.ir import values
-from irlink.ir.block import Block
-from irlink.ir.data_layout import TypeLayout
-from irlink.ir.entities import Function
-from irlink.ir.instruction import Instruction
-from irlink.ir.syntax.calls import Call
-from irlink.ir.syntax.operations import Operand, Operation, Path, standard
-from irlink.ir.syntax.types import Pointer, Type, Vector
+from irlink.ir import Argument, Array, Constant, Function, Instruction, Pointer, Type, Value
+from irlink.ir.data_layout import Path, Unsized
 
-POINTER_CASTS = ("bitcast", "addrspacecast")
-_INERT_CALLS = ("llvm.dbg.", "llvm.assume", "llvm.experimental.noalias.scope.decl")
-_TOUCH_MEMORY = frozenset(
-    "load store atomicrmw cmpxchg fence va_arg catchpad cleanuppad catchret".split()  # noqa: SIM905
-)
+from .cached import until_edited
+from .constants import signed
+from .graphs import closure, components
+from .stack_slots import Merge, stack_slots
 
-
-class Use(enum.Flag):
-    READ = enum.auto()
-    WRITE = enum.auto()
-    ESCAPE = enum.auto()  # which includes being freed
-    ANY = READ | WRITE | ESCAPE
+MOST_ORIGINS = 32
+_ADDRESSES = ("getelementptr", "bitcast", "addrspacecast")
+_COPIES = frozenset((*_ADDRESSES, "phi", "select", "freeze", "extractvalue", "insertvalue"))
 
 
 class Node(NamedTuple):
-    value: str
+    """`path` has the indices of a field of an aggregate, and is empty for a plain pointer."""
+
+    value: Value
     path: Path = ()
 
 
-# Stands for all the memory that is reached through pointers of unknown origin.
-ELSEWHERE = Node("")
+class _Anything(Value):
+    def __repr__(self) -> str:
+        return "<any memory>"
 
 
-class Access(NamedTuple):
-    instruction: Instruction
-    node: Node
-    use: Use
-    argument: int | None = None  # in a call, the position of the argument that holds the node
+# The origin of a pointer that may lead anywhere.
+ELSEWHERE = Node(_Anything())
+_UNTRACED = frozenset((ELSEWHERE,))
 
 
-# What a function does to what its caller can see. A key is a global's node, `ELSEWHERE`, or a
-# parameter's position with the path of a pointer in it.
-Effects = dict[Node | tuple[int, Path], Use]
+def alternatives(instruction: Instruction) -> list[Value]:
+    """The operands of which a `phi`, a `select` or a `freeze` gives one. Empty for all else."""
+    if instruction.opcode == "phi":
+        return list(instruction.operands[::2])
+    if instruction.opcode == "select":
+        return list(instruction.operands[1:])
+    return [instruction.operands[0]] if instruction.opcode == "freeze" else []
 
 
-def constant_node(operand: Operand, path: Path) -> Node:
-    """The node of a value, looking into constant aggregates and through constant expressions."""
-    while operand.value[0] not in "%@":
-        if path and (element := operand.element(path[0])):
-            operand, path = element, path[1:]
-            continue
-        operation = Operation.parse(operand.value)
-        if operation is None or operation.opcode not in ("getelementptr", *POINTER_CASTS):
-            break
-        operand = operation.operands[0]
-    return Node(operand.value, path)
+class PointerFlow:
+    """Its answers say what *may* be, in any order of the instructions, unless they say must."""
 
+    def __init__(self, function: Function) -> None:
+        self._layout = function.module.layout
+        self._slots = stack_slots(function)
+        self._is_copy: dict[Value, bool] = {}
+        self._sources: dict[Node, list[Node]] = {}
+        self._copies: defaultdict[Node, list[Node]] = defaultdict(list)
+        self._traced: dict[Node, _Trace] = {}
 
-class Flow:
-    """`function` must have a name for every value and block, and must not change afterwards."""
+    def origins(self, value: Value, path: Path = ()) -> frozenset[Node]:
+        """The origins that a pointer may come from.
 
-    def __init__(
-        self, function: Function, shapes: TypeLayout, effects_of: Callable[[Call], Effects]
-    ) -> None:
-        self.function, self.shapes, self._effects_of = function, shapes, effects_of
-        self.parameters = {standard(p.value): i for i, p in enumerate(function.header.parameters)}
-        self.definitions: dict[str, Instruction] = {}
-        self.operations: dict[Instruction, Operation] = {}
-        self.calls: dict[Instruction, Call] = {}
-        self.positions: dict[Instruction, int] = {}
-        for instruction in function.instructions():
-            if instruction.is_debug_record or instruction.opcode == "uselistorder":
-                continue
-            if instruction.is_call:
-                if (call := instruction.call).callee[1:].startswith(_INERT_CALLS):
-                    continue
-                self.calls[instruction] = call
-            elif operation := Operation.parse(instruction.text):
-                self.operations[instruction] = operation
-            self.positions[instruction] = len(self.positions)
-            if instruction.result:
-                self.definitions[standard(instruction.result)] = instruction
+        Past `MOST_ORIGINS` it gives up, and the answer is `{ELSEWHERE}`.
+        """
+        return self._trace(Node(value, path)).origins or _UNTRACED
 
-        self.slots = self._find_slots()
-        self._sources: defaultdict[Node, list[Node]] = defaultdict(list)
-        self._origins: dict[Node, frozenset[Node]] = {}
-        self._strays: set[Node] = set()
-        self._ancestors: dict[Block, set[Block]] = {}
-        self._pointer_paths: defaultdict[str, set[Path]] = defaultdict(lambda: {()})
-        for value, index in self.parameters.items():
-            self._pointer_paths[value].update(self._paths(function.header.parameters[index].type))
-        opaque = [each for each in self.positions if not self._connect(each)]
-        self.accesses = {each: list(self._accesses_of(each)) for each in opaque}
+    def offset(self, value: Value, path: Path = ()) -> int | None:
+        """How many bytes past its origin a pointer must be, whichever that is. None if unsure."""
+        return self._trace(Node(value, path)).offset
 
-    def operation(self, value: str) -> Operation | None:
-        """The operation that defines a local value."""
-        instruction = self.definitions.get(value)
-        return self.operations.get(instruction) if instruction else None
-
-    def _find_slots(self) -> dict[str, list[Operand]]:
-        """The allocas that are only loaded and stored whole, with what is stored in each."""
-        types = {
-            standard(instruction.result): operation.type
-            for instruction, operation in self.operations.items()
-            if operation.opcode == "alloca" and self.shapes.fields(operation.type) is not None
-        }
-        slots: dict[str, list[Operand]] = {name: [] for name in types}
-        for instruction in self.positions if slots else ():
-            operation, call = self.operations.get(instruction), self.calls.get(instruction)
-            if call and call.callee.startswith("@llvm.lifetime."):
-                continue
-            if operation and operation.opcode in ("load", "store") and not operation.is_ordered:
-                *stored, (_, address) = operation.operands
-                if address in slots and operation.type == types[address]:
-                    slots[address] += stored
-                    address = ""
-                used = [address, *(operand.value for operand in stored)]
-            else:
-                used = values.uses(instruction)
-            for value in used:
-                slots.pop(value, None)
-        return slots
-
-    def _paths(self, type_: Type) -> list[Path]:
-        fields = self.shapes.fields(type_) or {}
-        return [path for path, field in fields.items() if isinstance(field, Pointer)]
-
-    def _edge(self, target: Node, source: Operand, path: Path) -> None:
-        self._sources[target].append(constant_node(source, path))
-        self._pointer_paths[target.value].add(target.path)
-        if source.value.count("getelementptr") > source.value.count("getelementptr inbounds"):
-            self._strays.add(target)
-
-    def _connect(self, instruction: Instruction) -> bool:
-        """Add the edges of an instruction. True if it does no more with pointers than that."""
-        operation = self.operations.get(instruction)
-        if operation is None:
-            return instruction.opcode in ("icmp", "br")
-        opcode, type_, operands, indices, _, is_ordered, *_ = operation
-        result = standard(instruction.result or "%_")
-        if opcode in ("load", "store"):
-            if (slot := operands[-1].value) in self.slots and not is_ordered:
-                for path in self._paths(type_):
-                    if opcode == "load":
-                        self._edge(Node(result, path), Operand(type_, slot + "*"), path)
-                    else:
-                        self._edge(Node(slot + "*", path), operands[0], path)
-            return False
-        if opcode == "getelementptr" or opcode in POINTER_CASTS:
-            types = [type_ if opcode in POINTER_CASTS else None, *(each.type for each in operands)]
-            if any(isinstance(each, Vector) for each in types):
-                return False
-            self._edge(Node(result), operands[0], ())
-            if operation.may_stray:
-                self._strays.add(Node(result))
-            return True
-        if opcode not in ("phi", "select", "extractvalue", "insertvalue"):
-            return opcode == "alloca"
-        for path in self._paths(type_):
-            is_inside, rest = path[: len(indices)] == indices, path[len(indices) :]
-            if opcode == "extractvalue":
-                if is_inside:
-                    self._edge(Node(result, rest), operands[0], path)
-            elif opcode == "insertvalue":
-                self._edge(Node(result, path), operands[is_inside], rest if is_inside else path)
-            else:
-                for operand in operands[opcode == "select" :]:
-                    self._edge(Node(result, path), operand, path)
-        return self.shapes.fields(type_) is not None
-
-    def _escapes(
-        self, instruction: Instruction, value: str, argument: int | None = None
-    ) -> Iterator[Access]:
-        for path in self._pointer_paths.get(value, [()]):
-            yield Access(instruction, Node(value, path), Use.ESCAPE, argument)
-
-    def _accesses_of(self, instruction: Instruction) -> Iterator[Access]:
-        operation, call = self.operations.get(instruction), self.calls.get(instruction)
-        if operation and operation.opcode in ("load", "store") and not operation.is_atomic:
-            *stored, address = operation.operands
-            yield Access(instruction, constant_node(address, ()), Use.WRITE if stored else Use.READ)
-            if stored and address.value not in self.slots:
-                yield from self._escapes(instruction, stored[0].value)
-        elif call and not call.bundles:
-            yield from self._call_accesses(instruction, call)
-        else:
-            for value in values.uses(instruction):
-                yield from self._escapes(instruction, value)
-            if call or instruction.opcode in _TOUCH_MEMORY:
-                yield Access(instruction, ELSEWHERE, Use.READ | Use.WRITE)
-
-    def _call_accesses(self, instruction: Instruction, call: Call) -> Iterator[Access]:
-        arguments = [Operand(each.type, standard(each.value)) for each in call.arguments]
-        for target, use in self._effects_of(call).items():
-            if isinstance(target, Node):
-                yield Access(instruction, target, use)
-            else:
-                index, path = target
-                yield Access(instruction, constant_node(arguments[index], path), use, index)
-        for index, (type_, value) in enumerate(arguments):
-            if self.shapes.fields(type_) is None:
-                yield from self._escapes(instruction, value, index)
-
-    def origins(self, node: Node) -> frozenset[Node]:
-        if node not in self._origins:
-            found: set[Node] = set()
-            seen, pending = {node}, [node]
-            while pending:
-                each = pending.pop()
-                if each in self._origins or each not in self._sources:
-                    found |= self._origins.get(each, {each})
-                else:
-                    fresh = set(self._sources[each]) - seen
-                    seen |= fresh
-                    pending += fresh
-            self._origins[node] = frozenset(found or {ELSEWHERE})
-        return self._origins[node]
-
-    def may_stray(self, node: Node) -> bool:
+    def may_stray(self, value: Value, path: Path = ()) -> bool:
         """Whether some step on the way from its origins is not `inbounds`."""
-        seen, pending = {node}, [node]
-        while pending:
-            fresh = set(self._sources.get(pending.pop(), ())) - seen
-            seen |= fresh
-            pending += fresh
-        return not seen.isdisjoint(self._strays)
+        return self._trace(Node(value, path)).may_stray
 
-    @cached_property
-    def accesses_by_origin(self) -> dict[Node, list[Access]]:
-        found = defaultdict(list)
-        for accesses in self.accesses.values():
-            for access in accesses:
-                for origin in self.origins(access.node):
-                    found[origin].append(access)
+    def derived(self, value: Value, path: Path = ()) -> list[Node]:
+        """An argument or a result, and every pointer that may be a copy of it."""
+        found = closure([Node(value, path)], self.copies)
+        return [node for node in found if not isinstance(node.value, Merge)]
+
+    def stores_into(self, origin: Node) -> dict[int | None, list[Instruction]]:
+        """The stores through an argument or a result, by `offset`. For a global there are none."""
+        found: defaultdict[int | None, list[Instruction]] = defaultdict(list)
+        if isinstance(origin.value, (Argument, Instruction)):
+            for address, _ in self.derived(*origin):
+                for user in address.users:
+                    if user.opcode == "store" and user.pointer is address:
+                        found[self.offset(address)].append(user)
         return dict(found)
 
-    def instructions_that(self, use: Use, origin: Node) -> list[Instruction]:
-        accesses = self.accesses_by_origin.get(origin, ())
-        return [access.instruction for access in accesses if access.use & use]
+    def copies(self, node: Node) -> list[Node]:
+        """One step on from an argument or a result. A slot's `Merge` may be among the nodes."""
+        if isinstance(node.value, Merge):
+            readers = self._slots.reached(node.value)
+        else:
+            readers = []
+            for user in node.value.users:
+                readers += self._slots.reached(user) if user.opcode == "store" else [user]
+        for reader in readers:
+            self.is_copy(reader)
+        return self._copies.get(node, [])
 
-    def effects(self) -> Effects:
-        found: Effects = {}
-        for origin, accesses in self.accesses_by_origin.items():
-            use = Use(0)
-            for access in accesses:
-                use |= access.use
-            operation = self.operation(origin.value)
-            if origin.value in self.parameters:
-                index = self.parameters[origin.value]
-                if origin.path in self._paths(self.function.header.parameters[index].type):
-                    found[index, origin.path] = use
-            elif (use := use & ~Use.ESCAPE) and not (operation and operation.opcode == "alloca"):
-                target = origin if origin.value.startswith("@") else ELSEWHERE
-                found[target] = found.get(target, use) | use
-        return found
+    def pointers_in(self, type_: Type) -> list[Path]:
+        """The paths of the pointers that are followed. A vector or a large aggregate has none."""
+        if isinstance(type_, Pointer):
+            return [()]
+        fields = self._layout.fields(type_) or {}
+        return [path for path, field in fields.items() if isinstance(field, Pointer)]
 
-    @cached_property
-    def predecessors(self) -> dict[Block, list[Block]]:
-        by_label = {standard(block.label): block for block in self.function.blocks if block.label}
-        found: dict[Block, list[Block]] = {block: [] for block in self.function.blocks}
-        for block in self.function.blocks:
-            for label in block.successor_labels:
-                found[by_label[label]].append(block)
-        return found
+    def is_copy(self, value: Value) -> bool:
+        """Whether each pointer in it comes from others, and each that it takes is followed."""
+        if value not in self._is_copy:
+            self._is_copy[value] = self._may_be_copy(value)
+            if self._is_copy[value]:
+                self._connect(value)
+        return self._is_copy[value]
 
-    def may_precede(self, first: Instruction, second: Instruction) -> bool:
-        """Whether some path leads from `first` to `second`. In a loop they may be the same."""
-        if first.block is second.block and self.positions[first] < self.positions[second]:
-            return True
-        if second.block not in self._ancestors:
-            found = self._ancestors[second.block] = set()
-            pending = [second.block]
-            while pending:
-                fresh = set(self.predecessors[pending.pop()]) - found
-                found |= fresh
-                pending += fresh
-        return first.block in self._ancestors[second.block]
+    def _may_be_copy(self, value: Value) -> bool:
+        if not isinstance(value, (Instruction, Constant)):
+            return isinstance(value, Merge)
+        if value.opcode in _ADDRESSES:
+            return isinstance(value.type, Pointer) and isinstance(value.operands[0].type, Pointer)
+        if isinstance(value, Constant):
+            return bool(value.operands) and not isinstance(value.type, Pointer)
+        if value.opcode in _COPIES or (value.opcode == "load" and self._slots.slot_of(value)):
+            whole = value.operands[0] if value.opcode == "extractvalue" else value
+            return self._layout.fields(whole.type) is not None
+        return False
+
+    def _connect(self, copy: Value) -> None:
+        for path in self.pointers_in(copy.type):
+            target = Node(copy, path)
+            self._sources[target] = list(self._find_sources(copy, path))
+            for source in self._sources[target]:
+                self._copies[source].append(target)
+
+    def _find_sources(self, copy: Value, path: Path) -> Iterator[Node]:
+        if isinstance(copy, Merge) or (isinstance(copy, Instruction) and copy.opcode == "load"):
+            for writer in self._slots.reaching(copy):
+                yield Node(writer if isinstance(writer, Merge) else writer.value, path)
+            return
+        assert isinstance(copy, (Instruction, Constant))
+        if copy.opcode in _ADDRESSES:
+            yield Node(copy.operands[0])
+        elif isinstance(copy, Constant):
+            yield Node(copy.operands[path[0]], path[1:])
+        elif copy.opcode == "extractvalue":
+            yield Node(copy.operands[0], copy.indices + path)
+        elif copy.opcode == "insertvalue":
+            whole, part = copy.operands
+            depth = len(copy.indices)
+            yield Node(part, path[depth:]) if path[:depth] == copy.indices else Node(whole, path)
+        else:
+            yield from (Node(value, path) for value in alternatives(copy))
+
+    def _untraced_sources(self, node: Node) -> list[Node]:
+        self.is_copy(node.value)
+        return [source for source in self._sources.get(node, ()) if source not in self._traced]
+
+    def _trace(self, node: Node) -> _Trace:
+        if node not in self._traced:
+            for cycle in components([node], self._untraced_sources):
+                self._traced.update(dict.fromkeys(cycle, self._trace_cycle(cycle)))
+        return self._traced[node]
+
+    def _trace_cycle(self, cycle: list[Node]) -> _Trace:
+        """The nodes of a cycle have the same origins. Those that enter it are traced already."""
+        if cycle[0] not in self._sources:
+            return _Trace(frozenset(cycle), 0, False)
+        sources = (source for node in cycle for source in self._sources[node])
+        traces = (self._traced[source] for source in sources if source in self._traced)
+        entering = [trace for trace in traces if trace.origins]
+        if not entering:  # a slot that nothing has been stored in
+            return _Trace(frozenset(), None, False)
+        origins = frozenset[Node]().union(*(trace.origins for trace in entering))
+        if len(origins) > MOST_ORIGINS or ELSEWHERE in origins:
+            return _Trace(_UNTRACED, None, True)
+        steps = [
+            node.value
+            for node in cycle
+            if isinstance(node.value, (Instruction, Constant))
+            and node.value.opcode == "getelementptr"
+        ]
+        offset, *other_offsets = {trace.offset for trace in entering}
+        for step in steps:
+            distance = self.distance(step) if len(cycle) == 1 else None
+            offset = None if offset is None or distance is None else offset + distance
+        return _Trace(
+            origins,
+            None if other_offsets else offset,
+            any(trace.may_stray for trace in entering)
+            or any("inbounds" not in step.flags for step in steps),
+        )
+
+    def distance(self, address: Instruction | Constant) -> int | None:
+        """How many bytes a `getelementptr` adds, if its indices are constants."""
+        indices = [signed(index) for index in address.operands[1:]]
+        path = tuple(index for index in indices if index is not None)
+        assert address.element_type
+        try:
+            whole = Array(0, address.element_type)
+            return self._layout.offset(whole, path) if len(path) == len(indices) else None
+        except Unsized:
+            return None
+
+
+class _Trace(NamedTuple):
+    origins: frozenset[Node]
+    offset: int | None
+    may_stray: bool
+
+
+@until_edited
+def pointer_flow(function: Function) -> PointerFlow:
+    """Where the function's pointers may come from and go, short of memory and calls."""
+    return PointerFlow(function)

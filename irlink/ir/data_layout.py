@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING
+import functools
+from collections.abc import Callable, Iterable
 
-from irlink.ir.syntax.operations import Path
 from irlink.ir.syntax.types import (
     FLOAT_BITS,
     VOID,
@@ -19,8 +18,8 @@ from irlink.ir.syntax.types import (
 )
 from irlink.support.diagnostics import Error
 
-if TYPE_CHECKING:
-    from .module import Module
+# The indices that lead to a scalar inside an aggregate. A scalar's own path is empty.
+Path = tuple[int, ...]
 
 MOST_FIELDS = 48  # a memref descriptor of rank r has 3 + 2r
 
@@ -49,13 +48,14 @@ class DataLayout:
     """All results are in bytes, unless a name says bits."""
 
     def __init__(self, text: str, resolve: Callable[[Type], Type] = lambda type_: type_) -> None:
-        self.resolve = resolve
+        self.resolve = functools.cache(resolve)
         self.big_endian = False
         self.address_spaces = {"A": 0, "G": 0, "P": 0}  # of allocas, globals and programs
         self._pointers = {0: (64, 64)}
         self._alignments = {kind: dict(table) for kind, table in _DEFAULT_ALIGNMENTS.items()}
         self._aggregate_alignment = 1
         self._measured: dict[Type, tuple[int, int]] = {}
+        self._fields: dict[Type, dict[Path, Type] | None] = {}
         for field in filter(None, text.split("-")):
             self._read(field)
 
@@ -139,6 +139,29 @@ class DataLayout:
                 total += index * self.size(type_)
         return total
 
+    def fields(self, type_: Type) -> dict[Path, Type] | None:
+        """The scalars and vectors in a type, or None if there are too many to follow."""
+        if type_ not in self._fields:
+            self._fields[type_] = self._flatten(type_)
+        return self._fields[type_]
+
+    def _flatten(self, type_: Type) -> dict[Path, Type] | None:
+        found: dict[Path, Type] = {}
+        pending: list[tuple[Path, Type]] = [((), type_)]
+        for path, member in pending:
+            match member := self.resolve(member):
+                case Struct(members):
+                    pending += [((*path, index), field) for index, field in enumerate(members)]
+                case Array(count, element) if count <= MOST_FIELDS:
+                    pending += [((*path, index), element) for index in range(count)]
+                case Array():
+                    return None
+                case _ if member != VOID:
+                    found[path] = member
+            if len(found) > MOST_FIELDS or len(pending) > 4 * MOST_FIELDS:
+                return None
+        return found
+
     def _measure(self, type_: Type) -> tuple[int, int]:
         if type_ not in self._measured:
             try:
@@ -166,85 +189,3 @@ class DataLayout:
             alignment = table[bits] // 8 if bits in table else _natural_alignment(bits)
         alignment = max(1, alignment)
         return align_up((bits + 7) // 8, alignment), alignment
-
-
-class TypeLayout:
-    """The fields and sizes of a module's types.
-
-    A module with no data layout gets one from whoever compiles it, so a size or an offset counts
-    only if every likely layout agrees on it. Otherwise asking for it raises `Unsized`.
-    """
-
-    def __init__(self, module: Module) -> None:
-        likely = ["", X86_64] + ["p:32:32"] * bool(module.triple and "64" not in module.triple)
-        texts = [module.datalayout] if module.datalayout else likely
-        self._module = module
-        self._resolved: dict[Type, Type] = {}
-        self._layouts = [DataLayout(text, self.resolve) for text in texts]
-        self._fields: dict[Type, dict[Path, Type] | None] = {}
-
-    def resolve(self, type_: Type) -> Type:
-        if type_ not in self._resolved:
-            self._resolved[type_] = self._module.resolve(type_)
-        return self._resolved[type_]
-
-    @staticmethod
-    def _agreed(answers: Iterator[int]) -> int:
-        answer, *others = set(answers)
-        if others:
-            raise Unsized
-        return answer
-
-    def size(self, type_: Type) -> int:
-        return self._agreed(layout.size(type_) for layout in self._layouts)
-
-    def alignment(self, type_: Type) -> int:
-        return min(layout.alignment(type_) for layout in self._layouts)
-
-    def pointer_bits(self, address_space: int) -> int:
-        return min(layout.pointer_bits(address_space) for layout in self._layouts)
-
-    def member(self, type_: Type, path: Path) -> Type:
-        for index in path:
-            outer = self.resolve(type_)
-            type_ = outer.fields[index] if isinstance(outer, Struct) else _element(outer)
-        return type_
-
-    def offset(self, type_: Type, path: Path) -> int:
-        total = 0
-        for index in path:
-            outer, type_ = self.resolve(type_), self.member(type_, (index,))
-            if isinstance(outer, Struct):
-                total += self._agreed(layout.offsets(outer)[index] for layout in self._layouts)
-            else:
-                total += index * self.size(type_)
-        return total
-
-    def fields(self, type_: Type) -> dict[Path, Type] | None:
-        """The scalars and vectors in a type, or None if there are too many to follow."""
-        if type_ not in self._fields:
-            self._fields[type_] = self._flatten(type_)
-        return self._fields[type_]
-
-    def _flatten(self, type_: Type) -> dict[Path, Type] | None:
-        found: dict[Path, Type] = {}
-        pending: list[tuple[Path, Type]] = [((), type_)]
-        for path, member in pending:
-            match member := self.resolve(member):
-                case Struct(members):
-                    pending += [((*path, index), each) for index, each in enumerate(members)]
-                case Array(count, element) if count <= MOST_FIELDS:
-                    pending += [((*path, index), element) for index in range(count)]
-                case Array():
-                    return None
-                case _ if member != VOID:
-                    found[path] = member
-            if len(found) > MOST_FIELDS or len(pending) > 4 * MOST_FIELDS:
-                return None
-        return found
-
-
-def _element(type_: Type) -> Type:
-    if not isinstance(type_, Array):
-        raise Unsized  # the lanes of a vector need not lie on byte boundaries
-    return type_.element

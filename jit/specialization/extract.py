@@ -10,7 +10,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from irlink.analysis.effects import Program
 from irlink.ir import marks
 from irlink.ir.entities import Comdat, Function, MetadataBlock, NamedMetadata, Symbol, Variable
 from irlink.ir.fast_edits import named_as_values
@@ -28,7 +27,7 @@ _TARGET = ('"target-cpu"', '"tune-cpu"', '"target-features"')
 _FINISHED_LOOP = ("llvm.loop.isvectorized", "llvm.loop.unroll.disable")
 
 
-def _has_useful_contents(program: Program, symbol: Symbol) -> bool:
+def _has_useful_contents(symbol: Symbol) -> bool:
     if isinstance(symbol, Variable):
         header = symbol.header
         is_fixed = header.is_constant and not header.externally_initialized
@@ -39,17 +38,17 @@ def _has_useful_contents(program: Program, symbol: Symbol) -> bool:
         and symbol.is_definition
         and symbol.linkage != "available_externally"
         and not symbol.attributes.only((marks.STUB, "naked"))
-        and obstacle(program, symbol) is None
+        and obstacle(symbol) is None
     )
 
 
 def _reached(module: Module, root: str, is_loaded: Callable[[str], bool]) -> dict[str, bool]:
     """The symbols that are needed, and whether the contents of each are."""
-    program, found, pending = Program(module), {}, [root]
+    found, pending = {}, [root]
     while pending:
         if (name := pending.pop()) not in found:
             symbol = module.symbols[name]
-            found[name] = _has_useful_contents(program, symbol)
+            found[name] = _has_useful_contents(symbol)
             if found[name]:
                 pending += sorted(symbol.references)
             elif symbol.binding.is_local and not is_loaded(name):

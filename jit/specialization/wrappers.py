@@ -8,10 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from irlink.analysis.effects import Program
-from irlink.analysis.pointer_flow import ELSEWHERE, Effects, Node, Use, constant_node
-from irlink.ir.data_layout import Unsized
-from irlink.ir.entities import Function, Variable
+from irlink.analysis import ELSEWHERE, Effects, Node, Use, pointer_flow
+from irlink.ir import Argument, Function, Instruction, Unsized, Value, Variable
 from irlink.ir.syntax import lexer
 from irlink.ir.syntax.calls import Call
 from irlink.ir.syntax.headers import Binding, FunctionHeader
@@ -24,31 +22,29 @@ WRAPPER = "irlink.specialized"
 Watched = dict[str, int] | None
 
 
-class _Program(Program):
-    def effects_of(self, call: Call) -> Effects:
+class _Effects(Effects):
+    def beyond(self, instruction: Instruction) -> dict[Node, Use]:
         """Empty inline assembly only holds the optimiser back. It reaches no array."""
-        effects = super().effects_of(call)
-        if call.callee.startswith("asm") and lexer.tokenize(call.callee)[-3] == '""':
-            effects.pop(ELSEWHERE, None)
-        return effects
+        callee = instruction.call.callee if instruction.is_call else ""
+        is_empty = callee.startswith("asm") and lexer.tokenize(callee)[-3] == '""'
+        return {} if is_empty else super().beyond(instruction)
 
 
-def _variables_touched(function: Function, call: Call) -> Watched:
-    program = _Program(function.module)
-    targets = [each for each in program.effects_of(call) if isinstance(each, Node)]
-    if ELSEWHERE in targets:
+def _variables_touched(function: Function) -> Watched:
+    module = function.module
+    touched = _Effects(module).beyond_arguments(function)
+    if ELSEWHERE in touched:
         return None
-    symbols = (function.module.symbols[lexer.name_of(each.value)] for each in targets)
-    variables = [each for each in symbols if isinstance(each, Variable)]
+    variables = [value for value, _ in touched if isinstance(value, Variable)]
     try:
-        sizes = {each.name: program.shapes.size(each.header.value_type) for each in variables}
+        sizes = {each.name: module.layout.size(each.header.value_type) for each in variables}
     except Unsized:
         return None
     return sizes if all(sizes.values()) else None
 
 
-def _define(function: Function, header: object, lines: Sequence[str]) -> None:
-    function.module.add("\n  ".join([f"{header} {{", *lines]) + "\n}")
+def _define(function: Function, header: object, lines: Sequence[str]) -> Function:
+    return function.module.add_function("\n  ".join([f"{header} {{", *lines]) + "\n}")
 
 
 def wrap_function(function: Function, assumed: Assumptions) -> Watched:
@@ -69,36 +65,43 @@ def wrap_function(function: Function, assumed: Assumptions) -> Watched:
         convention=header.convention,
         result_attributes=header.result_attributes,
     )
-    watched = _variables_touched(function, call) if assumed.noalias else {}
-    for index in assumed.noalias if watched is not None else ():
-        attributes = parameters[index].attributes.adding("noalias")
-        parameters[index] = parameters[index]._replace(attributes=attributes)
-    wrapper = FunctionHeader(
+    wrapper_header = FunctionHeader(
         *(WRAPPER, header.result, tuple(parameters), False, True, Binding(), header.convention),
         result_attributes=header.result_attributes,
     )
-    _define(function, wrapper, [*lines, str(call), f"ret {header.result} {call.result}"])
+    lines += [str(call), f"ret {header.result} {call.result}"]
+    wrapper = _define(function, wrapper_header, lines)
+    watched = _variables_touched(wrapper) if assumed.noalias else {}
+    if watched is not None:
+        for index in assumed.noalias:
+            attributes = parameters[index].attributes.adding("noalias")
+            parameters[index] = parameters[index]._replace(attributes=attributes)
+        wrapper.update(parameters=tuple(parameters))
     return watched
 
 
 def _keeps_to_its_bindings(entry: Function) -> bool:
     """Whether all that it reads and writes is an argument, a binding, its stack or a constant."""
-    flow = _Program(entry.module).flow(entry)
-    table = Node(next(iter(flow.parameters)))
-    if flow.instructions_that(Use.WRITE, table):
+    effects, flow, table = _Effects(entry.module), pointer_flow(entry), entry.arguments[0]
+    if effects.use_of(table) & Use.WRITE:
         return False  # what it loads from there may then be no binding
 
-    def is_accounted_for(origin: Node) -> bool:
-        if origin.value.startswith("@"):
-            symbol = entry.module.symbols[lexer.name_of(origin.value)]
-            return isinstance(symbol, Variable) and symbol.header.is_constant
-        operation = flow.operation(origin.value)
-        if operation and operation.opcode == "load":
-            return flow.origins(constant_node(operation.operands[0], ())) == {table}
-        return origin.value in flow.parameters or bool(operation and operation.opcode == "alloca")
+    def is_accounted_for(origin: Value) -> bool:
+        if isinstance(origin, Instruction) and origin.opcode == "load":
+            return flow.origins(origin.pointer) == {Node(table)}
+        if isinstance(origin, Instruction):
+            return origin.opcode == "alloca"
+        return isinstance(origin, Argument) or (
+            isinstance(origin, Variable) and origin.header.is_constant
+        )
 
-    touched = (o for o in flow.accesses_by_origin if flow.instructions_that(~Use.ESCAPE, o))
-    return all(map(is_accounted_for, touched))
+    return all(
+        is_accounted_for(origin.value)
+        for instruction in entry.instructions()
+        for access in effects.accesses(instruction)
+        if access.use & ~Use.ESCAPE
+        for origin in flow.origins(*access.node)
+    )
 
 
 def wrap_entry_point(

@@ -15,8 +15,7 @@ clone would miss calls through pointers and lose the rules that Enzyme knows a f
 
 from __future__ import annotations
 
-from irlink.analysis import call_graph, def_use, stack_slots
-from irlink.analysis.stack_slots import Flow
+from irlink.analysis import call_graph, def_use
 from irlink.ir import old_control_flow as control_flow
 from irlink.ir import values
 from irlink.ir.entities import Function, Variable
@@ -27,6 +26,8 @@ from irlink.ir.syntax.cursor import Cursor, global_named, split_commas
 from irlink.ir.syntax.operations import standard
 from irlink.ir.syntax.types import Integer, Type
 from irlink.support.diagnostics import Error, error
+from irlink.transforms.enzyme import old_flow as stack_slots
+from irlink.transforms.enzyme.old_flow import Flow
 
 from . import call as enzyme_call
 from . import region

@@ -20,7 +20,6 @@ from irlink.analysis.call_graph import reached_from
 from irlink.ir import old_control_flow as control_flow
 from irlink.ir import values
 from irlink.ir.block import Block
-from irlink.ir.data_layout import TypeLayout
 from irlink.ir.entities import Function, Variable
 from irlink.ir.instruction import Instruction
 from irlink.ir.module import Module
@@ -153,7 +152,7 @@ class _Inliner:
         instructions, entry, shapes = (
             self.body.instructions(),
             self.body.blocks[0],
-            TypeLayout(self.module),
+            self.module.layout,
         )
         indexed = set()
         for each in self.body.instructions("getelementptr"):

@@ -10,12 +10,13 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from irlink.analysis import call_graph, def_use, stack_slots
-from irlink.analysis.stack_slots import Flow
+from irlink.analysis import call_graph, def_use
 from irlink.ir.entities import Function
 from irlink.ir.instruction import Instruction
 from irlink.ir.syntax import lexer
 from irlink.ir.syntax.attributes import NO_ATTRIBUTES
+from irlink.transforms.enzyme import old_flow as stack_slots
+from irlink.transforms.enzyme.old_flow import Flow
 
 from .call import Request
 

@@ -7,18 +7,18 @@ every argument has facts of its own, so no scope passes from one to the next.
 
 from __future__ import annotations
 
+import functools
 from collections import Counter, deque
 from dataclasses import dataclass
-from functools import cached_property
 from typing import ClassVar, NamedTuple
 
+from irlink.analysis import Effects, direct_callee
+from irlink.analysis.calls import makes_call_with
 from irlink.analysis.constants import Contents
-from irlink.analysis.effects import ODR_LINKAGES, Program
-from irlink.analysis.known_values import Values
-from irlink.ir import marks, values
-from irlink.ir.entities import Function
-from irlink.ir.instruction import Instruction
-from irlink.ir.module import Module
+from irlink.analysis.effects import ODR_LINKAGES
+from irlink.analysis.known_values import KnownValues
+from irlink.analysis.target_facts import TargetFacts
+from irlink.ir import Function, Instruction, Module, marks
 from irlink.ir.syntax import lexer
 from irlink.support.demangle import describe
 from irlink.support.diagnostics import emit, remark
@@ -69,41 +69,43 @@ class _Caller(NamedTuple):
 
 
 def _size(function: Function) -> int:
-    return sum(not each.is_debug_record for each in function.instructions())
+    return sum(not instruction.is_debug_record for instruction in function.instructions())
 
 
-def obstacle(program: Program, function: Function) -> str | None:
+def obstacle(function: Function) -> str | None:
     """Why two copies of a function's body can't exist, if they can't."""
     if function.header.prefix or function.header.prologue:
         return "it has prefix or prologue data"
-    if function.name in program.labelled:
+    if function.module.addressed_labels(function):
         return "the address of one of its blocks is taken"
-    for call in program.flow(function).calls.values():
-        if call.callee_name == "llvm.localescape" or program.call_attributes(call).has(
-            "noduplicate"
-        ):
-            return "it makes a call that must not be duplicated"
-        if call.callee.startswith("asm") and defines_a_name(call.callee):
-            return "its inline assembly defines a label or another name"
+    if any(function.calls("llvm.localescape")) or makes_call_with(function, "noduplicate"):
+        return "it makes a call that must not be duplicated"
+    callees = (call.call.callee for call in function.calls() if "asm" in call.text)
+    if any(callee.startswith("asm") and defines_a_name(callee) for callee in callees):
+        return "its inline assembly defines a label or another name"
     return None
 
 
 class _Specializer:
     def __init__(self, options: Specialize, module: Module) -> None:
         self.options, self.module = options, module
-        self.program = Program(module)
-        self.originals = module.definitions
-        self.candidates = {each.name for each in self.originals if self._is_candidate(each)}
+        # These stay true to the end, as no function is edited once it has been analysed.
+        self.effects, self.target = Effects(module), TargetFacts(module)
+        originals = module.definitions
+        self.candidates = {function.name for function in originals if self._is_candidate(function)}
         self.clones: dict[tuple[str, tuple[Facts, ...]], Function] = {}
+        self.redirections: list[tuple[Instruction, Function, tuple[Facts, ...]]] = []
         self.counts: Counter[str] = Counter()
         self.added = 0
-        self.obstacles: dict[str, str | None] = {}
-        self.pending = deque(_Caller(each, {}, frozenset()) for each in self.originals)
+        self.unmeasured, self.measured = map(_size, originals), 0
+        self.size, self.obstacle = functools.cache(_size), functools.cache(obstacle)
+        callers = set(module.users(*self.candidates))
+        self.pending = deque(_Caller(f, {}, frozenset()) for f in originals if f in callers)
 
     def _is_candidate(self, function: Function) -> bool:
         may_be_copied = self.options.odr and function.linkage in ODR_LINKAGES
         return (
-            (may_be_copied or self.program.is_final(function))
+            (may_be_copied or self.effects.is_final(function))
             and (not self.options.match or matches(function.name, self.options.match))
             and not function.attributes.only(_NEVER_CLONED)
         )
@@ -111,35 +113,24 @@ class _Specializer:
     def run(self) -> None:
         while self.pending:
             caller = self.pending.popleft()
-            name = caller.function.name
-            named = lexer.references(caller.function.text)
-            mentions = Counter(used for used, _ in named if used in self.candidates)
-            if mentions - Counter([name]) and caller.function.linkage != "available_externally":
+            if caller.function.linkage != "available_externally":
                 self._search(caller)
+        for redirection in self.redirections:
+            redirect(*redirection)
         if self.clones:
-            self._drop_use_list_orders()
             self._drop_unused()
 
     def _search(self, caller: _Caller) -> None:
-        flow = self.program.flow(caller.function)
-        known = Values(self.program, flow, caller.contents)
-        # The analysis reads a private copy, so the edits don't disturb it.
-        editable = dict(
-            zip(flow.function.instructions(), caller.function.instructions(), strict=True)
-        )
-        taken = values.local_names(caller.function)
-        for instruction, call in flow.calls.items():
-            callee = self.program.callee(call)
-            if callee is None or callee.name not in self.candidates:
+        named = caller.function.references & self.candidates
+        known = KnownValues(caller.function, self.effects, self.target, caller.contents)
+        for call in caller.function.calls(*named) if named else ():
+            callee = direct_callee(call)
+            if callee is None:
                 continue
-            callees_calls = self.program.flow(callee).calls.values()
-            may_retype = all(each.tail != "musttail" for each in (call, *callees_calls))
-            site = Site(known, instruction, may_retype)
-            facts = tuple(site.facts(*pair) for pair in enumerate(callee.header.parameters))
-            if any(each != NO_FACTS for each in facts):
-                target = editable[instruction]
-                if clone := self._clone_for(caller, target, callee, facts):
-                    redirect(self.program, target, clone, facts, taken)
+            facts = Site(known, call, callee).facts()
+            proves_something = any(fact != NO_FACTS for fact in facts)
+            if proves_something and (clone := self._clone_for(caller, call, callee, facts)):
+                self.redirections.append((call, clone, facts))
 
     def _clone_for(
         self, caller: _Caller, call: Instruction, callee: Function, facts: tuple[Facts, ...]
@@ -150,18 +141,21 @@ class _Specializer:
                 message = f"this call of {describe(callee.name)} stays generic: {reason}"
                 emit(remark(message, call.location))
                 return None
-            clone, contents = make_clone(self.program, callee, facts)
+            clone, contents = make_clone(callee, facts, self.effects, self.target)
             emit(remark(f"made '{clone.name}' for this call", call.location))
             self.clones[key] = clone
             self.counts[callee.name] += 1
-            self.added += _size(self.program.flow(callee).function)
+            self.added += self.size(callee)
             self.pending.append(_Caller(clone, contents, caller.lineage | {callee.name}))
         return self.clones[key]
 
-    @cached_property
-    def _budget(self) -> int:
-        size = sum(_size(self.program.original(function)) for function in self.originals)
-        return size * self.options.growth // 100
+    def _may_grow_by(self, instructions: int) -> bool:
+        """The module is measured only as far as it takes to tell."""
+        while instructions > max(_FREE_INSTRUCTIONS, self.measured * self.options.growth // 100):
+            if (size := next(self.unmeasured, None)) is None:
+                return False
+            self.measured += size
+        return True
 
     def _refusal(self, caller: _Caller, callee: Function) -> str | None:
         if callee.name in caller.lineage:
@@ -170,31 +164,21 @@ class _Specializer:
             return (
                 f"it has {self.options.clones} clones already; raise that with specialize<clones=N>"
             )
-        total = self.added + _size(self.program.flow(callee).function)
-        if total > _FREE_INSTRUCTIONS and total > self._budget:
+        if not self._may_grow_by(self.added + self.size(callee)):
             return "the module has grown enough; raise the limit with specialize<growth=PERCENT>"
-        if callee.name not in self.obstacles:
-            self.obstacles[callee.name] = obstacle(self.program, callee)
-        return self.obstacles[callee.name]
-
-    def _drop_use_list_orders(self) -> None:
-        """Each lists the uses of one value, which may now be more or fewer."""
-        self.module.remove(*self.module.directives("uselistorder"))
-        for function in self.module.definitions:
-            for order in function.instructions("uselistorder"):
-                order.remove()
+        return self.obstacle(callee)
 
     def _drop_unused(self) -> None:
         """A local original that has lost all its calls goes, with the clones only it called."""
         cloned = (self.module.symbols[name] for name in self.counts)
         doubtful = {
-            each.name: each
-            for each in (*cloned, *self.clones.values())
-            if each.binding.is_local
-            and each.header.comdat is None
-            and not each.name.startswith(lexer.UNNAMED)  # before LLVM 18 numbers may have no gaps
+            function.name: function
+            for function in (*cloned, *self.clones.values())
+            if function.binding.is_local
+            and function.header.comdat is None
+            and not function.name.startswith(lexer.UNNAMED)  # before LLVM 18 numbers have no gaps
         }
-        pending = [item for item in self.module.items if doubtful.get(item.name) is not item]
+        pending = [u for u in self.module.users(*doubtful) if doubtful.get(u.name) is not u]
         while pending:
             used = lexer.referenced_names(pending.pop().text)
             pending += [doubtful.pop(name) for name in used if name in doubtful]

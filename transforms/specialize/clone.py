@@ -11,20 +11,28 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from irlink.analysis import Effects
 from irlink.analysis.constants import Cell, Contents, Known
-from irlink.analysis.effects import Program
-from irlink.analysis.known_values import Values
+from irlink.analysis.known_values import FOLDABLE, KnownValues
 from irlink.analysis.objects import promised
-from irlink.analysis.pointer_flow import Flow
-from irlink.ir import values
+from irlink.analysis.target_facts import TargetFacts
+from irlink.ir import (
+    Argument,
+    Builder,
+    Constant,
+    Function,
+    FunctionType,
+    Instruction,
+    Integer,
+    Module,
+    Pointer,
+    Type,
+    Value,
+)
 from irlink.ir.debug_info import clone_debug_info
-from irlink.ir.entities import Function
-from irlink.ir.instruction import Instruction
 from irlink.ir.syntax import lexer
 from irlink.ir.syntax.attributes import string_attribute
 from irlink.ir.syntax.headers import Parameter
-from irlink.ir.syntax.operations import Operand, Path, standard
-from irlink.ir.syntax.types import FunctionType, Integer, Pointer, Type
 
 from .facts import Facts
 
@@ -32,215 +40,161 @@ from .facts import Facts
 _GENERIC_ONLY = ("nonnull", "returned", "dereferenceable_or_null")
 # With one more pointer parameter, what counts as an argument's memory changes.
 _MEMORY_CLAIMS = ("memory", "argmemonly", "inaccessiblemem_or_argmemonly")
+_BYTE = Integer(8)
 
 
 def _in_scope(generic: Type, scope: int) -> Pointer:
     return Pointer(scope, generic.pointee if isinstance(generic, Pointer) else None)
 
 
-def _cell_type(program: Program) -> Pointer:
-    return program.module.pointer_to(Integer(8))
-
-
-def _indices(path: Path) -> str:
-    return ", ".join(map(str, path))
-
-
-def _spelled(program: Program, known: Known, type_: Type) -> str:
-    """A constant or a function as a value of this type, or "" if it is neither."""
-    if known.text or not known.base.startswith("@") or known.offset != 0 or known.scope:
-        return known.text
-    function = program.module.function(lexer.name_of(known.base))
-    if function is None or not isinstance(type_, Pointer):
-        return ""
-    own = program.module.pointer_to(function.header.value_type, function.header.address_space or 0)
-    if own.address_space != type_.address_space:
-        return ""
-    is_same = own == type_ or not program.module.typed_pointers
-    return known.base if is_same else f"bitcast ({own} {known.base} to {type_})"
+def _as_value(known: Known, type_: Type, module: Module) -> Value | None:
+    """The constant or the function that it must be, as a value of this type."""
+    if isinstance(known.value, Constant):
+        return Constant(type_, known.value.text, module)
+    function = known.base
+    if known.value or not isinstance(function, Function) or known.offset != 0 or known.scope:
+        return known.value
+    if not isinstance(type_, Pointer) or function.type.address_space != type_.address_space:
+        return None
+    if module.is_same_type(function.type, type_):
+        return function
+    return Constant(type_, f"bitcast ({function.type} {function} to {type_})", module)
 
 
 class _Cloner:
-    def __init__(self, program: Program, clone: Function) -> None:
-        self.program, self.clone = program, clone
-        self.taken = values.local_names(clone)
-        self.prologue: list[str] = []
-        self.placed = 0
-        self.generics: dict[str, Type] = {}  # the scoped parameters, cast back
-        self.extras: list[Parameter] = []
-        self.replacements: dict[str, str] = {}
-        self.contents: dict[str, dict[Cell, Known]] = {}
+    def __init__(self, clone: Function) -> None:
+        self.clone, self.module = clone, clone.module
+        self.prologue = Builder.at_start(clone.blocks[0])
+        self.generics: list[Value] = []  # the scoped parameters, cast back
+        self.contents: dict[Value, dict[Cell, Known]] = {}
 
-    def _emit(self, hint: str, text: str) -> str:
-        local = values.fresh_local(self.taken, hint)
-        self.prologue.append(f"{local} = {text}")
-        return local
+    def _extra(self, hint: str, generic: Type, scope: int) -> Value:
+        name = self.clone.fresh_local(f"{hint}.scoped")
+        extra = Parameter(_in_scope(generic, scope), value=name)
+        self.clone.update(parameters=(*self.clone.header.parameters, extra))
+        return self._generic(hint, extra, generic)
 
-    def _extra(self, hint: str, generic: Type, scope: int) -> str:
-        type_ = _in_scope(generic, scope)
-        self.extras.append(Parameter(type_, value=values.fresh_local(self.taken, f"{hint}.scoped")))
-        return self._generic(hint, self.extras[-1], generic)
+    def _generic(self, hint: str, scoped: Parameter, generic: Type) -> Value:
+        # As text, since a parameter that is retyped keeps its old type until its uses are replaced.
+        cast = self.prologue.emit(f"addrspacecast {scoped} to {generic}", f"{hint}.generic")
+        self.generics.append(cast)
+        return cast
 
-    def _generic(self, hint: str, scoped: Parameter, generic: Type) -> str:
-        local = self._emit(f"{hint}.generic", f"addrspacecast {scoped} to {generic}")
-        self.generics[local] = generic
-        return local
-
-    def bind(self, parameter: Parameter, facts: Facts) -> Parameter:
-        """Put what is known in the place of a parameter, and return it as the clone has it."""
-        type_, attributes, name = parameter
-        hint, value = lexer.name_of(name), name
-        attributes = attributes.adding(*facts.attributes)
+    def bind(self, argument: Argument, facts: Facts) -> Parameter:
+        """Put what is known in the place of an argument, and return it as the clone declares it."""
+        type_, attributes = argument.type, argument.attributes.adding(*facts.attributes)
+        hint = argument.name or f"v{argument.index}"
+        value: Value = argument
         for path, known in facts.fields:
-            member = self.program.shapes.member(parameter.type, path)
+            member = self.module.layout.member(argument.type, path)
             if known.scope and not path:
                 type_ = _in_scope(member, known.scope)
                 attributes = attributes.without(*_GENERIC_ONLY)
-                value = self._generic(hint, Parameter(type_, value=name), member)
+                value = self._generic(hint, Parameter(type_, value=str(argument)), member)
                 continue
-            field = _spelled(self.program, known, member) or self._extra(hint, member, known.scope)
-            inserted = f"insertvalue {type_} {value}, {member} {field}, {_indices(path)}"
-            value = self._emit(f"{hint}.known", inserted) if path else field
-        if value != name:
-            self.replacements[standard(name)] = value
-        self.contents[standard(name)] = {
-            cell: known._replace(text=self._extra(hint, _cell_type(self.program), known.scope))
-            if known.scope
-            else known
-            for cell, known in facts.memory
-        }
-        return Parameter(type_, attributes, name)
+            field = _as_value(known, member, self.module) or self._extra(hint, member, known.scope)
+            if path:
+                field = self.prologue.insertvalue(value, field, *path, name=f"{hint}.known")
+            value = field
+        self._replace(argument, value)
+        for cell, known in facts.memory:
+            if known.scope:
+                passed = self._extra(hint, self.module.pointer_to(_BYTE), known.scope)
+                known = known._replace(value=passed)
+            self.contents.setdefault(argument, {})[cell] = known
+        return argument.parameter._replace(type=type_, attributes=attributes)
 
-    def place_prologue(self) -> None:
-        for position, text in enumerate(self.prologue[self.placed :], self.placed):
-            self.clone.blocks[0].insert(position, text)
-        self.placed = len(self.prologue)
-
-    def fold(self) -> None:
-        """Replace each value that is now certain. This is what makes indirect calls direct."""
-        program = self.program
-        flow = Flow(self.clone, program.shapes, program.effects_of)
-        known_values = Values(program, flow, self.contents)
-        for local, type_ in self.generics.items():
-            known_values.holds_everywhere(Operand(type_, local))
-        certain: dict[str, str] = {}
-        casts: dict[str, str] = {}
-        for name, instruction in flow.definitions.items():
-            operation = flow.operations.get(instruction)
-            if operation is None or operation.opcode in ("alloca", "getelementptr", "insertvalue"):
-                continue
-            type_ = program.shapes.member(operation.type, operation.indices)
-            known = known_values.of(Operand(type_, name))
-            if (text := _spelled(program, known, type_)) not in ("", name):
-                certain[name] = text
-                if self.generics.get(text, type_) != type_:  # with typed pointers
-                    casts[name] = f"bitcast {self.generics[text]} {text} to {type_}"
-        for name, cast in casts.items():
-            certain[name] = self._emit("typed", cast)
-        for name in certain:
-            flow.definitions[name].remove()
-        self.place_prologue()
-        self.substitute(certain)
-
-    def substitute(self, replacements: dict[str, str]) -> None:
+    def _replace(self, old: Value, new: Value) -> None:
         subprogram = dict(self.clone.header.metadata).get("!dbg")
-        for instruction in self.clone.instructions() if replacements else ():
-            before = instruction.text
-            values.replace_uses(instruction, replacements)
+        if subprogram and new is not old:
             # A direct call of a function with debug info must have a location.
-            is_changed_call = instruction.is_call and instruction.text != before
-            if subprogram and is_changed_call and not instruction.attachment("!dbg"):
-                nowhere = self.program.module.metadata.add(
-                    f"!DILocation(line: 0, scope: {subprogram})"
-                )
-                instruction.text += f", !dbg {nowhere}"
+            for user in old.users:
+                if user.is_call and not user.attachment("!dbg"):
+                    nowhere = self.module.metadata.add(f"!DILocation(line: 0, scope: {subprogram})")
+                    user.text += f", !dbg {nowhere}"
+        old.replace_all_uses_with(new)
+
+    def fold(self, effects: Effects, target: TargetFacts) -> None:
+        """Replace each value that is now certain. This is what makes indirect calls direct."""
+        known_values = KnownValues(self.clone, effects, target, self.contents)
+        for generic in self.generics:
+            known_values.holds_everywhere(generic)
+        certain = {}
+        for result in self.clone.instructions(*FOLDABLE - {"getelementptr", "insertvalue"}):
+            value = _as_value(known_values.of(result), result.type, self.module)
+            if value is not None and value is not result:
+                certain[result] = value
+        for result, value in certain.items():
+            if not self.module.is_same_type(result.type, value.type):  # with typed pointers
+                value = self.prologue.bitcast(value, result.type, name="typed")
+            self._replace(result, value)
+        for result in certain:
+            result.remove()
+
+
+def _copy(function: Function) -> Function:
+    module, header = function.module, function.header
+    stem = "function" if header.name.startswith(lexer.UNNAMED) else header.name
+    name = module.fresh_name(f"{stem}.scoped")
+    draft = Function(module, name, function.text, "", -1)
+    draft.update(name=name, binding=header.binding.with_linkage("internal"), comdat=None)
+    clone = module.add_function(draft.text, after=function)
+    clone_debug_info(clone)
+    return clone
 
 
 def make_clone(
-    program: Program, function: Function, facts: Sequence[Facts]
+    function: Function, facts: Sequence[Facts], effects: Effects, target: TargetFacts
 ) -> tuple[Function, Contents]:
     """Add an internal copy of `function` for these facts. Also give what its descriptors hold."""
-    module, original = program.module, program.original(function)
-    header = original.header
-    stem = "function" if header.name.startswith(lexer.UNNAMED) else header.name
-    name = module.fresh_name(f"{stem}.scoped")
-    clone = Function(module, name, original.text, "", -1)
-    clone.update(name=name, binding=header.binding.with_linkage("internal"), comdat=None)
-    clone = module.add_function(clone.text, after=function)
-    for order in clone.instructions("uselistorder"):
-        order.remove()
-    values.name_values(clone)
-    clone_debug_info(clone)
-
-    cloner = _Cloner(program, clone)
-    parameters = [cloner.bind(*pair) for pair in zip(clone.header.parameters, facts, strict=True)]
-    clone.update(parameters=(*parameters, *cloner.extras))
+    clone = _copy(function)
+    cloner = _Cloner(clone)
+    parameters = [cloner.bind(*pair) for pair in zip(list(clone.arguments), facts, strict=True)]
+    extras = clone.header.parameters[len(facts) :]
+    clone.update(parameters=(*parameters, *extras))
     # clang puts `optnone` on all that it compiles at -O0, and it would make the clone pointless.
-    attributes = clone.attributes.without("optnone", *_MEMORY_CLAIMS * bool(cloner.extras))
+    attributes = clone.attributes.without("optnone")
+    if extras:
+        attributes = attributes.without(*_MEMORY_CLAIMS)
     clone.set_attributes(attributes.adding(string_attribute("scoped", "1")))
-    cloner.substitute(cloner.replacements)
-    cloner.place_prologue()
-    cloner.fold()
+    if any(fact.fields or fact.memory for fact in facts):
+        cloner.fold(effects, target)
     return clone, {
-        name: {cell: Known(scope=k.scope) if k.scope else k for cell, k in cells.items()}
-        for name, cells in cloner.contents.items()
+        argument: {cell: Known(scope=k.scope) if k.scope else k for cell, k in cells.items()}
+        for argument, cells in cloner.contents.items()
     }
 
 
-def redirect(
-    program: Program,
-    instruction: Instruction,
-    clone: Function,
-    facts: Sequence[Facts],
-    taken: set[str],
-) -> None:
-    """Call `clone` instead. `taken` holds the caller's local names."""
-    module, call = program.module, instruction.call
+def redirect(instruction: Instruction, clone: Function, facts: Sequence[Facts]) -> None:
+    """Call `clone` instead."""
+    module, call, before = clone.module, instruction.call, Builder.before(instruction)
     arguments, extras = list(call.arguments), list[Parameter]()
-    byte = _cell_type(program)
 
-    def emit(text: str) -> str:
-        local = values.fresh_local(taken, "scoped")
-        instruction.insert_before(f"{local} = {text}")
-        return local
-
-    def scoped(type_: Type, value: str, scope: int) -> Parameter:
-        target = _in_scope(type_, scope)
-        return Parameter(target, value=emit(f"addrspacecast {type_} {value} to {target}"))
-
-    def cast(type_: Type, value: str, target: Type) -> str:
-        return value if type_ == target else emit(f"bitcast {type_} {value} to {target}")
+    def scoped(generic: Value, scope: int) -> Parameter:
+        cast = before.addrspacecast(generic, _in_scope(generic.type, scope), name="scoped")
+        return Parameter(cast.type, value=str(cast))
 
     for index, (fields, memory, _) in enumerate(facts):
-        type_, attributes, value = call.arguments[index]
+        value = instruction.arguments[index]
         for path, known in fields:
             if known.scope and path:
-                field = emit(f"extractvalue {type_} {value}, {_indices(path)}")
-                extras.append(scoped(program.shapes.member(type_, path), field, known.scope))
+                extras.append(scoped(before.extractvalue(value, *path, name="field"), known.scope))
             elif known.scope:
-                kept = attributes.without(*_GENERIC_ONLY)
-                arguments[index] = scoped(type_, value, known.scope)._replace(attributes=kept)
-        align = promised(clone.header.parameters[index].attributes).align
+                kept = arguments[index].attributes.without(*_GENERIC_ONLY)
+                arguments[index] = scoped(value, known.scope)._replace(attributes=kept)
         for cell, known in memory:
             if known.scope:
-                assert isinstance(type_, Pointer)
-                start, slot = (
-                    module.pointer_to(t, type_.address_space) for t in (Integer(8), byte)
-                )
-                at = emit(
-                    f"getelementptr i8, {start} {cast(type_, value, start)}, i64 {cell.offset}"
-                )
-                load = f"load {byte}, {slot} {cast(start, at, slot)}"
-                field = emit(f"{load}, align {math.gcd(align, cell.offset)}")
-                extras.append(scoped(byte, field, known.scope))
+                align = math.gcd(promised(clone.arguments[index].attributes).align, cell.offset)
+                address = before.getelementptr(_BYTE, value, cell.offset, name="cell")
+                field = before.load(module.pointer_to(_BYTE), address, align=align, name="field")
+                extras.append(scoped(field, known.scope))
     arguments[len(facts) : len(facts)] = extras
-    attributes = module.expand(call.attributes)
-    has_stale_claims = extras and attributes.only(_MEMORY_CLAIMS)
+    if extras and instruction.attributes.only(_MEMORY_CLAIMS):
+        call = call._replace(
+            attributes=module.group(instruction.attributes.without(*_MEMORY_CLAIMS))
+        )
     instruction.call = call._replace(
         callee=clone.reference,
         type=clone.header.value_type if isinstance(call.type, FunctionType) else call.type,
         arguments=tuple(arguments),
-        attributes=module.group(attributes.without(*_MEMORY_CLAIMS))
-        if has_stale_claims
-        else call.attributes,
     )

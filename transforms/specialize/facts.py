@@ -8,20 +8,20 @@ accounted for, and is some other object. In both, no other argument that is used
 from __future__ import annotations
 
 import math
+from functools import cached_property
 from typing import NamedTuple
 
+from irlink.analysis import Node, order, pointer_flow
+from irlink.analysis.calls import has_bundles
 from irlink.analysis.constants import UNKNOWN, Cell, Known
-from irlink.analysis.known_values import Values
+from irlink.analysis.known_values import KnownValues
 from irlink.analysis.objects import Kind, promised
-from irlink.analysis.pointer_flow import Node, Use, constant_node
-from irlink.ir.instruction import Instruction
-from irlink.ir.syntax import lexer
-from irlink.ir.syntax.headers import Parameter
-from irlink.ir.syntax.operations import Operand, Path, standard
-from irlink.ir.syntax.types import Pointer, Type
+from irlink.ir import Argument, Function, Global, Instruction, Pointer, Type, Value
+from irlink.ir.data_layout import Path
 
 # With these a parameter is more than its value, so nothing may be put in its place.
 _SPECIAL = ("inalloca", "preallocated", "swifterror", "byref", "nest")
+_MOST_ESCAPES = 64  # that are examined for one argument
 
 
 class Facts(NamedTuple):
@@ -36,113 +36,113 @@ NO_FACTS = Facts()
 
 
 class Site:
-    """A call, in the function that `values` describes. `may_retype` allows facts about scopes."""
+    """A direct call of `callee`, in the function that `known` describes."""
 
-    def __init__(self, values: Values, instruction: Instruction, may_retype: bool) -> None:
-        self.values, self.flow = values, values.flow
-        self.instruction, self.may_retype = instruction, may_retype
-        self.call = self.flow.calls[instruction]
+    def __init__(self, known: KnownValues, call: Instruction, callee: Function) -> None:
+        self.known, self.call, self.callee = known, call, callee
+        self.flow = pointer_flow(call.function)
 
-    def facts(self, index: int, parameter: Parameter) -> Facts:
-        argument = self.call.arguments[index]
-        if parameter.attributes.only(_SPECIAL) or argument.attributes.only(_SPECIAL):
+    def facts(self) -> tuple[Facts, ...]:
+        return tuple(map(self._facts, self.callee.arguments))
+
+    def _facts(self, parameter: Argument) -> Facts:
+        given = self.call.call.arguments[parameter.index].attributes
+        if parameter.attributes.only(_SPECIAL) or given.only(_SPECIAL):
             return NO_FACTS
         is_copied = parameter.attributes.has("byval")
-        if is_copied != argument.attributes.has("byval"):
+        if is_copied != given.has("byval"):
             return NO_FACTS
-        operand = Operand(argument.type, standard(argument.value))
-        fields = () if is_copied else self._fields(operand, parameter)
-        if not isinstance(operand.type, Pointer) or any(not known.scope for _, known in fields):
+        value = self.call.arguments[parameter.index]
+        fields = () if is_copied or parameter.attributes.has("sret") else self._fields(value)
+        if not isinstance(parameter.type, Pointer) or any(not known.scope for _, known in fields):
             return Facts(fields)
-        pointer = self.values.of(operand)
+        pointer = self.known.of(value)
         memory = tuple(
             (cell, fact)
-            for cell in self.values.cells_behind(pointer)
-            if (fact := self._as_fact(self.values.held(pointer, cell, self.instruction), cell.type))
+            for cell in self.known.cells_behind(pointer)
+            if (fact := self._as_fact(self.known.held(pointer, cell, self.call), cell.type))
         )
-        attributes = () if is_copied else self._attributes(index, operand, parameter)
-        return Facts(fields, memory, attributes)
+        return Facts(fields, memory, () if is_copied else self._attributes(value, parameter))
 
-    def _fields(self, operand: Operand, parameter: Parameter) -> tuple[tuple[Path, Known], ...]:
+    def _fields(self, value: Value) -> tuple[tuple[Path, Known], ...]:
         found = []
-        for path, type_ in (self.values.shapes.fields(operand.type) or {}).items():
-            known = self.values.of(operand, path)
+        for path, type_ in (self.known.target.layout.fields(value.type) or {}).items():
+            known = self.known.of(value, path)
             if known == UNKNOWN and isinstance(type_, Pointer):
-                known = Known(scope=self._scope_of_origins(constant_node(operand, path)))
+                known = Known(scope=self._scope_of_origins(value, path))
             if fact := self._as_fact(known, type_):
                 found.append((path, fact))
-        is_result_slot = parameter.attributes.has("sret")
-        return () if is_result_slot else tuple(found)
+        return tuple(found)
 
     def _as_fact(self, known: Known, type_: Type) -> Known | None:
         """Addresses of data are left out, so that calls on different arrays share a clone."""
-        if known.text:
-            return Known(known.text)
+        if known.value is not None:
+            return Known(known.value)
         if not isinstance(type_, Pointer):
             return None
-        if known.base.startswith("@") and known.offset == 0 and not known.scope:
-            function = self.values.program.module.function(lexer.name_of(known.base))
-            if function and (function.header.address_space or 0) == type_.address_space:
-                return known
-        is_scoped = known.scope and not type_.address_space and self.may_retype
+        if isinstance(known.base, Function) and known.offset == 0 and not known.scope:
+            return known if known.base.type.address_space == type_.address_space else None
+        is_scoped = known.scope and not type_.address_space and self._may_retype
         return Known(scope=known.scope) if is_scoped else None
 
-    def _scope_of_origins(self, node: Node) -> int:
-        """For a pointer that a loop advances, whose value is beyond `Values`."""
-        spaces = set()
-        for value, path in self.flow.origins(node):
-            if value.startswith("@"):
-                symbol = self.values.program.module.symbols[lexer.name_of(value)]
-                spaces.add(symbol.header.address_space or 0)
-            elif value in self.flow.parameters and not path:
-                type_ = self.flow.function.header.parameters[self.flow.parameters[value]].type
-                spaces.add(type_.address_space if isinstance(type_, Pointer) else 0)
-            else:
-                return 0
-        space, scopes = spaces.pop() if len(spaces) == 1 else 0, self.values.program.scopes
-        may_leave = space in scopes.narrow and self.flow.may_stray(node)
-        return space if space in scopes.all and not may_leave else 0
+    @cached_property
+    def _may_retype(self) -> bool:
+        """A `musttail` call needs the same parameters on both sides."""
+        onward = self.callee.calls() if "musttail" in self.callee.text else ()
+        return all(call.call.tail != "musttail" for call in (self.call, *onward))
 
-    def _attributes(self, index: int, operand: Operand, parameter: Parameter) -> tuple[str, ...]:
+    def _scope_of_origins(self, value: Value, path: Path) -> int:
+        """For a pointer that a loop advances, whose value is beyond `KnownValues`."""
+        spaces = set()
+        for origin, field in self.flow.origins(value, path):
+            if field or not isinstance(origin, (Global, Argument)):
+                return 0
+            spaces.add(origin.type.address_space if isinstance(origin.type, Pointer) else 0)
+        space, target = spaces.pop() if len(spaces) == 1 else 0, self.known.target
+        may_leave = space in target.narrow_scopes and self.flow.may_stray(value, path)
+        return space if space in target.scopes and not may_leave else 0
+
+    def _attributes(self, value: Value, parameter: Argument) -> tuple[str, ...]:
         """Those that the callee does not have already."""
         found, had = [], promised(parameter.attributes)
-        if had.kind is not Kind.LOCAL and self._is_unaliased(index, constant_node(operand, ())):
+        if had.kind is not Kind.LOCAL and self._is_unaliased(value, parameter.index):
             found.append("noalias")
-        _, base, offset, _ = self.values.of(operand)
-        if not base or offset is None:
+        _, base, offset, _ = self.known.of(value)
+        if base is None or offset is None:
             return tuple(found)
-        target = self.values.object(base)
+        target = self.known.object(base)
         if (align := math.gcd(target.align, offset)) > had.align:
             found.append(f"align {align}")
         size = target.size - offset if offset >= 0 else 0
-        is_alive = not (target.may_be_freed and self._escapes(Node(base), or_during=True))
-        if size > had.size and is_alive and not (target.may_be_null and offset):
-            found.append(f"dereferenceable{'_or_null' * target.may_be_null}({size})")
+        if size <= had.size or (target.may_be_null and offset):
+            return tuple(found)
+        if not (target.may_be_freed and self._may_have_escaped(base, or_during=True)):
+            name = "dereferenceable_or_null" if target.may_be_null else "dereferenceable"
+            found.append(f"{name}({size})")
         return tuple(found)
 
-    def _escapes(self, origin: Node, or_during: bool = False) -> bool:
+    def _may_have_escaped(self, start: Value, or_during: bool = False) -> bool:
+        escapes, ordering = self.known.escapes(start), order(self.call.function)
+        if len(escapes) > _MOST_ESCAPES or (escapes and self.known.returns_twice):
+            return True
         return any(
-            (or_during and escape is self.instruction)
-            or self.flow.may_precede(escape, self.instruction)
-            or self.values.returns_twice
-            for escape in self.flow.instructions_that(Use.ESCAPE, origin)
+            (or_during and escape is self.call) or ordering.may_precede(escape, self.call)
+            for escape in escapes
         )
 
-    def _is_unaliased(self, index: int, node: Node) -> bool:
-        ours = self.flow.origins(node)
-        kinds = {Kind.UNKNOWN if o.path else self.values.object(o.value).kind for o in ours}
-        if Kind.UNKNOWN in kinds or self.call.bundles:
+    def _is_unaliased(self, value: Value, index: int) -> bool:
+        ours = self.flow.origins(value)
+        kinds = set(map(self.known.kind, ours))
+        if Kind.UNKNOWN in kinds or has_bundles(self.call):
             return False
-        others = {
-            origin
-            for access in self.flow.accesses[self.instruction]
-            if access.argument != index
-            for origin in self.flow.origins(access.node)
-        }
+        others: set[Node] = set()
+        for access in self.known.effects.accesses(self.call):
+            if access.operand != index + 1:
+                others |= self.flow.origins(*access.node)
         if not ours.isdisjoint(others):
             return False
-        if kinds == {Kind.CONSTANT} or (
-            kinds == {Kind.LOCAL} and not any(map(self._escapes, ours))
-        ):
+        if kinds == {Kind.CONSTANT}:
             return True
-        return all(self.values.are_distinct(one, other) for one in ours for other in others)
+        if all(self.known.are_distinct(one, other) for one in ours for other in others):
+            return True
+        return kinds == {Kind.LOCAL} and not any(self._may_have_escaped(start) for start, _ in ours)

@@ -15,6 +15,7 @@ from collections.abc import Container, Iterable
 from irlink.abi.aarch64 import AArch64
 from irlink.abi.agreement import Harm, differences
 from irlink.abi.machines import machine_for
+from irlink.abi.placement import Machine
 from irlink.abi.signatures import Signature, Value
 from irlink.abi.windows_x64 import WindowsX64
 from irlink.abi.x86_64 import X86
@@ -30,7 +31,7 @@ from irlink.support.diagnostics import emit, remark
 
 from . import prototypes
 from .adapters import PAIR, Adapters, Bridge, trampoline_header
-from .pair_flow import PairFlow
+from .pair_flow import PairUses, pair_uses
 from .prototypes import Unprovable
 
 
@@ -86,6 +87,27 @@ def _long_double(machine: X86 | AArch64) -> str:
     return "x86_fp80" if isinstance(machine, X86) else "double" if machine.is_darwin else "fp128"
 
 
+def _check_uses(
+    uses: PairUses, expected: Signature, machine: Machine, spelled: str, is_borrowed: bool
+) -> None:
+    """`is_borrowed` if the closure points at the caller's object."""
+    for signature, call in uses.calls:
+        faults = [d for d in differences(signature, expected, machine) if d.harm is not Harm.NONE]
+        if faults or _scalars(signature) != _scalars(expected):
+            why = faults[0].message if faults else "the number of arguments differs"
+            raise Unprovable(f"the call at {call.location} does not fit '{spelled}': {why}")
+    if uses.closure_calls:
+        place = uses.closure_calls[0].location
+        raise Unprovable(f"the call at {place} takes the closure for the function")
+    if uses.escapes and is_borrowed:
+        raise Unprovable(
+            f"the kernel keeps the callable, at {uses.escapes[0].location}, "
+            "and the std::function may not outlive the call"
+        )
+    if uses.lost:
+        raise Unprovable(f"the callable can't be followed past {uses.lost[0].location}")
+
+
 def _plan(resolution: Resolution, readers: Readers, claim: Copy, target: Copy) -> Bridge | None:
     """None if no callable is at stake."""
     host, kernel = claim.unit.header(claim.symbol), target.unit.header(target.symbol)
@@ -113,19 +135,8 @@ def _plan(resolution: Resolution, readers: Readers, claim: Copy, target: Copy) -
         raise Unprovable(f"more than the callable differs: {rest[0].message}")
     for number, callable_ in bridge.callables.items():
         expected = readers[claim.unit].of_function(trampoline_header("", callable_))
-        flow = PairFlow(resolution, readers, target, number)
-        for call, place in flow.calls:
-            faults = [d for d in differences(call, expected, machine) if d.harm is not Harm.NONE]
-            if faults or _scalars(call) != _scalars(expected):
-                why = faults[0].message if faults else "the number of arguments differs"
-                raise Unprovable(f"the call at {place} does not fit '{spelled[number]}': {why}")
-        if flow.closure_call:
-            raise Unprovable(f"the call at {flow.closure_call} takes the closure for the function")
-        if flow.escape and callable_.is_std_function:
-            raise Unprovable(
-                f"the kernel keeps the callable, at {flow.escape}, "
-                "and the std::function may not outlive the call"
-            )
+        uses = pair_uses(resolution, readers, target, number)
+        _check_uses(uses, expected, machine, spelled[number], callable_.is_std_function)
     return bridge
 
 
