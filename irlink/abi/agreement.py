@@ -63,8 +63,10 @@ def _may_be_padding(narrow: _Side, short: Slot, wide: _Side, long: Slot, machine
         return is_from_clang or is_half_full
     if short.owner != RESULT:
         return is_from_clang  # which marks each scalar parameter `noundef`
-    # On AArch64 clang returns a small struct in an integer of its size, and rustc in an i64.
-    return is_from_clang and long.is_integer and long.bits == 64 and not isinstance(machine, X86)
+    if isinstance(machine, X86):
+        return is_from_clang and theirs.is_struct
+    # Elsewhere clang may return a small struct in an integer of its size, and rustc in an i64.
+    return is_from_clang and long.is_integer and long.bits == 64
 
 
 def _width_fault(sent: Slot, read: Slot) -> str | None:
@@ -146,17 +148,7 @@ class _Transfer:
         if fault and (remark := self._harmless_width(sent, read)) is not None:
             self.remarks.setdefault(read.owner, remark or fault)
             return None
-        if fault is None and self._inherits_extension(sent, read):
-            return None
         return fault or _extension_fault(sent, read)
-
-    def _inherits_extension(self, sent: Slot, read: Slot) -> bool:
-        """On RISC-V rustc marks no argument on the stack as extended, and clang marks them all.
-
-        That is harmless in one module, where a call of the callee's very type takes on its marks.
-        """
-        ours, theirs = self.sender.signature, self.receiver.signature
-        return sent.place == STACK and not sent.extension and ours.form == theirs.form
 
     def _harmless_width(self, sent: Slot, read: Slot) -> str | None:
         """Old C passes an integer of one width for another. None if that can't be relied on."""

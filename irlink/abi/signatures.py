@@ -59,6 +59,7 @@ class Value(NamedTuple):
     alignment: int = 0  # of a copy on the stack, if it is given
     in_register: bool = False
     is_noundef: bool = False  # so it is no piece of a struct, which may hold padding
+    is_struct: bool = False  # rustc's result, known to be a whole struct with its padding
     readable_bytes: int = 0  # `dereferenceable`
     is_natural_number: bool = False  # a constant that is not negative, in a call with no prototype
 
@@ -81,12 +82,6 @@ class Signature(NamedTuple):
     def in_any_function(self) -> Signature:
         """Without what only a function's body can say: which registers it has."""
         return self._replace(vector_bits=None, lacks=None)
-
-    @property
-    def form(self) -> tuple[tuple[str, ...], int | None]:
-        """Equal for function types of the same structure."""
-        named = self.parameters[: self.fixed]
-        return tuple(value.form for value in (self.result, *named)), self.fixed
 
     @property
     def is_unprototyped(self) -> bool:

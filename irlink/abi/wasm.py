@@ -48,6 +48,9 @@ class Wasm(Machine):
         self.pointer_bits = pointer_bits
 
     def traps(self, caller: Signature, callee: Signature) -> Iterator[int]:
+        if (self._results(caller) is None) != (self._results(callee) is None):
+            yield RESULT  # the wrapper knows nothing of the hidden pointer
+            return
         named = zip(caller.parameters[: caller.fixed], callee.parameters, strict=False)
         pairs = dict(enumerate(named))
         if VOID not in (caller.result.type, callee.result.type):

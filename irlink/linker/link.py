@@ -33,7 +33,7 @@ def link(
     try:
         with (verifying if options.verify else sharing)(units, options.jobs):
             with phase("import"):  # only now, so that the workers start sooner
-                from .checks.mismatches import bridged, mismatches
+                from .checks.mismatches import bridged, mended, mismatches
                 from .linked import Link
                 from .merge.normalize import normalized
                 from .merge.plan import Planner
@@ -52,8 +52,10 @@ def link(
                 resolution = Resolution(units, options)
                 if options.bridge_callables:
                     resolution = Resolution(bridged(resolution), options)
+                resolution, findings = mended(resolution)
                 flags = FlagMerger(resolution.units)
-                findings = [*resolution.findings, *appending.conflicts(resolution), *flags.findings]
+                findings += resolution.findings
+                findings += [*appending.conflicts(resolution), *flags.findings]
             with phase("plan"):
                 planner = Planner(resolution)
                 findings += planner.findings

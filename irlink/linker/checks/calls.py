@@ -49,6 +49,7 @@ from irlink.support.demangle import describe
 from irlink.support.diagnostics import Diagnostic, Location, Note, Severity
 
 from .storage import storage_fault
+from .struct_results import StructResults
 
 # Marks that a pass or a runtime gives meaning to, and that are called with any type by design.
 _POLYMORPHIC = ("__enzyme_", "objc_msgSend", marks.RESOLVE_POINTER_PREFIX)
@@ -100,6 +101,7 @@ class Examiner:
             for entry in resolution.entries[name]:
                 self.names[entry.unit].add(name)
         self._uses: dict[InputModule, dict[str, _Uses]] = {}
+        self._struct_results = StructResults()
         self._stand_ins: dict[str, Copy | None] = {}
 
     def findings(self) -> Iterator[tuple[Diagnostic, InputModule, InputModule, str]]:
@@ -152,6 +154,7 @@ class Examiner:
                 header = declared[name] if unit.symbols[name].shape.kind == "function" else None
                 callee = header if isinstance(header, FunctionHeader) else None
                 signature = reader.of_call(call, body.function.header, callee)
+                signature = self._struct_results.of_call(signature, unit, instruction)
                 found[name].calls.setdefault(signature, []).append(Site(body, instruction))
         return found
 
@@ -161,8 +164,10 @@ class Examiner:
         if isinstance(header, AliasHeader) and isinstance(type_ := header.value_type, FunctionType):
             parameters = tuple(Parameter(each, NO_ATTRIBUTES) for each in type_.parameters)
             header = FunctionHeader("", type_.result, parameters, type_.variadic)
-        reader = self.readers[copy.unit]
-        return reader.of_function(header) if isinstance(header, FunctionHeader) else None
+        if not isinstance(header, FunctionHeader):
+            return None
+        signature = self.readers[copy.unit].of_function(header)
+        return self._struct_results.of_function(signature, copy.unit, copy.symbol)
 
     def _says_nothing(self, copy: Copy) -> bool:
         """Whether a declaration is only there to give the function a name."""

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from irlink.ir.target import architecture
 from irlink.linker.inputs.input_module import InputModule
 from irlink.linker.resolution.resolve import Resolution
 from irlink.linker.resolution.suspects import suspect_symbols, target_of
@@ -35,6 +36,18 @@ def bridged(resolution: Resolution) -> list[InputModule]:
     from irlink.linker.callables.bridge import with_adapters
 
     return [with_adapters(resolution, unit, suspects.get(unit, ())) for unit in resolution.units]
+
+
+def mended(resolution: Resolution) -> tuple[Resolution, list[Diagnostic]]:
+    """The link with the calls that `mending.py` can put right, and the warnings from that."""
+    is_mendable = architecture(resolution.triple).startswith(("wasm", "riscv"))
+    if not is_mendable or not (suspects := suspect_symbols(resolution)):
+        return resolution, []
+    from .mending import mend_calls
+
+    units, warnings = mend_calls(resolution, suspects)
+    is_changed = units != resolution.units
+    return Resolution(units, resolution.options) if is_changed else resolution, warnings
 
 
 def examine(resolution: Resolution, thorough: bool) -> list[Mismatch]:

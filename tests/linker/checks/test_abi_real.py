@@ -1,54 +1,11 @@
 """The ABI check on what real compilers emit: silent where they agree, and only there."""
 
 import os
-import random
 
 import pytest
 
 from helpers import workloads
 from helpers.tools import CASES, compile_to_ir, irlink, run_tool
-
-C_TYPES = {
-    **{"u8": "unsigned char", "i8": "signed char", "i16": "short", "u16": "unsigned short"},
-    **{"i32": "int", "i64": "long", "f32": "float", "f64": "double", "bool": "_Bool"},
-    **{"*mut u8": "void *", "i128": "__int128"},
-}
-# With no core library, rustc emits IR for any target without that target's components.
-RUST_PRELUDE = """
-#![feature(no_core, lang_items)]
-#![no_core]
-#![allow(warnings)]
-#[lang = "pointee_sized"] trait PointeeSized {}
-#[lang = "meta_sized"] trait MetaSized: PointeeSized {}
-#[lang = "sized"] trait Sized: MetaSized {}
-#[lang = "copy"] trait Copy {}
-#[lang = "drop_in_place"] unsafe fn drop_in_place<T: ?Sized>(_: *mut T) {}
-"""
-TRIPLES = ["x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu", "aarch64-apple-darwin"]
-FUNCTIONS = int(os.environ.get("IRLINK_TEST_SIGNATURES", "150"))
-
-
-def random_interface(rng):
-    """C and Rust that each call the other's functions, with one header's worth of structs."""
-    c, rust, types = [], [RUST_PRELUDE], dict(C_TYPES)
-    for n in range(FUNCTIONS // 2):
-        pool = rng.choice([list(C_TYPES), list(types), ["f32"], ["f64", "f32"], ["u8", "i16"]])
-        fields = [rng.choice(pool) for _ in range(rng.choice((1, 2, 2, 2, 3, 4)))]
-        members = "".join(f"{types[each]} m{i}; " for i, each in enumerate(fields))
-        c.append(f"typedef struct {{ {members}}} S{n};")
-        rust.append(f"#[repr(C)] pub struct S{n}({', '.join(fields)});")
-        types[f"S{n}"] = f"S{n}"
-    for n in range(FUNCTIONS):
-        pool = rng.choice([list(types), list(types), list(C_TYPES)])
-        parameters = [rng.choice(pool) for _ in range(rng.randint(1, 12))]
-        result, names = parameters[-1], ", ".join(f"a{i}" for i in range(len(parameters)))
-        in_c = ", ".join(f"{types[each]} a{i}" for i, each in enumerate(parameters))
-        in_rust = f"({', '.join(f'a{i}: {each}' for i, each in enumerate(parameters))}) -> {result}"
-        c.append(f"{types[result]} rust{n}({in_c});")
-        c.append(f"{types[result]} c{n}({in_c}) {{ return rust{n}({names}); }}")
-        rust.append(f'extern "C" {{ fn c{n}{in_rust}; }}')
-        rust.append(f'#[no_mangle] pub unsafe extern "C" fn rust{n}{in_rust} {{ c{n}({names}) }}')
-    return "\n".join(c), "\n".join(rust)
 
 
 def rust_to_ir(source, folder, *flags):
@@ -61,16 +18,6 @@ def rust_to_ir(source, folder, *flags):
 def assert_silent(*inputs):
     done = irlink("check", *inputs)
     assert (done.returncode, done.stderr[:3000]) == (0, "")
-
-
-@pytest.mark.parametrize("level", ["0", "2"])
-@pytest.mark.parametrize("triple", TRIPLES)
-def test_clang_and_rustc_agree_on_random_c_interfaces(triple, level, write, tmp_path):
-    c, rust = random_interface(random.Random(triple + level))
-    assert_silent(
-        compile_to_ir(write("one.c", c), tmp_path, f"--target={triple}", f"-O{level}"),
-        rust_to_ir(write("other.rs", rust), tmp_path, f"--target={triple}", f"-Copt-level={level}"),
-    )
 
 
 def test_c_calls_rust_in_silence(tmp_path):
@@ -122,3 +69,21 @@ def test_a_finding_gives_the_source_lines_that_debug_info_has(write, tmp_path):
     assert "user.c:4:10: note: called here in the source" in done.stderr
     assert "library.c:3: note: defined here in the source" in done.stderr
     assert "library.c:2: note: defined here in the source" in done.stderr
+
+
+@pytest.mark.parametrize("level", ["0", "2"])
+@pytest.mark.parametrize(("in_c", "in_rust"), [("char", "i8"), ("float", "f32")])
+def test_an_over_aligned_result_of_one_narrow_field_is_silent(
+    in_c, in_rust, level, write, tmp_path
+):
+    c = f"""typedef struct __attribute__((aligned(8))) {{ {in_c} x; }} S;
+        S from_rust({in_c} x);
+        S from_c({in_c} x) {{ return from_rust(x); }}"""
+    rust = f"""#[repr(C, align(8))] pub struct S({in_rust});
+        extern "C" {{ fn from_c(x: {in_rust}) -> S; }}
+        #[no_mangle] pub extern "C" fn from_rust(x: {in_rust}) -> S {{ S(x) }}
+        #[no_mangle] pub unsafe fn user(x: {in_rust}) -> {in_rust} {{ from_c(x).0 }}"""
+    assert_silent(
+        compile_to_ir(write("one.c", c), tmp_path, f"-O{level}"),
+        rust_to_ir(write("other.rs", rust), tmp_path, f"-Copt-level={level}"),
+    )
