@@ -1,7 +1,8 @@
 """Runs generated pairs as one linked module, to see which of them really lose a value.
 
-`llvm-link` joins them and `llc` compiles them. WebAssembly runs under node, x86-64 natively (with
-Windows' convention in an ELF file), and the others under qemu. The program needs no C library.
+irlink joins them, whatever its check says, and `llc` compiles them. WebAssembly runs under node,
+x86-64 natively (with Windows' convention in an ELF file), and the others under qemu. The program
+needs no C library.
 """
 
 from __future__ import annotations
@@ -12,7 +13,10 @@ import subprocess
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from signature_pairs import BUFFER_BYTES, RESULT_BUFFER, CType, Interface, Pair, is_widened
+from signature_pairs import BUFFER_BYTES, RESULT_BUFFER, CType, Interface, Pair, Target, is_widened
+
+import irlink
+from irlink.support.diagnostics import listening
 
 _CHECKER = """
 typedef __SIZE_TYPE__ size_t;
@@ -145,11 +149,11 @@ def _run(*command: str | Path, source: str | None = None) -> str:
     return done.stdout
 
 
-def programs_needed(interface: Interface) -> list[str] | None:
+def programs_needed(target: Target) -> list[str] | None:
     """What runs the target's code. None if nothing here does."""
-    architecture = interface.target.rustc.partition("-")[0]
+    architecture = target.rustc.partition("-")[0]
     architecture = architecture[:7] if architecture.startswith("riscv") else architecture
-    if "apple" in interface.target.rustc:
+    if "apple" in target.rustc:
         return None
     if architecture == "wasm32":
         return ["node"]
@@ -176,13 +180,15 @@ def _verdicts(
     interface: Interface, pairs: Sequence[Pair], modules: Sequence[Path], folder: Path
 ) -> str:
     """A "1" for each pair that works, and a "0" for each other."""
-    target, runner = interface.target, programs_needed(interface)
+    target, runner = interface.target, programs_needed(interface.target)
     is_wasm = runner == ["node"]
-    checker, linked, code = folder / "checker.bc", folder / "linked.bc", folder / "linked.o"
+    checker, linked, code = folder / "checker.ll", folder / "linked.ll", folder / "linked.o"
     source = "\n".join(_checker(interface, pairs)) + ("" if is_wasm else _LINUX_START)
-    clang = ["clang-22", *target.clang, "-w", "-ffreestanding", "-c", "-emit-llvm", "-xc"]
+    clang = ["clang-22", *target.clang, "-w", "-ffreestanding", "-S", "-emit-llvm", "-xc"]
     _run(*clang, "-", "-o", checker, source=source)
-    _run("llvm-link-22", checker, *modules, "-o", linked)
+    with listening(lambda finding: None):
+        joined = irlink.link([checker, *modules], allow_mismatch=True, cache=False, verify=False)
+    linked.write_bytes(bytes(joined))
     flags = [f"-mtriple={target.rustc}-elf"] if "windows" in target.rustc else []
     flags += ["-O1", "-relocation-model=static", "-filetype=obj", "-disable-symbolication"]
     if subprocess.run(["llc-22", *flags, linked, "-o", code], stderr=subprocess.DEVNULL).returncode:
