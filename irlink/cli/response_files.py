@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Sequence
 
 from irlink.support.diagnostics import Error, Location, error
@@ -26,8 +27,8 @@ def expand(arguments: Sequence[str], read: list[str], within: tuple[str, ...] = 
 
 def split_words(text: str, origin: str) -> list[str]:
     """Arguments are split at white space, and may be quoted as in a shell."""
-    if not text:
-        return []
+    if not re.search(r"""['"\\]""", text):  # shlex takes 0.15 s over 5,000 paths
+        return re.findall(r"[^ \t\r\n]+", text)
     import shlex
 
     try:
@@ -42,7 +43,9 @@ def _text_of(path: str) -> str:
     try:
         with open(path, "rb") as file:
             data = file.read()
-        return data.decode(detect_encoding(data), "surrogateescape")
+        text = data.decode(detect_encoding(data), "surrogateescape")
+        # As if they had been arguments, whatever the locale.
+        return os.fsdecode(text.encode("utf-8", "surrogateescape"))
     except (OSError, ValueError) as fault:
         why = getattr(fault, "strerror", None) or fault
         raise Error(error(f"cannot read this response file: {why}", Location(path))) from None

@@ -76,6 +76,14 @@ def test_response_files_and_text_may_be_saved_as_windows_saves_them(write, encod
     assert irlink("link", "@arguments", check=True).stdout == wanted
 
 
+def test_names_in_files_are_found_in_any_locale(write):
+    write("größe.ll", VALUE.format(2))
+    run_tool("llvm-ar-22", "rcST", "dünn.a", "größe.ll")
+    write("arguments", "main.ll dünn.a")
+    ascii_only = {**os.environ, "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert "ret i32 2" in irlink("link", "@arguments", env=ascii_only, check=True).stdout
+
+
 def test_an_object_name_gets_bitcode_that_lld_takes():
     irlink("link", "main.ll", "patch.ll", "-o", "all.o", check=True)
     run_tool("llvm-ar-22", "rcs", "lib.a", "all.o")

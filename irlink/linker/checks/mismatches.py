@@ -83,4 +83,8 @@ def _as_allowed(mismatch: Mismatch, options: Options) -> Mismatch:
 
 def mismatches(resolution: Resolution, thorough: bool) -> list[Diagnostic]:
     found = [mismatch.diagnostic for mismatch in examine(resolution, thorough)]
+    if any(unit.container for unit in resolution.units):
+        from . import missing_bitcode
+
+        found += missing_bitcode.findings(resolution)
     return [*found, *qir.findings(resolution)]

@@ -27,8 +27,8 @@ def _damaged(name: str, why: str) -> Error:
 def _sections(name: str, data: bytes, wanted: tuple[bytes, ...]) -> Iterator[bytes]:
     """The contents of the sections with these names.
 
-    pyelftools takes longer to import than a small link takes, and about 100 times as long as this
-    over the thousands of sections in an object of rustc's.
+    This reads every class and byte order, unlike `support.elf`. pyelftools takes 12 times as long
+    over the 4,000 sections of Rust's standard library.
     """
     try:
         order, (of_file, of_section) = _BYTE_ORDERS[data[5:6]], _LAYOUTS[data[4:5]]

@@ -30,6 +30,7 @@ class InputModule:
         # One input, and one member of an archive, may hold several modules.
         self.input_number = 0
         self.member_number = 0
+        self.container: tuple[str, bytes] | None = None  # the ELF file that this was embedded in
         self.is_verified = False
         self.needed_for = ""  # the symbol for which an archive gave up this member
         self.delegated_summary: Callable[[], bytes | None] | None = None  # waits for a worker
@@ -43,6 +44,7 @@ class InputModule:
         unit = InputModule(self.name, lexer.encode(text), self.cache, self.from_bitcode)
         unit.is_override, unit.is_archive_member = self.is_override, self.is_archive_member
         unit.input_number, unit.member_number = self.input_number, self.member_number
+        unit.container = self.container
         unit.needed_for, unit.original = self.needed_for, self.original or self
         return unit
 

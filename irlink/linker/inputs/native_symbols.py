@@ -12,7 +12,7 @@ from irlink.support import elf
 from irlink.support.diagnostics import Error
 
 from . import archive
-from .reading import read_file
+from .reading import member_path, read_file
 
 
 class NativeObject(NamedTuple):
@@ -45,7 +45,7 @@ def _objects_in(path: str) -> Iterator[NativeObject]:
         return
     for member, contents in archive.members(name, data):
         if contents is None:
-            contents = read_file(os.path.join(os.path.dirname(name) or ".", member))[1]
+            contents = read_file(member_path(name, member))[1]
         yield from _read(contents, is_archive_member=True)
 
 

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator
 from typing import BinaryIO
 
+from irlink.ir.syntax import lexer
 from irlink.llvm import native
 from irlink.support import limits, workers
 from irlink.support.cache import Cache, key
@@ -100,9 +101,12 @@ def _modules_in(name: str, data: bytes, cache: Cache) -> list[InputModule]:
     from .embedded import bitcode_files
 
     files = bitcode_files(name, data)
-    if len(files) == 1:
-        return [InputModule(name, files[0], cache)]
-    return [InputModule(f"{name}(module {n})", file, cache) for n, file in enumerate(files, 1)]
+    units = []
+    for number, file in enumerate(files, 1):
+        unit = InputModule(name if len(files) == 1 else f"{name}(module {number})", file, cache)
+        unit.container = name, data
+        units.append(unit)
+    return units
 
 
 def _not_ir(name: str, data: bytes) -> Error:
@@ -125,7 +129,7 @@ def _not_ir(name: str, data: bytes) -> Error:
 
 def member_path(archive_name: str, member: str) -> str:
     """Where a member of a thin archive is."""
-    return os.path.join(os.path.dirname(archive_name) or ".", member)
+    return os.path.join(os.path.dirname(archive_name) or ".", os.fsdecode(lexer.encode(member)))
 
 
 def _warn_of_left_out(name: str, kind: str, members: list[str]) -> None:

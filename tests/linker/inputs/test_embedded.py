@@ -10,6 +10,8 @@ from helpers import workloads
 from helpers.tools import execute, run_tool
 from helpers.tools import irlink as command
 
+pytestmark = pytest.mark.filterwarnings("error::irlink.LinkWarning")
+
 SOURCES = {
     "main.c": "int count, value(void); int main(void) { return value() + count; }",
     "value.c": "static int base = 40; int value(void) { return ++base; }",
@@ -95,6 +97,19 @@ def test_an_object_without_bitcode_says_how_to_get_it(built, name):
         irlink.link(built / name)
 
 
+@pytest.mark.parametrize("linker", ["bfd", "lld"])
+def test_code_that_has_no_bitcode_is_named(built, write, tmp_path, linker):
+    write("default.c", "__attribute__((weak)) int value(void) { return 0; }")
+    run_tool("clang-22", "-fembed-bitcode", "-c", "default.c", cwd=tmp_path)
+    for program, more in {"undefined": [], "replaced": ["default.o"]}.items():
+        objects = [built / "main.o", *more, built / "plain.o"]
+        run_tool("clang-22", f"-fuse-ld={linker}", *objects, "-o", program, cwd=tmp_path)
+        with pytest.warns(irlink.LinkWarning, match="defines 'value' only in machine code"):
+            irlink.link(tmp_path / program)
+    done = command("run", tmp_path / "undefined", "--load", built / "plain.o")
+    assert (done.returncode, done.stderr) == (41, "")
+
+
 def test_a_damaged_object_links_or_is_refused(built):
     whole, chance = (built / "value.o").read_bytes(), random.Random(1)
     for length in range(4, len(whole), 97):
@@ -142,7 +157,7 @@ def test_lua_runs_from_its_archive_and_from_its_executable(tmp_path):
     wanted = execute(tmp_path / "lua", *script, check=True).stdout
     assert wanted == "3.142\tfalse\tcaught\n"
     assert command("run", "lua.o", "liblua.a", "--", *script, cwd=tmp_path).stdout == wanted
-    command("link", "lua", "-o", "lua.bc", cwd=tmp_path, check=True)
+    assert command("link", "lua", "-o", "lua.bc", cwd=tmp_path, check=True).stderr == ""
     assert run_tool("lli-22", tmp_path / "lua.bc", *script).stdout == wanted
 
 
