@@ -14,7 +14,8 @@ from irlink.jit.loader import image, lookup
 from irlink.jit.loader.libraries import Shared, open_all
 from irlink.jit.loader.native_files import NativeFile
 from irlink.jit.program import Program
-from irlink.linker.checks.qir import PREFIX, QUBIT, Kernel, entry_points
+from irlink.linker.checks.qir import Kernel, entry_points
+from irlink.linker.checks.qir_names import PREFIX, QUBIT
 from irlink.linker.resolution.resolve import Resolution
 from irlink.support.demangle import describe
 from irlink.support.diagnostics import (

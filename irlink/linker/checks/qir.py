@@ -15,11 +15,11 @@ from irlink.linker.resolution.resolve import Resolution
 from irlink.support.demangle import describe
 from irlink.support.diagnostics import Diagnostic, Note, warning
 
+from .qir_names import PREFIX, QUBIT, RESULT
+
 if TYPE_CHECKING:
     from .qubits import Use
 
-PREFIX = "__quantum__"
-QUBIT, RESULT = "qubit", "result"
 _ENTRY_MARKS = ('"entry_point"', '"EntryPoint"')
 _COUNT_KEYS = {
     QUBIT: ('"required_num_qubits"', '"requiredQubits"'),

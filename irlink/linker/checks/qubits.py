@@ -22,7 +22,7 @@ from irlink.linker.resolution.liveness import Place
 from irlink.linker.resolution.resolve import Resolution, final_target, winning_copy
 from irlink.support.diagnostics import Location
 
-from .qir import PREFIX, QUBIT, RESULT
+from .qir_names import PREFIX, QUBIT, RESULT
 
 _MEASUREMENTS = frozenset(("m", "mx", "my", "mz", "mresetx", "mresety", "mresetz", "mzz", "mxx"))
 _READS_A_RESULT = frozenset(("read_result", "result_record_output", "write_result"))
