@@ -33,7 +33,8 @@ def _inputs(args: argparse.Namespace) -> Iterator[str]:
     """The members of a thin archive are inputs too."""
     for flag in _FLAGS_THAT_READ:
         given = getattr(args, flag, None)
-        for path in filter(_is_file, given if isinstance(given, list) else [given]):
+        paths: list[str] = given if isinstance(given, list) else [given or ""]
+        for path in filter(_is_file, paths):
             yield path
             if _starts_with(path, archive.THIN_MAGIC):
                 members = archive.members(*read_file(path))
