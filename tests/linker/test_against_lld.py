@@ -284,3 +284,31 @@ def test_other_targets_assemble_with_each_local_its_own(triple, prefix, jump, tm
     run_tool("llc-22", "-filetype=obj", "-o", tmp_path / "all.o", input=str(linked))
     undefined = run_tool("llvm-nm-22", "-uj", tmp_path / "all.o").stdout.split()
     assert set(undefined) <= {"__aeabi_unwind_cpp_pr0"}
+
+
+@pytest.mark.parametrize(
+    "flag", ["-fprofile-instr-generate", "-fsanitize-coverage=inline-8bit-counters,pc-table"]
+)
+def test_the_counters_of_an_inline_function_are_there_once(flag, tmp_path):
+    modules = []
+    for name in "ab":
+        source = tmp_path / f"{name}.cc"
+        source.write_text(f"inline int f(int x) {{ return x; }}\nint {name}() {{ return f(1); }}")
+        modules.append(tools.compile_to_ir(source, tmp_path, "-fPIC", flag))
+
+    def counter_sections(*inputs):
+        library = tmp_path / "library.so"
+        run_tool("clang-22", "-w", "-fPIC", "-shared", "-fuse-ld=lld", *inputs, "-o", library)
+        rows = map(str.split, run_tool("llvm-size-22", "-A", library).stdout.splitlines())
+        return {row[0]: row[1] for row in rows if row and row[0].startswith("__")}
+
+    (tmp_path / "linked.ll").write_text(str(irlink.link(modules)))
+    assert counter_sections(tmp_path / "linked.ll") == counter_sections(*modules) != {}
+
+
+def test_a_gpu_has_no_library_calls_to_keep_a_definition_for():
+    head = 'target triple = "nvptx64-nvidia-cuda"\n'
+    texts = [head + computes("frem double %a, 3.0", "double", "fptosi")]
+    texts.append(head + "define double @fmod(double %a, double %b) { ret double %a }")
+    linked = irlink.link([text.encode() for text in texts], only_needed=True)
+    assert [function.name for function in linked.definitions] == ["main"]

@@ -14,6 +14,7 @@ from functools import cache
 from irlink.ir.mangling import VERBATIM
 
 from .input_module import InputModule
+from .object_names import target
 
 _ALWAYS = ("",)
 _ATOMICS = ("atomic", "cmpxchg", "fence")
@@ -70,7 +71,9 @@ def _any_call() -> re.Pattern[str]:
 
 
 def back_end_calls(units: Collection[InputModule], among: Iterable[str]) -> Iterator[str]:
-    """Those of the names that the machine code of these units may use."""
+    """Those of the names that the machine code of these units may use. A GPU's uses none."""
+    if any(target(unit).is_gpu for unit in units):
+        return
 
     @cache
     def is_there(sign: str) -> bool:

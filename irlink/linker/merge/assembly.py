@@ -8,13 +8,12 @@ second definition of it is an error.
 from __future__ import annotations
 
 from collections import Counter
+from functools import cached_property
 from typing import NamedTuple
 
 from irlink.ir import assembly
 from irlink.ir.assembly import Piece
-from irlink.ir.entities import directive_text
 from irlink.ir.mangling import ir_name
-from irlink.ir.module import Module
 from irlink.ir.syntax import lexer
 from irlink.ir.syntax.spans import patched
 from irlink.linker.inputs import object_names
@@ -43,13 +42,17 @@ class _Part:
         }
         self.exports = {ir_name(symbol, prefix): weak for symbol, weak in names.exports.items()}
         self.is_conditional, self._macros = names.is_conditional, names.macros
-        self.locals = {ir_name(symbol, prefix) for symbol in names.own}
-        self.locals |= {symbol.name for symbol in unit.summary.symbols if symbol.is_local}
-        self.locals -= {ir_name(symbol, prefix) for symbol in names.announced}
+        self._own = {ir_name(symbol, prefix) for symbol in names.own}
+        self._announced = {ir_name(symbol, prefix) for symbol in names.announced}
         self.suffixes: dict[str, str] = {}  # of the locals that are renamed
         self.beaten_in_assembly: dict[str, str] = {}  # with a suffix too
         self.beaten_in_ir: list[str] = []
         self.closing_lines: list[str] = []
+
+    def is_local(self, name: str) -> bool:
+        symbol = self.unit.symbols.get(name)
+        is_local_in_ir = symbol is not None and symbol.is_local and name not in self._announced
+        return is_local_in_ir or name in self._own
 
     def locate(self, name: str) -> Location:
         """The place of a definition."""
@@ -76,6 +79,9 @@ class _Part:
             self.suffixes or self.beaten_in_assembly or self.beaten_in_ir or self.closing_lines
         ):
             return self.unit
+        from irlink.ir.entities import directive_text
+        from irlink.ir.module import Module
+
         text = self.unit.text
         pieces = assembly.inline_pieces(text)
         edits = [(*span, lexer.quote(self._renamed(piece))) for span, piece in pieces]
@@ -97,18 +103,25 @@ class _Parts:
     def __init__(self, units: list[InputModule]) -> None:
         self.parts = [_Part(unit, number) for number, unit in enumerate(units)]
         self._in_assembly = Counter(name for part in self.parts for name in part.spellings)
-        self._in_ir = Counter(name for unit in units for name in unit.symbols)
+        self._shared_with_ir = {
+            part: part.unit.symbols.keys() & self._in_assembly.keys() for part in self.parts
+        }
+        self._in_ir = Counter(name for names in self._shared_with_ir.values() for name in names)
+
+    @cached_property
+    def _taken(self) -> set[str]:
+        return set(self._in_assembly).union(*(part.unit.symbols for part in self.parts))
 
     def _suffix(self, part: _Part, name: str) -> str:
         suffix = f".m{part.number}"
-        while name + suffix in self._in_assembly or name + suffix in self._in_ir:
+        while name + suffix in self._taken:
             suffix += "_"
         return suffix
 
     def rename_locals(self) -> None:
         """The splice renames locals that clash too, but would not know of these clashes."""
         for part in self.parts:
-            for name in part.locals & self._in_assembly.keys():
+            for name in filter(part.is_local, {*part.spellings, *self._shared_with_ir[part]}):
                 here = (name in part.spellings) + (name in part.unit.symbols)
                 if self._in_assembly[name] + self._in_ir[name] > here:
                     part.suffixes[name] = self._suffix(part, name)
@@ -121,8 +134,9 @@ class _Parts:
         for part in self.parts if found else ():
             for name, is_weak in part.exports.items():
                 found[name].append(_Definition(part, is_weak, is_in_assembly=True))
-            for name, symbol in part.unit.symbols.items():
-                if name in found and name not in part.exports and name not in part.locals:
+            for name in self._shared_with_ir[part]:
+                if name in found and name not in part.exports and not part.is_local(name):
+                    symbol = part.unit.symbols[name]
                     is_weak = symbol.linkage != "external"
                     if symbol.is_definition and symbol.linkage != "available_externally":
                         found[name].append(_Definition(part, is_weak, is_in_assembly=False))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from irlink.ir.mangling import VERBATIM
 from irlink.linker.inputs import object_names
 from irlink.linker.inputs.back_end_calls import back_end_calls
 from irlink.linker.inputs.input_module import InputModule
@@ -20,5 +21,6 @@ def unseen_uses(units: list[InputModule], options: Options) -> set[str]:
         from irlink.linker.inputs.native_symbols import native_objects
 
         for native in native_objects(options.load):
-            used.update(shared.intersection((*native.needs, *native.weak_needs)))
+            for name in (*native.needs, *native.weak_needs):
+                used.update(shared.intersection((name, VERBATIM + name)))
     return used.intersection(symbol.name for symbol in definitions)
