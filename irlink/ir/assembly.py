@@ -17,18 +17,28 @@ from .target import Triple
 
 # The shape of the whole callee is what tells it from the same word in a string.
 _INLINE = re.compile(r'asm((?:\s++[a-z]++)*+)\s*+("[^"]*+")\s*+,\s*+"[^"]*+"\s*+\(')
-_COMMENT_MARKS = {"arm": "@", "armeb": "@", "aarch64": "//", "amdgcn": ";", "nvptx64": "//"}
+_COMMENT_MARKS = {"arm": "@", "armeb": "@", "aarch64": "//", "amdgcn": ";"}
+# A name may hold what is filled in later: `${:uid}` in inline assembly, or `\\x` in a macro.
+_NAME = r"[A-Za-z_.](?:\$\{[^}]*+\}|\\[\w@]|[\w.$])*+"
 _CONDITIONS = "eq|ne|cs|hs|cc|lo|mi|pl|vs|vc|hi|ls|ge|lt|gt|le"
 _SHIFTS_AND_BARRIERS = "lsl|lsr|asr|ror|[su]xt[bhwx]|sy|ish(?:ld|st)?"
 # Operands that look like symbols. In AT&T's syntax each register has a `%`.
 _RESERVED = {
     "aarch64": rf"[xwvqdshbzp]\d+(?:\..*)?|[xw]zr|w?sp|lr|fp|{_CONDITIONS}|{_SHIFTS_AND_BARRIERS}",
     "arm": rf"[rsdq]\d+|sp|lr|pc|fp|ip|{_CONDITIONS}|{_SHIFTS_AND_BARRIERS}",
-    "riscv32": r"(?:[xfvtsa]|f[tsa])\d+|zero|ra|[sgtf]p|i?o?rw",
+    "ppc": r"(?:[rfv]|cr|vs)\d+",
+    "amdgcn": r"[vsam]\d*|vcc|exec|off|offset",
+    **dict.fromkeys(("riscv", "loongarch", "mips"), r"(?:[xfvrk]|f?[tsa])\d+|zero|ra|[sgtf]p"),
     "intel": r"[re]?(?:[a-d]x|[sd]i|[sbi]p)|[a-d][lh]|r\d+[dwb]?|[xyz]mm\d+|[c-gs]s"
     r"|ptr|offset|byte|(?:[dq]|[xyz]mm)?word",
 }
-_RESERVED["riscv64"] = _RESERVED["riscv32"]
+# On x86 another mnemonic follows these.
+_PREFIXES = re.compile("lock|rep(?:n?[ez])?|notrack|bnd|xacquire|xrelease|data16|addr32|rex64")
+# The operands of these are system registers and options.
+_TAKE_KEYWORDS = re.compile(
+    "v?mrs|v?msr|mcr|mrc|d[ms]b|isb|prfm|cpsi[de]|tlbi|[di]c|at|bti|csr[a-z]+|fence|vseti?vli"
+)
+_PTX_DECLARATIONS = (".reg", ".param", ".local")
 
 _EXPORTS = (".globl", ".global", ".weak", ".weak_definition")
 _COMMONS = (".comm", ".common")
@@ -87,21 +97,27 @@ class Names(NamedTuple):
 def _tokens(comment_mark: str) -> re.Pattern[str]:
     return re.compile(
         rf"(?s:/\*.*?\*/)|(?:{comment_mark}|//|(?<![^\n])#)[^\n]*+|(?P<end>[\n;])"
-        r'|(?:"(?P<quoted>(?:[^"\\\n]|\\.)*+)"|(?<![\w%\\@])(?P<name>[A-Za-z_.][\w.$]*+))'
-        r"(?P<after>[ \t]*+(?::|=(?!=)|,))?|[%\\@]?\w[\w.$]*+"
+        rf'|(?:"(?P<quoted>(?:[^"\\\n]|\\.)*+)"|(?P<name>{_NAME}))'
+        r"(?P<after>[ \t]*+(?::|=(?!=)|,))?"
+        r"|[%\\@\d][\w.$]*+|\$\{[^}]*+\}|\{\w++\}"  # registers, numbers and modifiers
     )
 
 
-def _words(piece: Piece, target: Triple) -> Iterator[Word]:
+def _comment_mark(target: Triple) -> str:
     architecture = target.architecture.removesuffix("_be").removesuffix("_32")
-    is_apple_arm = architecture == "aarch64" and target.system == "darwin"
-    mark = ";" if is_apple_arm else _COMMENT_MARKS.get(architecture, "#")
-    reserved = _RESERVED.get("intel" if piece.is_intel else architecture)
+    if architecture == "aarch64" and target.system == "darwin":
+        return ";"
+    return "//" if target.is_nvptx else _COMMENT_MARKS.get(architecture, "#")
+
+
+def _words(piece: Piece, target: Triple) -> Iterator[Word]:
+    syntax = "intel" if piece.is_intel else target.architecture
+    reserved = next((words for start, words in _RESERVED.items() if syntax.startswith(start)), None)
     head, position = "", 0
-    for token in _tokens(mark).finditer(piece.text):
+    for token in _tokens(_comment_mark(target)).finditer(piece.text):
         group = "name" if token["name"] else "quoted"
         text, after = token[group], (token["after"] or "").strip()
-        if token["end"]:
+        if token["end"] or _PREFIXES.fullmatch(head):
             head, position = "", 0
         if not text or text == ".":
             continue
@@ -115,13 +131,14 @@ def _words(piece: Piece, target: Triple) -> Iterator[Word]:
                 reserved = _RESERVED["intel"] if head == ".intel_syntax" else None
         elif position == 1 and (head == ".macro" or (head in _ASSIGNMENTS and after == ",")):
             role = "definition"
-        elif head.startswith(_NAME_NO_SYMBOL) or head == ".macro":
+        elif head.startswith(_NAME_NO_SYMBOL) or head == ".macro" or after == ":":
             continue
         else:
             role = "operand"
         position += 1
         is_argument = role == "operand" and not head.startswith(".")
-        if is_argument and reserved and re.fullmatch(reserved, text.lower()):
+        is_reserved = reserved and re.fullmatch(reserved, text.lower())
+        if is_argument and (is_reserved or _TAKE_KEYWORDS.fullmatch(head)):
             continue
         yield Word(text, *token.span(group), role, head)
 
@@ -142,6 +159,8 @@ def names_in(pieces: Iterable[Piece], target: Triple) -> Names:
     commons = named_by(*_COMMONS) - named_by(".local")
     shared, weak = named_by(*_EXPORTS) | commons, named_by(".weak", ".weak_definition")
     uses = {word.text for word in words if word.role == "operand"} - defined.keys()
+    if target.is_nvptx:  # PTX's labels and registers belong to a block, and are no symbols
+        uses, defined = uses - named_by(*_PTX_DECLARATIONS), {}
     return Names(
         exports={name: name in weak or name in commons for name in defined if name in shared},
         own=defined.keys() - shared,
@@ -178,7 +197,9 @@ def restoring(text: str, target: Triple) -> list[str]:
     def last(*prefixes: str) -> str:
         return next((head for head in reversed(heads) if head.startswith(prefixes)), "")
 
-    lines = []
+    lines: list[str] = []
+    if target.is_nvptx:
+        return lines
     if last(*_SECTIONS, ".text", ".previous") not in ("", ".text"):
         lines.append(".text")
     if last(".intel_syntax", ".att_syntax") == ".intel_syntax":

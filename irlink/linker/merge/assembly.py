@@ -113,7 +113,8 @@ class _Parts:
         return set(self._in_assembly).union(*(part.unit.symbols for part in self.parts))
 
     def _suffix(self, part: _Part, name: str) -> str:
-        suffix = f".m{part.number}"
+        separator = "_" if part.target.is_nvptx else "."  # PTX's names have no dots
+        suffix = f"{separator}m{part.number}"
         while name + suffix in self._taken:
             suffix += "_"
         return suffix
