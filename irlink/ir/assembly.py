@@ -84,7 +84,7 @@ class Word(NamedTuple):
 class Names(NamedTuple):
     """The symbols of one object's assembly, as the object spells them."""
 
-    exports: dict[str, bool]  # what it defines for other objects, and whether each is weak
+    exports: dict[str, str]  # what it defines for other objects, each with a linkage as in IR
     own: set[str]  # the labels, constants and macros that it defines for itself
     macros: set[str]
     uses: set[str]  # every other word that may be a symbol
@@ -161,8 +161,9 @@ def names_in(pieces: Iterable[Piece], target: Triple) -> Names:
     uses = {word.text for word in words if word.role == "operand"} - defined.keys()
     if target.is_nvptx:  # PTX's labels and registers belong to a block, and are no symbols
         uses, defined = uses - named_by(*_PTX_DECLARATIONS), {}
+    linkages = dict.fromkeys(weak, "weak") | dict.fromkeys(commons, "common")
     return Names(
-        exports={name: name in weak or name in commons for name in defined if name in shared},
+        exports={name: linkages.get(name, "external") for name in defined if name in shared},
         own=defined.keys() - shared,
         macros=named_by(".macro"),
         uses=uses,

@@ -46,7 +46,8 @@ def test_names_agree_with_the_assemblers(triple, tmp_path):
 
     names = names_in([Piece(SAMPLES[triple])], Triple.parse(triple))
     assert names.uses == of("Uw") - {"_GLOBAL_OFFSET_TABLE_"}
-    assert names.exports == dict.fromkeys(of("T"), False) | dict.fromkeys(of("WC"), True)
+    linkages = {"T": "external", "W": "weak", "C": "common"}
+    assert names.exports == {name: linkages[kinds[name]] for name in of(linkages)}
     assert names.own == of("trba")
 
 

@@ -120,6 +120,11 @@ PROGRAMS = {
         [],
         2,
     ),
+    "commons in assembly": (
+        ["@v = weak global i32 3\n" + LOADS_V, asm(".comm v,4,4"), asm(".comm v,4,4")],
+        [],
+        0,
+    ),
     "members through assembly": (
         [main("a")],
         [
@@ -312,3 +317,17 @@ def test_a_gpu_has_no_library_calls_to_keep_a_definition_for():
     texts.append(head + "define double @fmod(double %a, double %b) { ret double %a }")
     linked = irlink.link([text.encode() for text in texts], only_needed=True)
     assert [function.name for function in linked.definitions] == ["main"]
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["inline assembly", "section and syntax", "a verbatim definition", "a comdat's private member"],
+)
+def test_bitcode_is_linked_by_the_same_rules(name, tmp_path):
+    texts, members, status = PROGRAMS[name]
+    inputs = written(tmp_path, texts, members)
+    for path in inputs:
+        run_tool("llvm-as-22", path)
+    bitcode = [path.with_suffix(".bc") for path in inputs]
+    tools.irlink("link", *bitcode, "-o", tmp_path / "linked.bc", check=True)
+    assert native_status(tmp_path, tmp_path / "linked.bc") == status

@@ -181,3 +181,14 @@ def test_an_alias_may_point_into_a_range(link):
         "@slot = alias ptr, getelementptr inrange(-16, 16) ([8 x ptr], ptr @table, i32 0, i32 2)"
     )
     assert "inrange" in link("@table = constant [8 x ptr] zeroinitializer\n" + alias)
+
+
+def test_older_bitcode_keeps_its_branch_protection_beside_text():
+    triple = "aarch64-unknown-linux-gnu"
+    old = calling("old", triple, flags(*OLD_PROTECTION))
+    bitcode = run_tool("llvm-as-16", input=old.encode(), text=False).stdout
+    for rows in PROTECTIONS.values():
+        other = calling("other", triple, flags(*rows))
+        linked = str(irlink.link([bitcode, other.encode()]))
+        assert instructions(linked, "old") == instructions(old, "old")
+        assert instructions(linked, "other") == instructions(other, "other")

@@ -24,8 +24,12 @@ from irlink.support.diagnostics import Diagnostic, Location, Note, checkpoint, e
 
 class _Definition(NamedTuple):
     part: _Part
-    is_weak: bool
+    linkage: str
     is_in_assembly: bool
+
+    @property
+    def rank(self) -> tuple[bool, bool, bool]:
+        return self.part.unit.is_override, self.linkage == "external", self.linkage == "common"
 
 
 class _Part:
@@ -40,7 +44,7 @@ class _Part:
         self.spellings = {
             ir_name(symbol, prefix): symbol for symbol in (*names.exports, *names.own, *names.uses)
         }
-        self.exports = {ir_name(symbol, prefix): weak for symbol, weak in names.exports.items()}
+        self.exports = {ir_name(name, prefix): linkage for name, linkage in names.exports.items()}
         self.is_conditional, self._macros = names.is_conditional, names.macros
         self._own = {ir_name(symbol, prefix) for symbol in names.own}
         self._announced = {ir_name(symbol, prefix) for symbol in names.announced}
@@ -133,26 +137,26 @@ class _Parts:
             name: [] for part in self.parts for name in part.exports
         }
         for part in self.parts if found else ():
-            for name, is_weak in part.exports.items():
-                found[name].append(_Definition(part, is_weak, is_in_assembly=True))
+            for name, linkage in part.exports.items():
+                found[name].append(_Definition(part, linkage, is_in_assembly=True))
             for name in self._shared_with_ir[part]:
                 if name in found and name not in part.exports and not part.is_local(name):
                     symbol = part.unit.symbols[name]
-                    is_weak = symbol.linkage != "external"
                     if symbol.is_definition and symbol.linkage != "available_externally":
-                        found[name].append(_Definition(part, is_weak, is_in_assembly=False))
+                        found[name].append(_Definition(part, symbol.linkage, is_in_assembly=False))
         return found
 
     def choose_definitions(self, allows_duplicates: bool) -> list[Diagnostic]:
         findings = []
         for name, definitions in self._definitions().items():
-            winner = min(
-                definitions, key=lambda rival: (not rival.part.unit.is_override, rival.is_weak)
-            )
+            winner = max(definitions, key=lambda definition: definition.rank)
             for loser in definitions:
                 if loser == winner or not (loser.is_in_assembly or winner.is_in_assembly):
                     continue
-                may_yield = loser.is_weak or allows_duplicates or winner.part.unit.is_override
+                if loser.linkage == winner.linkage == "common":
+                    continue  # the assembler joins these, or refuses sizes that differ
+                is_weak = loser.linkage != "external"
+                may_yield = is_weak or allows_duplicates or winner.part.unit.is_override
                 if may_yield and loser.is_in_assembly:
                     loser.part.beaten_in_assembly[name] = self._suffix(loser.part, name)
                 elif may_yield:
