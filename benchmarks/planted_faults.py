@@ -168,8 +168,8 @@ FAULTS = [
         "captures-first",
         "`outline-enzyme-regions` passes captures before the active arguments",
         "transforms/enzyme/outline.py",
-        '(*region.request.arguments, *(Argument("const", each) for each in captures))',
-        '(*(Argument("const", each) for each in captures), *region.request.arguments)',
+        "(*request.inputs, *captured)",
+        "(*captured, *request.inputs)",
     ),
     Fault(
         "constructor-order",

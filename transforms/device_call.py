@@ -8,16 +8,12 @@ from fnmatch import fnmatchcase
 from hashlib import md5
 from typing import ClassVar
 
-from irlink.ir import marks
-from irlink.ir.entities import Alias, Function, Variable
-from irlink.ir.instruction import Instruction
-from irlink.ir.module import Module
+from irlink.analysis import call_graph
+from irlink.ir import VOID, Constant, Function, Integer, Module, TargetType, Value, Variable, marks
 from irlink.ir.syntax import lexer
 from irlink.ir.syntax.attributes import string_attribute
 from irlink.ir.syntax.calls import Call
-from irlink.ir.syntax.cursor import elements, global_named, typed_value
 from irlink.ir.syntax.headers import Parameter
-from irlink.ir.syntax.types import VOID, Integer, TargetType
 from irlink.support.demangle import describe, spellings
 from irlink.support.diagnostics import Diagnostic, Error, Note, checkpoint, error
 
@@ -44,63 +40,51 @@ def function_id(name: str) -> int:
     return int.from_bytes(md5(lexer.encode(name), usedforsecurity=False).digest()[:4], "little")
 
 
-def _annotated(module: Module) -> Iterator[str | None]:
+def _members(aggregate: Value | None) -> list[Value]:
+    return aggregate.operands if isinstance(aggregate, Constant) else []
+
+
+def _annotated(module: Module) -> Iterator[Value]:
     """What clang's `__attribute__((annotate("device-call")))` marks."""
     table = module.symbols.get("llvm.global.annotations")
-    for row in elements(table.header.initializer) if isinstance(table, Variable) else ():
-        fields = elements(typed_value(row)[1])
-        for name in lexer.referenced_names(fields[1]) if len(fields) > 1 else ():
-            label = module.symbols[name]
+    rows = _members(table.initializer) if isinstance(table, Variable) else []
+    for fields in map(_members, rows):
+        for label in call_graph(module).reachable(*fields[1:2]):
             text = label.header.initializer if isinstance(label, Variable) else ""
             if text.startswith('c"') and lexer.unescape(text).rstrip("\0") == "device-call":
-                yield global_named(typed_value(fields[0])[1])
+                yield fields[0]
+
+
+def _attributed(module: Module) -> Iterator[Value]:
+    """What an attribute marks, on itself or on a call. Most bodies need not be parsed for that."""
+    groups = module.attribute_groups.items()
+    signs = [name for name, group in groups if group.attributes.has(marks.DEVICE_CALL)]
+    signs += ["device-call", "device\\2"]
+    id_signs = [name for name, group in groups if "cudaq-fnid" in group.text]
+    for function in module.functions:
+        text = function.text
+        if any(sign in text for sign in (*signs, *id_signs, "cudaq-fnid")):
+            if function.attributes.only((marks.DEVICE_CALL, marks.FUNCTION_ID)):
+                yield function
+            for call in function.calls():
+                is_suspect = any(sign in call.text for sign in signs)
+                if is_suspect and call.attributes.has(marks.DEVICE_CALL):
+                    yield call.callee
 
 
 def matches(name: str, globs: Sequence[str]) -> bool:
     """A glob may match the raw name, or a C++ name with or without its parameters."""
     names = spellings(name) if globs else ()
-    return any(fnmatchcase(each, glob) for glob in globs for each in names)
-
-
-def _function_behind(module: Module, name: str | None) -> Function | None:
-    for _ in range(len(module.symbols)):
-        symbol = module.symbols.get(name) if name is not None else None
-        if not (isinstance(symbol, Alias) and symbol.header.keyword == "alias"):
-            break
-        name = global_named(symbol.header.target)
-    return module.function(name)
-
-
-def _calls_of(module: Module, names: set[str]) -> Iterator[Instruction]:
-    for function in module.definitions if names else ():
-        if mentioned := names.intersection(function.references):
-            yield from function.calls(*mentioned)
+    return any(fnmatchcase(spelling, glob) for glob in globs for spelling in names)
 
 
 def called_device_functions(module: Module, globs: Sequence[str] = ()) -> list[Function]:
     """The device functions that the module calls directly, in the order that it lists them."""
-    groups = module.attribute_groups
-    marking = [name for name, group in groups.items() if group.attributes.has(marks.DEVICE_CALL)]
-    signs = (*marking, "device-call", "device\\2")
-    id_signs = [name for name, group in groups.items() if "cudaq-fnid" in group.text]
-    marked = {*_annotated(module), *(name for name in module.symbols if matches(name, globs))}
-    for function in module.functions:
-        text = function.text
-        if any(sign in text for sign in (*signs, *id_signs, "cudaq-fnid")):
-            if function.attributes.only((marks.DEVICE_CALL, marks.FUNCTION_ID)):
-                marked.add(function.name)
-            for instruction in function.calls():
-                if any(sign in instruction.text for sign in signs):
-                    call = instruction.call
-                    if module.expand(call.attributes).has(marks.DEVICE_CALL):
-                        marked.add(call.callee_name)
-    device = {_function_behind(module, name) for name in marked} - {None}
-    names = {name for name in module.symbols if _function_behind(module, name) in device}
-    called = {
-        _function_behind(module, instruction.call.callee_name)
-        for instruction in _calls_of(module, names)
-    }
-    return [f for f in module.functions if f in called and not f.name.startswith(_NEVER_DEVICE)]
+    graph = call_graph(module)
+    named = (symbol for name, symbol in module.symbols.items() if matches(name, globs))
+    marked = set(map(graph.function_behind, (*_annotated(module), *_attributed(module), *named)))
+    device = (f for f in module.functions if f in marked and not f.name.startswith(_NEVER_DEVICE))
+    return [function for function in device if graph.call_sites(function)]
 
 
 def trap_call(module: Module, code: int) -> str:
@@ -136,13 +120,12 @@ def make_stub(function: Function) -> None:
     function.text = f"{header} {{\n  {trap}\n  ret {header.result}{value}\n}}"
 
 
-def _keep_calls_of(module: Module, stubs: set[str]) -> None:
+def _keep_calls_of(module: Module, stubs: list[Function]) -> None:
     """`alwaysinline` on a call, as clang's `flatten` writes it, would overrule `noinline`."""
-    for instruction in _calls_of(module, stubs):
-        call = instruction.call
-        attributes = module.expand(call.attributes)
-        if attributes.has("alwaysinline"):
-            instruction.call = call._replace(attributes=attributes.without("alwaysinline"))
+    graph = call_graph(module)
+    for site in [site for stub in stubs for site in graph.call_sites(stub)]:
+        if site.attributes.has("alwaysinline"):
+            site.call = site.call._replace(attributes=site.attributes.without("alwaysinline"))
 
 
 def _is_unresolved(function: Function) -> bool:
@@ -178,14 +161,14 @@ class DeviceCall(Pass):
         return [marks.TRAP_FUNCTION] if self.insert_trap else []
 
     def apply(self, module: Module) -> None:
-        stubs = set()
+        stubs = []
         for function in called_device_functions(module, self.device):
             if self.insert_trap and _is_unresolved(function):
                 make_stub(function)
-                stubs.add(function.name)
+                stubs.append(function)
             elif not function.attributes.only((marks.STUB, marks.FUNCTION_ID)):
                 identity = str(function_id(function.name))
                 function.add_attributes(string_attribute("cudaq-fnid", identity))
         _keep_calls_of(module, stubs)
-        withdraw_promises(module, stubs)
+        withdraw_promises(module, {stub.name for stub in stubs})
         checkpoint(_collisions(module))

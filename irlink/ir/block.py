@@ -120,11 +120,6 @@ class Block(Local):
         return [body.block_named(o.text, terminator) for o in operands if o.type == LABEL]
 
     @property
-    def successor_labels(self) -> list[str]:
-        operands = self.terminator.operation.operands
-        return [lexer.canonical(o.text) for o in operands if o.type == LABEL]
-
-    @property
     def predecessors(self) -> list[Block]:
         """One for each edge, so a block that branches here twice is listed twice."""
         return [

@@ -213,7 +213,7 @@ def test_the_link_keeps_the_runtime_functions_that_lowering_will_call(write, fla
     "hook", ["void @__nvqpp__device_extract_device_ptr(ptr)", "void @__quantum__qis__trap(double)"]
 )
 def test_a_runtime_function_of_another_type_is_refused(hook):
-    with pytest.raises(irlink.Error, match="can't be declared as"):
+    with pytest.raises(irlink.Error, match=r"must take one|can't be declared as"):
         irlink.link([USES_HOOKS, f"declare {hook}".encode()], insert_trap=True)
 
 

@@ -1,4 +1,4 @@
-"""The values that cross a region's boundary, once its body is a function of its own.
+"""The values that cross a region's boundary, on the way to a function of its own.
 
 Going in, a value is *sunk* (computed again inside) or *captured* (passed as a const argument).
 Memory is the danger: Enzyme keeps no derivatives in what a const pointer leads to, so an alloca
@@ -11,240 +11,224 @@ through a const pointer. An active value must not leave at all.
 
 from __future__ import annotations
 
-from irlink.analysis import def_use
-from irlink.analysis.def_use import (
-    Users,
-    definitions,
-    dependencies,
-    dependents,
-    is_pure,
-    name,
-    used_by,
-    uses,
-)
-from irlink.ir import values
-from irlink.ir.block import Block
-from irlink.ir.entities import Function
-from irlink.ir.instruction import Instruction
-from irlink.ir.syntax.headers import Parameter
-from irlink.ir.syntax.types import PRIMITIVES
+from collections.abc import Iterable
 
+from irlink.analysis import calls_any, dependencies, dependents
+from irlink.ir import Block, Builder, Constant, Instruction, Value
+from irlink.ir.cloning import copy_instructions, replace_values
+from irlink.ir.syntax.instructions import COMPARISONS, TOKEN
+from irlink.ir.value import Local
+
+from .queries import gives_pointer, instructions_in, is_address, is_pure, locals_used, remove_unused
 from .region import Region
 
-_COMPARISONS = ("icmp", "fcmp")
 # No derivative passes through these.
-_INERT_OPCODES = (*_COMPARISONS, "fptosi", "fptoui")
-_START = "llvm.lifetime.start"
+_INERT_OPCODES = (*COMPARISONS, "fptosi", "fptoui")
 _SIZE_QUERIES = ("llvm.objectsize.", "llvm.vscale.")
 
 
 def _is_lifetime(instruction: Instruction) -> bool:
-    return def_use.calls_any(instruction, "llvm.lifetime.")
+    return calls_any(instruction, "llvm.lifetime.")
 
 
 def _is_reset(instruction: Instruction) -> bool:
     """A store that only says that a variable starts afresh."""
-    is_store = instruction.opcode == "store" and "undef" in instruction.text
-    return is_store and def_use.operation(instruction).operands[0].value == "undef"
+    return instruction.opcode == "store" and str(instruction.value) == "undef"
 
 
-class Escapes:
-    """What the caller uses of the values in `inside`, the instructions that it has just lost."""
+def _is_movable(instruction: Instruction) -> bool:
+    return instruction.opcode == "alloca" or is_pure(instruction)
 
-    def __init__(self, region: Region, inside: list[Instruction]) -> None:
-        self._region, self._defined = region, definitions(inside)
-        begin, end = region.begin, region.end
-        outside = [each for each in begin.function.instructions() if each is not end]
-        # `end` alone may use the handle and the result, and its extra operands are dropped.
-        operands = [each.value for each in end.call.arguments[1:]]
+
+class _Boundary:
+    def __init__(self, region: Region, blocks: list[Block]) -> None:
+        self._region, self._blocks, self._block_set = region, blocks, set(blocks)
+
+    def _is_inside(self, value: Value) -> bool:
+        return isinstance(value, Instruction) and value.block in self._block_set
+
+    def _users_inside(self, values: Iterable[Value]) -> set[Instruction]:
+        return {user for value in values for user in value.users if self._is_inside(user)}
+
+    def _users_outside(self, value: Value) -> list[Instruction]:
+        return [user for user in value.users if not self._is_inside(user)]
+
+
+class Escapes(_Boundary):
+    """What the caller uses of the values in the blocks that it is about to lose."""
+
+    def _release_end(self) -> None:
+        """The Enzyme call will need neither the handle, nor the result, nor the extra operands."""
+        region, operands = self._region, self._region.end.arguments
+        places = [0, *range(len(operands) - len(region.listed), len(operands))]
         if region.result:
-            del operands[bool(region.request.sret)]
-        operands = operands[: len(operands) - len(region.listed)]
-        self._for_call = [values.canonical(value) for value in operands if value[0] == "%"]
-        wanted = dict.fromkeys([*self._for_call, *used_by(outside)])
-        self._leaving = [value for value in wanted if value in self._defined]
+            places.append(2 if region.request.sret else 1)
+        for place in places:
+            if self._is_inside(operands[place]):
+                operands[place] = Constant.poison(operands[place].type)
 
-        used_inside = set(used_by(inside))
-        self._movable = definitions(
-            each
-            for each in inside
-            if is_pure(each) or (each.opcode == "alloca" and name(each) not in used_inside)
-        )
-        self._stuck = dependents(inside, self._defined.keys() - self._movable.keys())
-        self._refuse_active(inside, outside)
+    def _is_repeatable(self, instruction: Instruction) -> bool:
+        if instruction.opcode == "alloca":
+            return not self._users_inside([instruction])
+        return is_pure(instruction)
 
-    def _refuse_active(self, inside: list[Instruction], outside: list[Instruction]) -> None:
-        region, module = self._region, self._region.begin.function.module
-        active = dependents(inside, [name(region.begin)])
-        users = {value: each for each in reversed(outside) for value in used_by([each])}
-        for value in self._leaving:
-            user = users.get(value, region.end)
-            if value in active:
-                raise region.broken(
-                    f"'{value}' depends on the arguments of a region, but is used outside it",
-                    user,
-                    "only the result of the end marker may leave a region; "
-                    "list on it each pointer that the body writes through",
-                )
-            if value in self._stuck and value in self._for_call:
-                message = f"the Enzyme call needs '{value}', which only the region can compute"
-                raise region.broken(message, region.end)
-            type_ = def_use.result_type(self._defined[value])
-            is_bound = def_use.holds_pointer(module, type_) and any(
-                each.opcode == "alloca" or each.is_call
-                for each in dependencies([value], self._defined)
+    def _check(self, value: Instruction, is_active: bool, is_stuck: bool) -> None:
+        region, user = self._region, self._users_outside(value)[0]
+        if is_active:
+            raise region.broken(
+                f"'{value}' depends on the arguments of a region, but is used outside it",
+                user,
+                "only the result of the end marker may leave a region; "
+                "list on it each pointer that the body writes through",
             )
-            if value in self._stuck and (is_bound or type_ == PRIMITIVES["token"]):
-                raise region.broken(f"'{value}' does not outlive its region", user)
+        if not is_stuck:
+            return
+        if region.end in value.users:
+            message = f"the Enzyme call needs '{value}', which only the region can compute"
+            raise region.broken(message, region.end)
+        is_bound = gives_pointer(value) and any(
+            step.opcode == "alloca" or step.is_call
+            for step in dependencies([value], self._is_inside)
+        )
+        if is_bound or value.type == TOKEN:
+            raise region.broken(f"'{value}' does not outlive its region", user)
 
-    def repair(self, body: Function, exit_: Block, taken: set[str]) -> None:
+    def repair(self) -> None:
         """Give the caller its values back. The body's stores will capture their variables."""
-        end, caller = self._region.end, self._region.end.function
-        early = dependencies(self._for_call, self._movable)
-        for each in early:
-            end.insert_before(each.text)
-        late = dependencies([v for v in self._leaving if v not in self._stuck], self._movable)
-        for each in reversed(late):
-            if each not in early:
-                end.insert_after(each.text)
-        space = caller.module.layout.address_spaces["A"]
-        for value in filter(self._stuck.__contains__, self._leaving):
-            type_ = def_use.result_type(self._defined[value])
-            variable = values.fresh_local(taken, "ad.export")
-            address = f"{caller.module.pointer_to(type_, space)} {variable}"
-            clause = f", addrspace({space})" if space else ""
-            caller.blocks[0].insert(0, f"{variable} = alloca {type_}{clause}")
-            exit_.terminator.insert_before(f"store {type_} {value}, {address}")
-            end.insert_after(f"{value} = load {type_}, {address}")
+        self._release_end()
+        end, code = self._region.end, instructions_in(self._blocks)
+        leaving = [value for value in code if self._users_outside(value)]
+        needed = dependencies(leaving, self._is_inside)
+        active = dependents([self._region.begin], self._is_inside)
+        stuck = dependents((i for i in needed if not self._is_repeatable(i)), self._is_inside)
+        for value in leaving:
+            self._check(value, is_active=value in active, is_stuck=value in stuck)
+
+        # What the call does not need comes after it, where the caller had it.
+        following = end.block.instructions[end.index + 1]
+        early = dependencies(end.arguments, self._is_inside)
+        late = dependencies((value for value in leaving if value not in stuck), self._is_inside)
+        outside = copy_instructions(late, before=following)
+        for copy in map(outside.get, early):
+            assert isinstance(copy, Instruction)
+            copy.move_before(end)
+        (way_out,) = (instruction for instruction in code if instruction.opcode == "ret")
+        for value in filter(stuck.__contains__, leaving):
+            variable = Builder.before(end).alloca(value.type, name="ad.export")
+            Builder.before(way_out).store(value, variable)
+            outside[value] = Builder.before(following).load(value.type, variable, name=value.name)
+        replace_values({u: None for v in leaving for u in self._users_outside(v)}, outside)
 
 
-class Captures:
-    """Settles each value that `body` uses but does not define."""
+class Captures(_Boundary):
+    """Settles each value that the blocks use but do not define. `inputs` come from `begin`."""
 
-    def __init__(self, region: Region, body: Function, parameters: list[Parameter]) -> None:
-        self._region, self._body, self._parameters = region, body, parameters
-        self._caller = region.end.function
-        self._outer = definitions(self._caller.instructions())
-        self._sunk: set[str] = set()
+    def __init__(self, region: Region, blocks: list[Block], inputs: list[Instruction]) -> None:
+        super().__init__(region, blocks)
+        self._inputs = inputs
+        self._sunk: set[Value] = set()
 
-    def _free(self) -> list[str]:
-        own = values.local_names(self._body) | {each.value for each in self._parameters}
-        return [value for value in used_by(self._body.instructions()) if value not in own]
+    def _free(self) -> list[Local]:
+        """In the order of first use."""
+        used = dict.fromkeys(v for user in instructions_in(self._blocks) for v in locals_used(user))
+        return [v for v in used if not self._is_inside(v) and v is not self._region.begin]
 
     def _sink(self, instructions: list[Instruction]) -> None:
-        for index, each in enumerate(instructions):
-            self._body.blocks[0].insert(index, each.text)
-            self._sunk.add(name(each))
+        code = instructions_in(self._blocks)
+        replace_values(code, copy_instructions(instructions, before=code[0]))
+        self._sunk.update(instructions)
 
-    def _primals(self) -> list[Parameter]:
-        return [argument.primal for argument in self._region.request.arguments]
+    def _remove_dead_code(self) -> None:
+        remove_unused(
+            i for i in instructions_in(self._blocks) if is_pure(i) and i not in self._inputs
+        )
 
-    def _check_shared(self, shared: dict[Instruction, set[str]]) -> None:
+    def _check_shared(self, shared: dict[Instruction, set[Value]]) -> None:
         """Refuse memory of the caller's that would carry derivatives, unless it is meant const."""
-        inside = Users(self._body.instructions())
-        seeds = [
-            *map(name, self._body.instructions("alloca")),
-            *(p.value for p in self._parameters),
-        ]
-        active = inside.dependents(seeds)
-        listed = {each.value for each in self._region.listed}
+        allocas = [i for i in instructions_in(self._blocks) if i.opcode == "alloca"]
+        active = dependents([*allocas, *self._inputs], self._is_inside)
         for alloca, addresses in shared.items():
             is_read = is_written = False
-            for each in inside.of(addresses):
-                if each.opcode == "store":
-                    stored, address = def_use.operation(each).operands
-                    is_written |= address.value in addresses and stored.value in active
-                    is_read |= stored.value in addresses
-                elif not def_use.is_address(each):
+            for user in self._users_inside(addresses):
+                if user.opcode == "store":
+                    is_written |= user.pointer in addresses and user.value in active
+                    is_read |= user.value in addresses
+                elif not is_address(user):
                     is_read = True
-                    is_written |= each.opcode != "load" and not active.isdisjoint(uses(each))
-            if is_read and is_written and listed.isdisjoint(addresses):
+                    is_written |= user.opcode != "load" and not active.isdisjoint(user.operands)
+            if is_read and is_written and addresses.isdisjoint(self._region.listed):
                 raise self._region.broken(
-                    f"a region keeps active values in '{alloca.result}', "
-                    "which is also used outside it",
+                    f"a region keeps active values in '{alloca}', which is also used outside it",
                     alloca,
                     "as a const argument it would lose their derivatives; "
                     "allocate it inside the region, or pass it with a shadow",
                 )
 
     def _sink_allocas(self) -> None:
-        instructions = self._caller.instructions()
-        movable = definitions(i for i in instructions if i.opcode == "alloca" or is_pure(i))
-        allocas = [i for i in dependencies(self._free(), movable) if i.opcode == "alloca"]
-        if not allocas:
-            return
-        outside, inside = Users(instructions), Users(self._body.instructions())
-        private: set[str] = set()
+        private: set[Value] = set()
         shared, doomed = {}, set()
-        for alloca in allocas:
-            derived = outside.dependents([name(alloca)], is_pure)
-            addresses = outside.dependents([name(alloca)], def_use.is_address)
-            addresses = inside.dependents(addresses, def_use.is_address)
-            others = {each for each in outside.of(derived) if name(each) not in derived}
-            if all(_is_lifetime(each) or _is_reset(each) for each in others):
+        for alloca in dependencies(self._free(), _is_movable):
+            if alloca.opcode != "alloca":
+                continue
+            derived = dependents([alloca], lambda i: is_pure(i) and not self._is_inside(i))
+            addresses = dependents([alloca], is_address)
+            others = {user for value in derived for user in self._users_outside(value)} - derived
+            if all(_is_lifetime(user) or _is_reset(user) for user in others):
                 private |= derived
-                doomed |= others | set(filter(_is_reset, inside.of([name(alloca)])))
+                doomed |= others | set(filter(_is_reset, self._users_inside([alloca])))
             else:
                 shared[alloca] = addresses
             # A parameter has no lifetime, and part of a lifetime would be a false one.
-            if alloca in shared or any(def_use.calls_any(i, _START) for i in others):
-                doomed.update(filter(_is_lifetime, inside.of(addresses)))
-        for each in doomed:
-            each.remove()
-        def_use.remove_unused(self._body, is_pure)
+            if alloca in shared or any(calls_any(user, "llvm.lifetime.start") for user in others):
+                doomed.update(filter(_is_lifetime, self._users_inside(addresses)))
+        for instruction in doomed:
+            instruction.remove()
+        self._remove_dead_code()
         self._check_shared(shared)
-        self._sink(dependencies(self._free(), {value: movable[value] for value in private}))
+        self._sink(dependencies(self._free(), private.__contains__))
         self._sunk |= private
 
     def _sink_cheap_values(self) -> None:
         """Constants, comparisons, selects and size queries whose operands are here anyway."""
-        cheap = definitions(
-            each
-            for each in self._outer.values()
-            if each.opcode in (*_COMPARISONS, "select")
-            or def_use.calls_any(each, *_SIZE_QUERIES)
-            or (is_pure(each) and not each.is_call and not uses(each))
-        )
+
+        def is_cheap(value: Instruction) -> bool:
+            if value.opcode in (*COMPARISONS, "select") or calls_any(value, *_SIZE_QUERIES):
+                return True
+            return is_pure(value) and not value.is_call and not locals_used(value)
+
         free = self._free()
-        primals = {values.canonical(p.value) for p in self._primals() if p.value[0] == "%"}
-        sinkable: dict[str, Instruction] = {}
-        for each in dependencies(free, cheap):
-            available = {*free, *sinkable, *(primals if each.opcode in _COMPARISONS else ())}
-            if available.issuperset(uses(each)):
-                sinkable[name(each)] = each
-        self._sink(dependencies(free, sinkable))
+        primals = {given.primal.value for given in self._region.request.inputs}
+        available, sinkable = set[Value](free), set()
+        for value in dependencies(free, is_cheap):
+            missing = set[Value](locals_used(value)) - available
+            if not missing or (value.opcode in COMPARISONS and missing <= primals):
+                available.add(value)
+                sinkable.add(value)
+        self._sink(dependencies(free, sinkable.__contains__))
 
-    def _reuse_parameters(self) -> None:
+    def _reuse_inputs(self) -> None:
         """A captured primal is the parameter itself, where that can't give it a derivative."""
-        instructions, free = self._body.instructions(), self._free()
-        for argument, parameter in zip(
-            self._region.request.arguments, self._parameters, strict=True
-        ):
-            value = argument.primal.value
-            value = values.canonical(value) if value[0] == "%" else value
-            if value in free and not parameter.attributes.only(("byval", "noalias")):
-                users = [each for each in instructions if value in used_by([each])]
-                if argument.activity == "const" or all(u.opcode in _INERT_OPCODES for u in users):
-                    for each in users:
-                        values.replace_uses(each, {value: parameter.value})
+        region, free = self._region, set[Value](self._free())
+        for index, (activity, primal, _) in enumerate(region.request.inputs):
+            declared = region.signature.parameters[index].attributes if region.signature else None
+            if primal.value in free and not (declared and declared.only(("byval", "noalias"))):
+                users = self._users_inside([primal.value])
+                if activity == "const" or all(user.opcode in _INERT_OPCODES for user in users):
+                    replace_values(users, {primal.value: self._inputs[index]})
 
-    def settle(self) -> list[Parameter]:
+    def settle(self) -> list[Local]:
         """Sink what can be sunk, and give the rest in the order of first use."""
-        def_use.remove_unused(self._body, is_pure)
+        self._remove_dead_code()
         self._sink_allocas()
         self._sink_cheap_values()
-        self._reuse_parameters()
-        types = {values.canonical(p.value): p.type for p in self._caller.header.parameters}
-        captures = [
-            Parameter(types.get(value) or def_use.result_type(self._outer[value]), value=value)
-            for value in self._free()
-        ]
-        for each in captures:
-            if each.type == PRIMITIVES["token"]:
-                message = f"the token '{each.value}' can't be passed into a region"
+        self._reuse_inputs()
+        captures = self._free()
+        for value in captures:
+            if value.type == TOKEN:
+                message = f"the token '{value}' can't be passed into a region"
                 raise self._region.broken(message, self._region.begin)
         return captures
 
     def remove_sunk_values(self) -> None:
         """Take from the caller what only the body needed. The Enzyme call must be in place."""
-        def_use.remove_unused(self._caller, lambda each: name(each) in self._sunk)
+        remove_unused(filter(self._sunk.__contains__, self._region.end.function.instructions()))

@@ -15,133 +15,106 @@ clone would miss calls through pointers and lose the rules that Enzyme knows a f
 
 from __future__ import annotations
 
-from irlink.analysis import call_graph, def_use
-from irlink.ir import old_control_flow as control_flow
-from irlink.ir import values
-from irlink.ir.entities import Function, Variable
-from irlink.ir.instruction import Instruction
-from irlink.ir.module import Module
-from irlink.ir.syntax import lexer
-from irlink.ir.syntax.cursor import Cursor, global_named, split_commas
-from irlink.ir.syntax.operations import standard
-from irlink.ir.syntax.types import Integer, Type
-from irlink.support.diagnostics import Error, error
-from irlink.transforms.enzyme import old_flow as stack_slots
-from irlink.transforms.enzyme.old_flow import Flow
+from collections.abc import Iterable, Iterator, Mapping
 
-from . import call as enzyme_call
-from . import region
-from .obstacles import with_block_addresses
-from .region import OPAQUE
+from irlink.analysis import call_graph, calls_any, dependents, stack_slots
+from irlink.ir import Builder, Constant, Function, Instruction, Integer, Module, Value, Variable
+from irlink.ir.syntax import lexer
+from irlink.support.diagnostics import Error, error
+
+from .call import Request, mode_of
+from .pointer_kinds import const_pointers
+from .queries import is_floating, is_pure, is_replaceable, names_global, scalar, symbol_at
+from .region import OPAQUE, PREFIX, markers
 
 _TEST_INTRINSICS = (
-    *("llvm.is.fpclass.", "llvm.scmp.", "llvm.ucmp."),
-    *("llvm.experimental.constrained.fcmp", "llvm.vp.fcmp.", "llvm.vp.icmp."),
+    "llvm.experimental.constrained.fcmp",
+    "llvm.is.fpclass.",
+    "llvm.scmp.",
+    "llvm.ucmp.",
+    "llvm.vp.fcmp.",
+    "llvm.vp.icmp.",
 )
 # These have a derivative everywhere, so no rewrite can change it.
-_SMOOTH = tuple(f"llvm.{name}." for name in ("fmuladd", "fma", "sin", "cos", "exp"))
+_SMOOTH = ("llvm.fmuladd.", "llvm.fma.", "llvm.sin.", "llvm.cos.", "llvm.exp.")
 _COPYING = ("llvm.memcpy", "llvm.memmove", "memcpy", "memmove", "mempcpy", "__mem")
 _ATTRIBUTES = "readnone nounwind willreturn nosync nofree speculatable"
 
-
-def _is_test(each: Instruction) -> bool:
-    if each.opcode in ("trunc", "bitcast", "extractvalue"):  # one bit of a number, or an overflow
-        return def_use.scalar(def_use.result_type(each)) == Integer(1)
-    return each.opcode in ("icmp", "fcmp") or def_use.calls_any(each, *_TEST_INTRINSICS)
+# An instruction, and the number of the operand to guard, or None for its result.
+_Place = tuple[Instruction, int | None]
 
 
-def _carries_derivative(each: Instruction) -> bool:
-    return each.opcode not in ("fptosi", "fptoui") and not _is_test(each)
+def _is_test(instruction: Instruction) -> bool:
+    if instruction.opcode in ("trunc", "bitcast", "extractvalue"):  # one bit, or an overflow
+        return scalar(instruction.type) == Integer(1)
+    return instruction.opcode in ("icmp", "fcmp") or calls_any(instruction, *_TEST_INTRINSICS)
+
+
+def _carries_derivative(instruction: Instruction) -> bool:
+    return instruction.opcode not in ("fptosi", "fptoui") and not _is_test(instruction)
 
 
 def _may_load_active(load: Instruction) -> bool:
     """Even an integer may be the bits of a float."""
-    address = def_use.operation(load).operands[0].value
-    symbol = load.function.module.symbols.get(global_named(address) or "")
+    symbol = symbol_at(load.function.module, load.pointer)
     if not isinstance(symbol, Variable):
-        return True
+        return not stack_slots(load.function).slot_of(load)
     return not (symbol.header.is_constant or isinstance(symbol.header.value_type, Integer))
 
 
-def _name_results(helper: Function) -> None:
-    """The analysis can't follow a result that has neither a name nor a number."""
-    is_needed = any(not each.result and values.has_result(each) for each in helper.instructions())
-    if is_needed and helper.name not in with_block_addresses(helper.module):
-        control_flow.prepare_for_edits(helper)
-
-
-def _is_mathematical(each: Instruction) -> bool:
-    if not each.is_call or def_use.calls_any(each, region.PREFIX, *_SMOOTH):
+def _is_mathematical(call: Instruction) -> bool:
+    if not (call.is_call and is_floating(call.type)) or calls_any(call, PREFIX, *_SMOOTH):
         return False
-    callee = each.function.module.function(each.call.callee_name)
-    if callee is None or enzyme_call.mode_of(callee.name):
-        return False
+    callee = call_graph(call.function.module).target(call)
+    if callee is None:
+        return calls_any(call, "llvm.")
     is_external = not callee.is_definition or callee.linkage == "available_externally"
-    return is_external and def_use.is_floating(each.call.function_type.result)
+    return is_external and not mode_of(callee.name)
 
 
-def _copy(module: Module, type_: Type, value: str, suffix: str = "") -> str:
-    name = lexer.spell("@", f"{OPAQUE}.{type_}{suffix}")
-    module.declare(f"declare {type_} {name}({type_}) {_ATTRIBUTES}")
-    return f"call {type_} {name}({type_} {value})"
+def _is_guard(value: Value) -> bool:
+    return isinstance(value, Instruction) and calls_any(value, OPAQUE)
 
 
-def _hide(function: Function, active: set[str], const: set[str], taken: set[str]) -> None:
-    module = function.module
-    copies = region.markers(function, OPAQUE)
-    hidden = {*def_use.used_by(copies), *map(def_use.name, copies)}
+def _places(function: Function, active: set[Value], const: set[Value]) -> Iterator[_Place]:
+    def is_const(address: Value) -> bool:
+        return address in const or names_global(address)
 
-    def hide_first_operand(each: Instruction) -> None:
-        cursor = Cursor(each.text, len(each.opcode))
-        while cursor.accept_any(("atomic", "volatile")):
-            pass
-        type_, start, value = cursor.type(), cursor.start, cursor.value()
-        if standard(value) not in hidden:
-            copy = values.fresh_local(taken, "ad.hidden")
-            each.insert_before(f"{copy} = {_copy(module, type_, value)}")
-            each.text = each.text[:start] + copy + each.text[cursor.consumed :]
-
-    def is_const(address: str) -> bool:
-        return standard(address) in const or bool(lexer.referenced_names(address))
-
-    def hide_argument(each: Instruction, index: int) -> None:
-        arguments, copy = list(each.call.arguments), values.fresh_local(taken, "ad.hidden")
-        type_, _, value = arguments[index]
-        # A guard for each place, or `fmax(a, b)` would stand in for `fmax(b, a)`.
-        each.insert_before(f"{copy} = {_copy(module, type_, value, f'.{index}')}")
-        arguments[index] = arguments[index]._replace(value=copy)
-        each.call = each.call._replace(arguments=tuple(arguments))
-
-    def hide_result(each: Instruction) -> None:
-        # The copy takes over the result's name, so that uses and numbering stay as they are.
-        result, outcome = each.result, values.fresh_local(taken, "ad.test")
-        each.insert_after(f"{result} = {_copy(module, def_use.result_type(each), outcome)}")
-        each.text = outcome + each.text[len(result) :]
-
-    for each in function.instructions():
-        if def_use.calls_any(each, *_COPYING) and is_const(each.call.arguments[0].value):
-            hide_argument(each, 0)
-        if active.isdisjoint(def_use.uses(each)):
+    for user in function.instructions():
+        if calls_any(user, *_COPYING) and user.arguments and is_const(user.arguments[0]):
+            yield user, 1
+        elif active.isdisjoint(user.operands):
             continue
-        if each.opcode == "switch":
-            hide_first_operand(each)
-        elif each.opcode == "store":
-            stored, address = def_use.operation(each).operands
-            if standard(stored.value) in active and is_const(address.value):
-                copy = values.fresh_local(taken, "ad.hidden")
-                each.insert_before(f"{copy} = {_copy(module, address.type, address.value)}")
-                first, _, *rest = split_commas(each.text)
-                each.text = ", ".join([first, f"{address.type} {copy}", *rest])
-            if def_use.is_floating(stored.type) and standard(stored.value) not in active:
-                hide_first_operand(each)
-        elif each.result and _is_test(each) and def_use.name(each) not in hidden:
-            hide_result(each)
-        elif _is_mathematical(each):
-            for index, argument in enumerate(each.call.arguments):
-                if def_use.is_floating(argument.type):
-                    hide_argument(each, index)
-            if each.result and each.opcode == "call" and each.call.tail != "musttail":
-                hide_result(each)
+        elif user.opcode == "switch":
+            yield user, 0
+        elif user.opcode == "store" and user.value in active:
+            if is_const(user.pointer):
+                yield user, 1
+        elif user.opcode == "store" and is_floating(user.value.type):
+            yield user, 0
+        elif _is_test(user):
+            yield user, None
+        elif _is_mathematical(user):
+            numbered = enumerate(user.arguments, 1)
+            yield from ((user, place) for place, value in numbered if is_floating(value.type))
+            if user.call.tail != "musttail":
+                yield user, None
+
+
+def _guard(builder: Builder, value: Value, suffix: str) -> Instruction:
+    name = lexer.spell("@", f"{OPAQUE}.{value.type}{suffix}")
+    declaration = f"declare {value.type} {name}({value.type}) {_ATTRIBUTES}"
+    return builder.call(builder.function.module.declare(declaration), value, name="ad.guard")
+
+
+def _hide(instruction: Instruction, place: int | None) -> None:
+    if place is None:
+        if not all(map(_is_guard, instruction.users)):
+            instruction.replace_all_uses_with(_guard(Builder.after(instruction), instruction, ""))
+    else:
+        operand = instruction.operands[place]
+        # A guard for each place, or `fmax(a, b)` would stand in for `fmax(b, a)`.
+        instruction.operands[place] = _guard(Builder.before(instruction), operand, f".{place}")
 
 
 class Guards:
@@ -149,112 +122,105 @@ class Guards:
 
     def __init__(self, module: Module) -> None:
         self._module = module
-        self._inputs: dict[Function, set[str]] = {}  # the parameters that some call makes active
+        self._inputs: dict[Function, set[Value]] = {}  # the arguments that some call makes active
         self._pending: dict[Function, None] = {}
-        self._const: dict[Function, set[str]] = {}
+        self._const: dict[Function, set[Value]] = {}  # the pointers that some call makes const
         self._sources: dict[Function, bool] = {}  # whether it may give an active value unasked
 
-    def _is_source(self, each: Instruction) -> bool:
+    def _definition_called(self, call: Instruction) -> Function | None:
+        callee = self._module.function(call.call.callee_name)
+        return callee if callee and callee.is_definition else None
+
+    def _is_source(self, instruction: Instruction) -> bool:
         """Whether the result may be active though no operand is."""
-        if each.opcode == "load":
-            return _may_load_active(each)
-        if not each.is_call:
-            return each.opcode in ("va_arg", "atomicrmw", "cmpxchg")
-        callee = call_graph.definition_called(each)
-        if callee is None or enzyme_call.is_replaceable(callee):
-            return not (def_use.is_pure(each) or _is_test(each))
+        if instruction.opcode == "load":
+            return _may_load_active(instruction)
+        if not (instruction.is_call and instruction.has_result):
+            return instruction.opcode in ("va_arg", "atomicrmw", "cmpxchg")
+        callee = self._definition_called(instruction)
+        if callee is None or is_replaceable(callee):
+            return not (is_pure(instruction) or _is_test(instruction))
         return self._sources.get(callee, True)
 
-    def _active_values(self, function: Function, inputs: set[str]) -> set[str]:
+    def _active_values(self, function: Function, inputs: Iterable[Value]) -> set[Value]:
         """Every value that may have a derivative or a shadow."""
-        flow = Flow(function)
-        sources = {def_use.name(i) for i in flow.instructions if i.result and self._is_source(i)}
-        return flow.spread(inputs | sources.difference(flow.reads), _carries_derivative)
+        sources = filter(self._is_source, function.instructions())
+        return dependents([*inputs, *sources], _carries_derivative, stack_slots(function))
 
-    def _survey(self, body: Function) -> None:
-        """Find which helpers are sources, callees first. One in a cycle counts as a source."""
-        pending = [(callee, False) for callee in call_graph.callees(body)]
-        while pending:
-            helper, is_ready = pending.pop()
-            if is_ready:
-                returned = def_use.used_by(helper.instructions("ret"))
-                self._sources[helper] = not self._active_values(helper, set()).isdisjoint(returned)
-            elif helper not in self._sources:
-                self._sources[helper] = True
-                _name_results(helper)
-                pending += [(helper, True), *((f, False) for f in call_graph.callees(helper))]
+    def _survey(self, function: Function) -> None:
+        """Find which helpers are sources, callees first. One in a cycle may count as a source."""
+        if function in self._sources:
+            return
+        for group in call_graph(self._module).bottom_up(function):
+            for helper in group:
+                if helper.is_definition and helper not in self._sources:
+                    returned = [
+                        value for end in helper.instructions("ret") for value in end.operands
+                    ]
+                    self._sources[helper] = not self._active_values(helper, ()).isdisjoint(returned)
 
-    def _enter(self, function: Function, inputs: set[str]) -> None:
+    def _enter(self, function: Function, inputs: Iterable[Value]) -> None:
+        inputs = set(inputs)
         if function not in self._inputs or not inputs <= self._inputs[function]:
             self._inputs.setdefault(function, set()).update(inputs)
             self._pending[function] = None
 
-    def _follow(self, function: Function, inputs: set[str]) -> set[str]:
+    def _enter_by_address(self, values: Iterable[Value]) -> None:
+        """Nothing is known of the arguments of a call through a pointer."""
+        for symbol in call_graph(self._module).reachable(*filter(names_global, values)):
+            if isinstance(symbol, Function) and symbol.is_definition:
+                self._enter(symbol, symbol.arguments)
+
+    def _follow(self, function: Function, inputs: Iterable[Value]) -> set[Value]:
         """Enter the functions that this one leads to, and give its active values."""
         self._survey(function)
-        active, escaping = self._active_values(function, inputs), set()
-        for each in function.instructions():
-            named = lexer.referenced_names(each.text)
-            if each.is_call and (callee := call_graph.definition_called(each)):
-                given = stack_slots.arguments(each)
-                pairs = zip(stack_slots.parameters(callee), given, strict=False)
-                self._enter(callee, {parameter for parameter, value in pairs if value in active})
-                named = lexer.referenced_names(" ".join(given))
-            escaping |= named
-        # Nothing is known of the arguments of a call through a pointer.
-        reached = call_graph.reached_from(self._module, escaping)
-        for target in filter(None, map(self._module.function, sorted(reached))):
-            if target.is_definition:
-                _name_results(target)
-                self._enter(target, set(stack_slots.parameters(target)))
+        active, escaping = self._active_values(function, inputs), list[Value]()
+        for user in function.instructions():
+            if user.is_call and (callee := self._definition_called(user)):
+                pairs = zip(callee.arguments, user.arguments, strict=False)
+                self._enter(callee, (argument for argument, value in pairs if value in active))
+                escaping += user.arguments
+            else:
+                escaping += user.operands
+        self._enter_by_address(escaping)
         return active
 
     def guard_body(
-        self, body: Function, inputs: list[str], const: dict[Function, set[str]], taken: set[str]
+        self,
+        callee: Function,
+        request: Request,
+        inputs: Iterable[Value],
+        copies: Mapping[Value, Value],
     ) -> None:
+        """Guard a copy of the callee, in which the arguments in `inputs` come from `begin`."""
+        const = const_pointers(callee, request)
         for function, pointers in const.items():
             self._const.setdefault(function, set()).update(pointers)
-        _hide(body, self._follow(body, set(inputs)), const[body], taken)
+        self._enter_by_address(copies[argument] for argument in callee.arguments)
+        for original, place in list(_places(callee, self._follow(callee, inputs), const[callee])):
+            copy = copies[original]
+            assert isinstance(copy, Instruction)
+            _hide(copy, place)
 
     def guard_helpers(self) -> None:
         active = {}
         while self._pending:
             helper, _ = self._pending.popitem()
             active[helper] = self._follow(helper, self._inputs[helper])
-        for helper, found in active.items():
-            _hide(helper, found, self._const.get(helper, set()), values.local_names(helper))
-
-
-def _remove_copies(function: Function) -> None:
-    control_flow.prepare_for_edits(function)
-    copies = region.markers(function, OPAQUE)
-    users = def_use.Users(function.instructions())
-    debug = list(filter(def_use.is_debug, function.instructions()))
-    originals: dict[str, str] = {}
-    for copy in copies:
-        originals[def_use.name(copy)] = standard(copy.call.arguments[0].value)
-        copy.remove()
-    for name, value in originals.items():
-        for _ in originals:  # a copy of a copy; dead code may even copy itself
-            if value not in originals:
-                break
-            value = originals[value]
-        originals[name] = "undef" if value in originals else value
-    for each in (*users.of(originals), *debug):
-        if not each.is_removed:
-            values.replace_uses(each, originals)
+        places: list[_Place] = []
+        for helper, values in active.items():
+            places += _places(helper, values, self._const.get(helper, set()))
+        for instruction, place in places:
+            _hide(instruction, place)
 
 
 def remove_guards(module: Module) -> None:
-    numbered = with_block_addresses(module)
     for function in module.definitions:
-        copies = region.markers(function, OPAQUE)
-        for copy in copies:
-            call = copy.call
-            if not copy.result or [each.type for each in call.arguments] != [call.type]:
-                raise Error(error(f"'{OPAQUE}' must take one value and return it", copy.location))
-            if function.name in numbered:  # its blocks must keep their numbers
-                value = call.arguments[0].value
-                copy.text = f"{copy.result} = bitcast {call.type} {value} to {call.type}"
-        if copies and function.name not in numbered:
-            _remove_copies(function)
+        for guard in markers(function, OPAQUE):
+            if guard.opcode != "call" or [value.type for value in guard.arguments] != [guard.type]:
+                raise Error(error(f"'{OPAQUE}' must take one value and return it", guard.location))
+            (value,) = guard.arguments
+            if value is guard:  # as dead code may have it
+                value = Constant.poison(guard.type)
+            function.body.replace_uses(guard, str(value))
+            guard.remove()

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from irlink.analysis.def_use import is_debug
-from irlink.ir.entities import Function
-from irlink.ir.instruction import Instruction
+from irlink.ir import Function, Instruction
 from irlink.ir.metadata import Metadata
 from irlink.ir.syntax.cursor import Cursor, split_commas
 
@@ -52,7 +50,7 @@ def subprogram(function: Function) -> str | None:
     return dict(function.header.metadata).get("!dbg")
 
 
-def location_of(call: Instruction) -> str | None:
+def _location_of(call: Instruction) -> str | None:
     """Where debug info places a call; None in a function that has none."""
     if scope := subprogram(call.function):
         metadata = call.function.module.metadata
@@ -60,29 +58,29 @@ def location_of(call: Instruction) -> str | None:
     return None
 
 
-def _remove_debug_info(code: Function) -> None:
-    for each in code.instructions():
-        if is_debug(each):
-            each.remove()
-        elif each.metadata:
-            # A loop's properties hold locations too.
-            doomed = ("!dbg", "!DIAssignID", *["!llvm.loop"] * bool(each.attachment("!dbg")))
-            pieces = split_commas(each.text)
-            each.text = ", ".join(piece for piece in pieces if Cursor(piece).token not in doomed)
+def _remove_locations(instruction: Instruction) -> None:
+    doomed = ["!dbg", "!DIAssignID"]
+    if instruction.attachment("!dbg"):  # then a loop's properties hold locations too
+        doomed.append("!llvm.loop")
+    pieces = split_commas(instruction.text)
+    instruction.text = ", ".join(piece for piece in pieces if Cursor(piece).token not in doomed)
 
 
-def adopt_metadata(code: Function, location: str | None) -> None:
-    """Prepare `code`, a copy of a function, for being inlined at a call with this location."""
-    metadata = code.module.metadata
+def adopt_metadata(copies: list[Instruction], callee: Function, call: Instruction) -> None:
+    """Make copies of the callee's instructions belong to the place of `call`."""
+    metadata, location = callee.module.metadata, _location_of(call)
     site = None
-    if location and subprogram(code):
+    if location and subprogram(callee):
         # Distinct, or two calls in one place would share their variables.
         site = metadata.add(metadata[location]._replace(distinct=True))
-    else:
-        _remove_debug_info(code)
     copier = _Copier(metadata, site)
-    for each in code.instructions():
-        if "!" in each.text:
-            each.text = copier.rewritten(each.text)
-        if location and (each.is_call or not site) and not each.attachment("!dbg"):
-            each.text += f", !dbg {location}"
+    for copy in copies:
+        if not site and copy.is_debug:
+            copy.remove()
+            continue
+        if not site and copy.metadata:
+            _remove_locations(copy)
+        if "!" in copy.text:
+            copy.text = copier.rewritten(copy.text)
+        if location and (copy.is_call or not site) and not copy.attachment("!dbg"):
+            copy.text += f", !dbg {location}"

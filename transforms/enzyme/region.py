@@ -12,24 +12,20 @@ Strings could not hold those, since they name types, which the linker and the op
 from __future__ import annotations
 
 import zlib
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from typing import NamedTuple
 
-from irlink.analysis import def_use
-from irlink.ir.entities import Function
-from irlink.ir.instruction import Instruction
-from irlink.ir.module import Module
+from irlink.analysis import call_attributes
+from irlink.ir import VOID, Function, Instruction, Integer, Module, Pointer, Struct, Type, Value
 from irlink.ir.syntax import lexer
-from irlink.ir.syntax.attributes import NO_ATTRIBUTES, Attributes, string_attribute
+from irlink.ir.syntax.attributes import Attributes, string_attribute
 from irlink.ir.syntax.calls import Call
-from irlink.ir.syntax.cursor import global_named
 from irlink.ir.syntax.headers import FunctionHeader, Parameter
-from irlink.ir.syntax.operations import standard
-from irlink.ir.syntax.types import VOID, Integer, Pointer, Struct, Type
 from irlink.support.diagnostics import Error, Note, error
 
 from . import call as enzyme_call
-from .call import Argument, Request
+from .call import Input, Operand, Request
+from .queries import holds_pointer, symbol_at
 
 PREFIX = "irlink.ad."
 BEGIN, END, CALLEE, OPAQUE = (PREFIX + role for role in ("begin", "end", "callee", "opaque"))
@@ -41,7 +37,7 @@ _MARKER_ATTRIBUTES = Attributes(("noduplicate", "nomerge", "nounwind", "willretu
 def _record(request: Request, callee: str) -> list[str]:
     fields = {
         "mode": request.mode,
-        "activity": ",".join(argument.activity for argument in request.arguments),
+        "activity": ",".join(given.activity for given in request.inputs),
         "width": str(request.width),
         "flags": ",".join(request.flags),
         "markers": "globals" if request.uses_globals else "metadata",
@@ -56,8 +52,8 @@ class Markers:
     def __init__(self, caller: Function, signature: FunctionHeader, request: Request) -> None:
         self._module, self._request, self._signature = caller.module, request, signature
         # A plain count would clash when two modules with regions are linked.
-        source = [each.value for each in self._module.directives("source_filename")]
-        self._tag = zlib.crc32(lexer.encode(f"{source} {caller.name} {signature} {request}"))
+        source = [directive.value for directive in self._module.directives("source_filename")]
+        self._tag = zlib.crc32(lexer.encode(f"{source} {caller.name} {signature} {request!r}"))
         while f"{BEGIN}.{self._tag}" in self._module.symbols:
             self._tag += 1
 
@@ -66,43 +62,47 @@ class Markers:
         header = header._replace(name=f"{role}.{self._tag}", attributes=attributes)
         return self._module.add_function(str(header))
 
-    def _call(self, role: str, result: Type, operands: list[Parameter], *record: str) -> Call:
-        parameters = tuple(operand._replace(value="") for operand in operands)
+    def _call(self, role: str, result: Type, operands: list[Operand], *record: str) -> Call:
+        parameters = tuple(Parameter(operand.type, operand.attributes) for operand in operands)
         attributes = _MARKER_ATTRIBUTES.adding(*record)
         marker = self._declare(role, FunctionHeader("", result, parameters, attributes=attributes))
-        return Call(marker.reference, result, tuple(operands))
+        return Call(str(marker), result, tuple(map(Operand.spelled, operands)))
 
     def begin(self) -> Call:
         request = self._request
-        primals = [argument.primal for argument in request.arguments]
+        primals = [given.primal for given in request.inputs]
         # The optimiser would otherwise sink what computes these into the region.
-        pinned = [shadow for argument in request.arguments for shadow in argument.shadows]
-        pinned += [request.sret] if request.sret else []
-        operands = [Parameter(each.type, value=each.value) for each in (*primals, *pinned)]
-        operands.append(enzyme_call.address_of(self._declare(CALLEE, self._signature)))
+        pinned = [shadow for given in request.inputs for shadow in given.shadows]
+        if request.sret:
+            pinned.append(request.sret)
+        operands = [Operand(operand.value) for operand in (*primals, *pinned)]
+        operands.append(Operand(self._declare(CALLEE, self._signature)))
         result = Struct((HANDLE, *(primal.type for primal in primals)))
-        return self._call(BEGIN, result, operands, *_record(request, self._signature.name))
+        call = self._call(BEGIN, result, operands, *_record(request, self._signature.name))
+        return call._replace(result_attributes=Attributes(("noundef",)))
 
     def end(
-        self, type_: Type, handle: str, result: Parameter | None, written: list[Parameter]
+        self, type_: Type, handle: Value, result: Value | None, written: Iterable[Value]
     ) -> Call:
-        operands = [Parameter(HANDLE, value=handle), *filter(None, (self._request.sret, result))]
-        for _, primal, shadows in self._request.arguments:
+        leading = (Operand(handle), self._request.sret, Operand(result) if result else None)
+        operands = [operand for operand in leading if operand]
+        for _, primal, shadows in self._request.inputs:
             operands += [primal, *shadows]
-        return self._call(END, type_, operands + written)
+        return self._call(END, type_, [*operands, *map(Operand, written)])
 
 
 class Region(NamedTuple):
     begin: Instruction
     end: Instruction
     request: Request
-    result: Parameter | None  # what the body yields
+    result: Value | None  # what the body yields
     signature: FunctionHeader | None  # its groups are not expanded
-    listed: tuple[Parameter, ...]  # the extra operands of `end`
+    listed: tuple[Value, ...]  # the extra operands of `end`
 
     def broken(self, message: str, place: Instruction, *notes: str) -> Error:
-        start = [Note("the region begins here", self.begin.location)] * (place is not self.begin)
-        return Error(error(message, place.location, *start, *notes))
+        if place is self.begin:
+            return _broken(message, place, *notes)
+        return _broken(message, place, Note("the region begins here", self.begin.location), *notes)
 
 
 def _broken(message: str, place: Instruction, *notes: str | Note) -> Error:
@@ -119,7 +119,7 @@ def markers(function: Function, *roles: str) -> list[Instruction]:
 
 
 def _check_marker(marker: Instruction) -> None:
-    attributes = def_use.call_attributes(marker)
+    attributes = call_attributes(marker)
     memory = attributes.value("memory")
     if attributes.only(("readnone", "readonly")) or (memory is not None and "write" not in memory):
         raise _broken(
@@ -133,7 +133,7 @@ def _check_marker(marker: Instruction) -> None:
 
 def _read_begin(begin: Instruction) -> Request:
     """The request, as yet without shadows."""
-    attributes, call = def_use.call_attributes(begin), begin.call
+    attributes = call_attributes(begin)
 
     def recorded(key: str, default: list[str]) -> list[str]:
         value = attributes.value(lexer.quote(PREFIX + key))
@@ -150,9 +150,9 @@ def _read_begin(begin: Instruction) -> Request:
     flags = tuple(recorded("flags", []))
     if not set(flags) <= set(enzyme_call.FLAGS):
         raise refuse("flags", f"among {', '.join(enzyme_call.FLAGS)}")
-    given = begin.function.module.resolve(call.function_type.result)
+    given = begin.function.module.resolve(begin.type)
     types = given.fields if isinstance(given, Struct) else ()
-    primals = call.arguments[: len(types[1:])]
+    primals = enzyme_call.operands_of(begin)[: len(types[1:])]
     if types != (HANDLE, *(primal.type for primal in primals)):
         raise _broken("a begin marker must return an 'i32' handle and its arguments", begin)
     defaults = [enzyme_call.default_activity(primal.type, mode) or "" for primal in primals]
@@ -163,62 +163,57 @@ def _read_begin(begin: Instruction) -> Request:
         if not enzyme_call.can_have(activity, primal.type, mode):
             message = f"argument {number} of this region can't be '{activity}' in {mode} mode"
             raise _broken(message, begin)
-    arguments = tuple(map(Argument, activities, primals))
+    inputs = tuple(map(Input, activities, primals))
     uses_globals = recorded("markers", []) == ["globals"]
-    return Request(mode, arguments, int(width), flags, uses_globals=uses_globals)
+    return Request(mode, inputs, int(width), flags, uses_globals=uses_globals)
 
 
 def _signature(begin: Instruction, request: Request) -> FunctionHeader | None:
-    for operand in begin.call.arguments[len(request.arguments) :]:
-        name = global_named(operand.value)
-        if has_role(name, CALLEE) and (found := begin.function.module.function(name)):
-            if found.header.value_type.parameters != tuple(a[1].type for a in request.arguments):
-                raise _broken(f"the arguments of this region do not match '{name}'", begin)
+    for operand in begin.arguments[len(request.inputs) :]:
+        found = symbol_at(begin.function.module, operand)
+        if isinstance(found, Function) and has_role(found.name, CALLEE):
+            if found.header.value_type.parameters != tuple(i.primal.type for i in request.inputs):
+                raise _broken(f"the arguments of this region do not match '{found.name}'", begin)
             return found.header
     return None
 
 
 def _match_operands(
-    module: Module, request: Request, operands: list[Parameter]
-) -> tuple[Request, tuple[Parameter, ...]] | None:
+    module: Module, request: Request, operands: list[Operand]
+) -> tuple[Request, tuple[Value, ...]] | None:
     """Give the request its shadows, and say what is left. None if the operands do not fit."""
-    arguments = []
-    for activity, primal, _ in request.arguments:
+    inputs = []
+    for activity, primal, _ in request.inputs:
         count = 1 + request.shadow_count(activity)
         group, operands = operands[:count], operands[count:]
-        if len(group) != count or any(each.type != primal.type for each in group):
+        if len(group) != count or any(operand.type != primal.type for operand in group):
             return None
-        arguments.append(Argument(activity, group[0]._replace(value=primal.value), (*group[1:],)))
-    if not all(def_use.holds_pointer(module, each.type) for each in operands):
+        inputs.append(Input(activity, group[0]._replace(value=primal.value), (*group[1:],)))
+    if not all(holds_pointer(module, operand.type) for operand in operands):
         return None
-    return request._replace(arguments=tuple(arguments)), tuple(operands)
+    return request._replace(inputs=tuple(inputs)), tuple(operand.value for operand in operands)
 
 
-def _yields_nothing(request: Request, operands: list[Parameter]) -> bool:
+def _yields_nothing(request: Request, operands: list[Operand]) -> bool:
     """Without a signature: whether each primal stands where it would with no result before it."""
     position = 0
-    for activity, primal, _ in request.arguments:
-        if [standard(each.value) for each in operands[position:][:1]] != [standard(primal.value)]:
+    for activity, primal, _ in request.inputs:
+        if position >= len(operands) or operands[position].value != primal.value:
             return False
         position += 1 + request.shadow_count(activity)
     # The body may yield the primal itself. Only a shadow makes sense of one that yields nothing.
     is_shifted = len(operands) > position and not isinstance(operands[0].type, Pointer)
-    return position > len(request.arguments) and not is_shifted
+    return position > len(request.inputs) and not is_shifted
 
 
-def _read_region(begin: Instruction, end: Instruction) -> Region:
+def read_region(begin: Instruction, end: Instruction) -> Region:
     request = _read_begin(begin)
     signature = _signature(begin, request)
-    operands = [
-        each._replace(attributes=each.attributes.only(("sret", "byval", "align")))
-        for each in end.call.arguments[1:]
-    ]
+    operands = enzyme_call.operands_of(end)[1:]
     if operands and operands[0].attributes.has("sret"):
         request = request._replace(sret=operands.pop(0))
     yields = signature.result != VOID if signature else not _yields_nothing(request, operands)
-    result = None
-    if yields and operands:
-        result = operands.pop(0)._replace(attributes=NO_ATTRIBUTES)
+    result = operands.pop(0).value if yields and operands else None
     fit = _match_operands(begin.function.module, request, operands)
     if not fit or (yields and (not result or (signature and signature.result != result.type))):
         raise _broken(
@@ -231,14 +226,10 @@ def _read_region(begin: Instruction, end: Instruction) -> Region:
 
 
 def _begin_of(end: Instruction, begins: Container[Instruction]) -> Instruction:
-    defined = def_use.definitions(end.function.instructions())
-    handle = next(iter(end.call.arguments), None)
-    value = enzyme_call.Operands(end.function).origin(handle.value) if handle else ""
-    source = defined.get(value)
-    if source and source.opcode == "extractvalue":
-        extraction = def_use.operation(source)
-        begin = defined.get(extraction.operands[0].value)
-        if begin and begin in begins and extraction.indices == (0,):
+    handle = enzyme_call.origin(end.arguments[0]) if end.arguments else None
+    if isinstance(handle, Instruction) and handle.opcode == "extractvalue":
+        begin = handle.operands[0]
+        if isinstance(begin, Instruction) and begin in begins and handle.indices == (0,):
             return begin
     raise _broken(
         "the handle of this end marker does not come from one begin marker",
@@ -248,7 +239,7 @@ def _begin_of(end: Instruction, begins: Container[Instruction]) -> Instruction:
 
 
 def find_regions(function: Function) -> list[Region]:
-    """The regions of a function whose values all have names, in the order of its text."""
+    """The regions of a function, in the order of its text."""
     ends: dict[Instruction, list[Instruction]] = {begin: [] for begin in markers(function, BEGIN)}
     for end in markers(function, END):
         ends[_begin_of(end, ends)].append(end)
@@ -265,5 +256,5 @@ def find_regions(function: Function) -> list[Region]:
             )
         _check_marker(begin)
         _check_marker(found[0])
-        regions.append(_read_region(begin, found[0]))
+        regions.append(read_region(begin, found[0]))
     return regions

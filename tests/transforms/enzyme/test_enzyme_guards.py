@@ -6,7 +6,6 @@ import pytest
 
 from helpers.enzyme import INLINE, OUTLINE, ROUND_TRIP, enzyme_calls, numbers_of, transformed
 from helpers.tools import compile_to_ir
-from irlink.analysis.def_use import is_debug
 
 PRELUDE = """#include <math.h>
 #include <stdio.h>
@@ -165,7 +164,7 @@ def test_tests_of_const_numbers_still_fold(from_c):
         }
         int main() { SHOW(__enzyme_autodiff(f, two, enzyme_const, 2.)); }""")
     body = transformed(source, ROUND_TRIP).function("main_to_diff0")
-    code = [each.opcode for each in body.instructions() if not is_debug(each)]
+    code = [each.opcode for each in body.instructions() if not each.is_debug]
     assert code == ["fmul", "fmul", "fmul", "ret"]
 
 

@@ -175,8 +175,8 @@ def test_a_path_that_never_returns_may_be_shared_with_the_caller():
         *("done:", "ret double %g"),
     )
     module = transformed(source, OUTLINE)
-    phis = [module.function(name).instructions("phi")[0].text for name in ("c_to_diff0", "c")]
-    assert [phi.partition(",")[0] for phi in phis] == ["%code = phi i32 [1", "%code = phi i32 [2"]
+    phis = [module.function(name).instructions("phi")[0] for name in ("c_to_diff0", "c")]
+    assert [[code.value for code, _ in phi.incoming] for phi in phis] == [[1], [2]]
 
 
 WHOLE = function(BEGIN, SQUARE, END, "ret double %g")
