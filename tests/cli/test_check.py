@@ -59,6 +59,12 @@ def test_json_has_the_findings_that_the_text_has(check):
     assert all(note["message"] in text.stderr for note in finding["notes"])
 
 
+def test_allow_mismatch_for_spares_only_the_names_that_match(check):
+    for globs, status in ((["other"], 1), (["other", "tar*"], 0)):
+        flags = [f"--allow-mismatch-for={glob}" for glob in globs]
+        assert check(*flags, user=USER, library=LIBRARY).returncode == status
+
+
 def test_allow_mismatch_makes_errors_warnings(check):
     done = check("--json", "--allow-mismatch", user=USER, library=LIBRARY)
     assert done.returncode == 0
