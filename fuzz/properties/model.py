@@ -10,7 +10,6 @@ import irlink
 from irlink.fuzz.generate.reformat import LAYOUTS, Layout
 from irlink.fuzz.generate.strategies import FEATURES, Program, programs
 from irlink.fuzz.oracles.printed import Printed
-from irlink.ir import values
 from irlink.ir.entities import Function
 from irlink.ir.module import Module
 from irlink.ir.syntax import lexer
@@ -56,7 +55,7 @@ def _rename_locals(module: Module) -> None:
     names = (name for name, symbol in module.symbols.items() if symbol.linkage in LOCAL_LINKAGES)
     module.rename({name: f"new {name}" for name in names if not name.startswith(lexer.UNNAMED)})
     for function in module.definitions:
-        values.name_values(function)
+        function.name_values()
 
 
 def check_roundtrip(case: Case) -> None:

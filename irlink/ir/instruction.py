@@ -274,7 +274,11 @@ class Instruction(Local):
             yield from (
                 (lexer.canonical(text[start:end]), start, end, True) for start, end in spans
             )
-            return
+        else:
+            yield from self.parsed_local_spans()
+
+    def parsed_local_spans(self) -> Iterator[tuple[str, int, int, bool]]:
+        """`local_spans` for a function that was read without the types that it may name."""
         operation = self.operation
         for operands, is_use in ((operation.operands, True), (operation.described, False)):
             for operand in operands:

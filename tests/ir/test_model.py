@@ -2,7 +2,6 @@ import pytest
 
 import irlink
 from helpers.tools import run_tool
-from irlink.ir import values
 from irlink.ir.data_layout import X86_64, DataLayout
 from irlink.ir.syntax import lexer
 from irlink.ir.syntax.attributes import Attributes
@@ -108,7 +107,7 @@ def test_naming_values_tells_them_from_numbered_types():
         "%0 = type { i32 }\n%1 = type { i8 }\n"
         "define %0 @f(ptr) {\n  alloca %1\n  %3 = load %0, ptr %0\n  ret %0 %3\n}\n"
     )
-    values.name_values(module.function("f"))
+    module.function("f").name_values()
     judge.verify(module)
     assert "%v3 = load %0, ptr %v0" in str(module)
 

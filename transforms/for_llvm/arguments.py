@@ -21,12 +21,12 @@ from typing import TypeVar
 from irlink.abi.placement import STACK, Slot, Unmodelled
 from irlink.abi.signatures import Reader, Signature, Value
 from irlink.abi.x86_64 import X86
-from irlink.ir import values
 from irlink.ir.entities import Function
 from irlink.ir.instruction import Instruction
 from irlink.ir.module import Module
 from irlink.ir.syntax import lexer
 from irlink.ir.syntax.headers import Parameter, spell_parameters
+from irlink.ir.syntax.spans import patched
 from irlink.ir.syntax.types import VOID, FunctionType, Integer, Type, Vector
 
 from .draft import Draft, Inexpressible
@@ -144,7 +144,9 @@ class _Rearranger:
                 renamed = self._header(function)
                 for instruction in function.instructions():
                     text, start = instruction.text, function.offset + instruction.offset
-                    values.replace_uses(instruction, renamed)
+                    spans = (span for span in instruction.local_spans() if span[0] in renamed)
+                    edits = [(first, end, renamed[local]) for local, first, end, _ in spans]
+                    instruction.text = patched(text, edits)
                     if instruction.is_call and may_be_wide(text):
                         self._call(instruction, start)
                     if instruction.text != text:
@@ -204,7 +206,7 @@ class _Rearranger:
         if order is None:
             return {}
         if header.is_definition:
-            old = list(values.numbered_parameters(function))
+            old = [a.parameter._replace(value=str(a)) for a in function.arguments]
             new = _arranged(order, old, lambda: Parameter(_I64, value=draft.fresh_local()))
         else:
             old = [each._replace(value="") for each in header.parameters]

@@ -8,7 +8,6 @@ from collections.abc import Container, Iterator, Sequence
 from irlink.ir.entities import Function
 from irlink.ir.syntax import lexer
 from irlink.ir.syntax.scanner import Entity, entity_name
-from irlink.ir.values import has_result, value_offsets
 
 from .draft import Draft, Span
 
@@ -51,7 +50,7 @@ def _definitions(function: Function) -> Iterator[str]:
     yield from (parameter.value for parameter in function.header.parameters)
     for block in function.blocks:
         yield block.label
-        yield from (each.result for each in block.instructions if has_result(each))
+        yield from (each.result for each in block.instructions if each.has_result)
 
 
 def _new_numbers(function: Function) -> dict[int, int]:
@@ -75,7 +74,8 @@ def _mentions(
         start = entity.start + instruction.offset
         for found in _LOCAL.finditer(draft.masked, start, start + len(instruction.text)):
             offset = found.start() - start
-            if found[1] not in types or not offset or offset in value_offsets(instruction):
+            is_plain = found[1] not in types or not offset
+            if is_plain or any(span[1] == offset for span in instruction.parsed_local_spans()):
                 yield Span(*found.span(1))
 
 

@@ -294,7 +294,7 @@ class Examiner:
         notes = [Note(each.message) for each in found]
         harmful = sites if Harm.CERTAIN in harms else []
         if not harmful and Harm.IF_RESULT_IS_USED in harms:
-            harmful = [site for site in sites if site.body.is_used(site.instruction)]
+            harmful = [site for site in sites if site.instruction.users]
             notes += [Note("the result is not used")] * (not harmful)
         first = (harmful or sites)[0]
         place = first.instruction.attachment("!dbg")

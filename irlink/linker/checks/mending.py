@@ -108,7 +108,7 @@ class _Mender:
             return site.call
         remaining = differences(adaptation.converted(), adaptation.defined, self.machine)
         harms = {difference.harm for difference in remaining}
-        loses_result = Harm.IF_RESULT_IS_USED in harms and site.body.is_used(site.instruction)
+        loses_result = Harm.IF_RESULT_IS_USED in harms and bool(site.instruction.users)
         if loses_result or Harm.CERTAIN in harms:
             return site.call
         key = site.name, site.called

@@ -5,14 +5,11 @@ from __future__ import annotations
 import re
 from bisect import bisect_right
 from collections.abc import Collection, Iterator
-from functools import cached_property
 
-from irlink.ir.entities import Function
 from irlink.ir.instruction import Instruction
 from irlink.ir.module import Module
 from irlink.ir.syntax import lexer
 from irlink.ir.syntax.calls import CALL_OPCODES, Call
-from irlink.ir.values import canonical, name_values, uses
 from irlink.linker.index.summary import Symbol
 from irlink.support.diagnostics import Location
 
@@ -54,10 +51,7 @@ class Body:
 
     def __init__(self, unit: InputModule, symbol: Symbol) -> None:
         self.unit, self.symbol = unit, symbol
-        self.function = self._parse()
-
-    def _parse(self) -> Function:
-        return Module(self.unit.text_of(self.symbol), self.unit.name).functions[0]
+        self.function = Module(unit.text_of(symbol), unit.name).functions[0]
 
     def calls(self, names: Collection[str]) -> Iterator[tuple[str, Instruction, Call]]:
         """Each direct call or invoke of one of these globals.
@@ -70,18 +64,6 @@ class Body:
                 name = call.callee_name
                 if name is not None and name in names and not call.forwards_varargs:
                     yield name, instruction, call
-
-    @cached_property
-    def _used_results(self) -> set[int]:
-        function = self._parse()
-        name_values(function)  # a result with no name in the text still has a number
-        every = function.instructions()
-        used = {local for each in every if not each.is_debug_record for local in uses(each)}
-        return {each.offset for each in every if each.result and canonical(each.result) in used}
-
-    def is_used(self, instruction: Instruction) -> bool:
-        """Whether anything reads the instruction's result."""
-        return instruction.offset in self._used_results
 
 
 def has_body(symbol: Symbol) -> bool:
