@@ -4,19 +4,24 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from irlink.ir.bitcode.files import MAGICS
 from irlink.ir.syntax import lexer
-from irlink.linker.inputs.input_module import InputModule
-from irlink.linker.inputs.reading import read_units
+from irlink.linker.inputs.archive_members import taken_from
+from irlink.linker.inputs.input_module import InputModule, Taken
+from irlink.linker.inputs.reading import read_as_given, read_units
 from irlink.linker.inputs.verification import while_verifying
 from irlink.linker.link import checked_link
+from irlink.support import workers
 from irlink.support.diagnostics import Error, Location, Note, error
 from irlink.support.options import Options, Source
 from irlink.support.timing import phase
 
 if TYPE_CHECKING:
     from irlink.ir.module import Module
+    from irlink.linker.bitcode_link import Merged
     from irlink.linker.linked import Link
     from irlink.transforms.base import Pass
 
@@ -32,7 +37,8 @@ def read_one(source: Source, options: Options, verbatim: bool = False) -> Module
     units = read_units([source], options._replace(override=()))
     if len(units) != 1 or units[0].is_archive_member:
         name = os.fspath(source) if isinstance(source, (str, os.PathLike)) else "<input>"
-        raise Error(error("this is an archive, not one module", Location(name), "link it first"))
+        what = "is an archive" if units[0].is_archive_member else f"holds {len(units)} modules"
+        raise Error(error(f"this {what}, not one module", Location(name), "link it first"))
 
     def index(units: list[InputModule]) -> Module:
         origins = source.origins if isinstance(source, Module) else None
@@ -82,7 +88,9 @@ def _verify_output(module: Module) -> None:
 
 
 def resolve(
-    sources: Source | list[Source], options: Options, merge: Callable[[Link], None] | None = None
+    sources: Source | list[Source] | Taken,
+    options: Options,
+    merge: Callable[[Link], None] | None = None,
 ) -> Link:
     """A link of valid inputs that has no errors. `merge` is as in `linker.link`."""
     passes_for(options, False)  # a mistake in the pipeline should not wait for the link
@@ -95,31 +103,76 @@ def finish(link: Link, merged: Module) -> Module:
         return transform(merged, passes_for(link.options, link.has_device_calls), link.options)
 
 
+def _begin(sources: Source | list[Source], options: Options, as_text: bool) -> Merged | Taken:
+    """The whole link if it can be done on bitcode, and otherwise its inputs as text."""
+    passes_for(options, False)
+    with phase("read"):
+        given = read_as_given(sources, options)
+    if any(unit.data.startswith(MAGICS) for unit in given):
+        from irlink.linker.bitcode_link import link_bitcode
+
+        if merged := link_bitcode(given, options, as_text):
+            return merged
+    with phase("read"):
+        return Taken(taken_from(given, options))
+
+
 def link(sources: Source | list[Source], options: Options) -> Module:
+    begun = _begin(sources, options, as_text=True)
+    if not isinstance(begun, Taken):
+        return begun.module()
     merged: list[Module] = []
-    checked = resolve(sources, options, lambda link: merged.append(link.merge()))
+    checked = checked_link(begun, options, lambda link: merged.append(link.merge()))
     return finish(checked, merged[-1])
 
 
-def link_to_text(
-    sources: Source | list[Source], options: Options, offer: Callable[[list[bytes]], None]
+def _to_bitcode(pieces: list[bytes], link: Link) -> bytes:
+    from irlink.llvm import module_linking, verifier
+
+    text = b"".join(pieces)
+    if not module_linking.may_pass_metadata(text):
+        with suppress(verifier.Rejected, workers.WorkerDied):
+            jobs = workers.usable_jobs(link.options.jobs)
+            return workers.call(module_linking.to_bitcode, text, jobs)
+    from irlink.llvm import judge
+
+    return judge.to_bitcode(link.merge())  # which says what is wrong, and where
+
+
+def link_to_file(
+    sources: Source | list[Source],
+    options: Options,
+    offer: Callable[[list[bytes]], None],
+    as_text: bool,
 ) -> Link:
     """As `link`, for `output.drafting`.
 
-    A link with no further steps builds no model of its result, and offers it before the verdicts.
+    A link with no further steps builds no model of its result, and offers text before the verdicts.
     """
+    begun = _begin(sources, options, as_text)
+    if not isinstance(begun, Taken):
+        offer([begun.data])
+        return begun.link
     has_more_steps = options.pipeline or options.verify_output or options.for_llvm is not None
     merged: Module | None = None
+    pieces: list[bytes] = []
 
     def merge(link: Link) -> None:
-        nonlocal merged
+        nonlocal merged, pieces
         merged = link.merge() if has_more_steps or link.has_device_calls else None
-        if merged is None:
-            offer(link.pieces())
+        pieces = link.pieces() if merged is None else []
+        if merged is None and as_text:
+            offer(pieces)
 
-    checked = resolve(sources, options, merge)
-    if merged is not None:
-        offer([bytes(finish(checked, merged))])
+    checked = checked_link(begun, options, merge)
+    with phase("write"):
+        if merged is not None:
+            from irlink.llvm import judge
+
+            merged = finish(checked, merged)
+            offer([bytes(merged) if as_text else judge.to_bitcode(merged)])
+        elif not as_text:
+            offer([_to_bitcode(pieces, checked)])
     return checked
 
 

@@ -7,7 +7,6 @@ import argparse
 from irlink import driver
 from irlink.support import output, workers
 from irlink.support.options import ENGINES
-from irlink.support.timing import phase
 
 from .shared import add_link_flags, add_output_flags, options_from, wants_bitcode
 from .tuning import keep_until_exit
@@ -25,15 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    options = options_from(args)
-    if wants_bitcode(args):
-        from irlink.llvm import judge
-
-        module = driver.link(args.inputs, options)
-        with phase("write"):
-            output.write(args.output, [judge.to_bitcode(module)])
-    else:
-        with output.drafting(args.output) as offer:
-            keep_until_exit(driver.link_to_text(args.inputs, options, offer))
-            workers.dismiss()
+    options, as_text = options_from(args), not wants_bitcode(args)
+    with output.drafting(args.output) as offer:
+        keep_until_exit(driver.link_to_file(args.inputs, options, offer, as_text))
+        workers.dismiss()
     return 0

@@ -8,14 +8,15 @@ from contextlib import AbstractContextManager, closing, contextmanager, nullcont
 from functools import cache, partial
 from typing import Any
 
+from irlink.ir.bitcode.files import MAGICS
 from irlink.support import limits, workers
 from irlink.support.worker_process import limit_cpu_time
 
-from .verifier import KEEP_DEBUG_INFO, digestible, verdict
+from .library import KEEP_DEBUG_INFO
 from .verifier import Rejected as Rejected
+from .verifier import digestible, verdict
 
 _NO_LAYOUT = re.compile(rb'target\s+datalayout\s*=\s*""')
-BITCODE_MAGICS = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
 
 
 @cache
@@ -38,11 +39,11 @@ def all_targets() -> Any:
 def _parse(data: bytes, context: Any) -> Any:
     llvm = binding()
     try:
-        if data.startswith(BITCODE_MAGICS):
+        if data.startswith(MAGICS):
             return llvm.parse_bitcode(data, context)
         return llvm.parse_assembly(digestible(data).decode(), context)
     except (RuntimeError, UnicodeError) as fault:
-        if data.startswith(BITCODE_MAGICS):
+        if data.startswith(MAGICS):
             raise Rejected(f"damaged bitcode: {str(fault).strip().splitlines()[-1]}") from None
         raise verdict(data) or Rejected(str(fault)) from None
 
@@ -66,7 +67,7 @@ def loaded(data: bytes, verified: bool = True) -> Iterator[Any]:
 
 
 def verify(data: bytes) -> None:
-    if data.startswith(BITCODE_MAGICS):
+    if data.startswith(MAGICS):
         with loaded(data):
             pass
     elif fault := verdict(data):

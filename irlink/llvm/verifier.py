@@ -1,25 +1,18 @@
-"""Parses and verifies text through llvmlite's library itself. It runs in workers only.
-
-Importing llvmlite's Python layer costs each worker a tenth of what `llvm-link` takes for a whole
-program, and verifying needs just these few of its C functions.
-"""
+"""Parses and verifies text. It runs in workers only."""
 
 from __future__ import annotations
 
-import os
 import re
-import sys
 from collections.abc import Sequence
-from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from irlink.ir.syntax import lexer
+
+from .library import library
 
 if TYPE_CHECKING:
     from mmap import mmap
 
-# Without it the parser itself verifies a module that has debug info, and aborts if it is invalid.
-KEEP_DEBUG_INFO = "-disable-auto-upgrade-debug-info"
 _SUMMARY_ENTRY = re.compile(rb"\^\d+\s*=")
 _MOST_ALIASES_AS_GIVEN = 500
 _contexts: list[object] = []
@@ -37,21 +30,6 @@ class Rejected(Exception):
     def by_parser(cls, said: str) -> Rejected:
         found = _PARSE_ERROR.search(said)
         return cls(found[3], int(found[1]), int(found[2])) if found else cls(said.strip())
-
-
-@cache
-def _library() -> Any:
-    import ctypes
-    from importlib.util import find_spec
-
-    package = find_spec("llvmlite")
-    assert package and package.origin
-    name = "libllvmlite.dylib" if sys.platform == "darwin" else "libllvmlite.so"
-    library = ctypes.CDLL(os.path.join(os.path.dirname(package.origin), "binding", name))
-    library.LLVMPY_ContextCreate.restype = library.LLVMPY_ParseAssembly.restype = ctypes.c_void_p
-    library.LLVMPY_VerifyModule.restype = ctypes.c_bool
-    library.LLVMPY_SetCommandLine(b"irlink", KEEP_DEBUG_INFO.encode())
-    return library
 
 
 def digestible(data: bytes) -> bytes:
@@ -77,27 +55,27 @@ def digestible(data: bytes) -> bytes:
 
 
 def verdict(data: bytes, contexts_kept: int = 0) -> Rejected | None:
-    from ctypes import byref, c_char_p, c_void_p
+    from ctypes import byref, c_char_p
 
     data = digestible(data)
     if data.count(b" alias ") > _MOST_ALIASES_AS_GIVEN:
         from .alias_chains import shortened
 
         data = lexer.encode(shortened(lexer.decode(data)))
-    library, said = _library(), c_char_p()
+    llvm, said = library(), c_char_p()
     # Freeing is left until now, since the command's workers are stopped after their last input.
     while len(_contexts) > contexts_kept:
-        library.LLVMPY_ContextDispose(_contexts.pop())  # it owns its module
-    _contexts.append(c_void_p(library.LLVMPY_ContextCreate()))
+        llvm.LLVMPY_ContextDispose(_contexts.pop())  # it owns its module
+    _contexts.append(llvm.LLVMPY_ContextCreate())
     try:
-        module = library.LLVMPY_ParseAssembly(_contexts[-1], data, byref(said))
+        module = llvm.LLVMPY_ParseAssembly(_contexts[-1], data, byref(said))
         if not module:
             return Rejected.by_parser(lexer.decode(said.value or b""))
-        if library.LLVMPY_VerifyModule(c_void_p(module), byref(said)):
+        if llvm.LLVMPY_VerifyModule(module, byref(said)):
             return Rejected(lexer.decode(said.value or b"").strip())
         return None
     finally:
-        library.LLVMPY_DisposeString(said)
+        llvm.LLVMPY_DisposeString(said)
 
 
 def verdicts(inputs: Sequence[bytes], claims: mmap | None = None) -> dict[int, Rejected | None]:

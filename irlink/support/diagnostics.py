@@ -48,6 +48,9 @@ class Location(NamedTuple):
     line: int = 0
     column: int = 0
     excerpt: str = ""
+    # Bitcode has no lines, so a place in it is in a symbol, and perhaps at a line of the source.
+    symbol: str = ""
+    source: Location | None = None
 
     @classmethod
     def at(cls, file: str, text: str, offset: int) -> Location:
@@ -59,6 +62,15 @@ class Location(NamedTuple):
 
     def __str__(self) -> str:
         return ":".join([printable(self.file), *(str(n) for n in (self.line, self.column) if n)])
+
+    def within(self, with_source: bool = True) -> str:
+        """For a place in bitcode, its symbol and its line in the source."""
+        if not self.symbol:
+            return ""
+        from .demangle import describe
+
+        source = f", at {self.source}" if self.source and with_source else ""
+        return f"in {printable(describe(self.symbol))}{source}"
 
     def underlined(self, colour: bool = False) -> list[str]:
         """The part of the line around the column, and a caret below it."""
@@ -78,8 +90,15 @@ def _headline(location: Location | None, label: str, message: str, colour: bool)
 
 
 def _place_as_json(location: Location | None) -> dict[str, object]:
-    file, line, column, _ = location or Location("")
-    return {"file": file or None, "line": line or None, "column": column or None}
+    place = location or Location("")
+    fields: dict[str, object] = {
+        "file": place.file or None,
+        "line": place.line or None,
+        "column": place.column or None,
+    }
+    if place.symbol:
+        fields |= {"within": place.symbol, "source": place.source and _place_as_json(place.source)}
+    return fields
 
 
 class Note(NamedTuple):
@@ -96,7 +115,16 @@ class Diagnostic(NamedTuple):
     def render(self, colour: bool = False) -> str:
         lines = [_headline(self.location, self.severity, self.message, colour)]
         lines += self.location.underlined(colour) if self.location else []
-        lines += [_headline(note.location, "note", note.message, colour) for note in self.notes]
+        noted = {note.location for note in self.notes}
+
+        def within(place: Location | None) -> str:
+            return place.within(with_source=place.source not in noted) if place else ""
+
+        if within(self.location):
+            lines.append(f"  {within(self.location)}")
+        for message, place in self.notes:
+            line = _headline(place, "note", message, colour)
+            lines.append(f"{line} ({within(place)})" if within(place) else line)
         return "\n".join(lines)
 
     def as_json(self) -> dict[str, object]:

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 
 from .diagnostics import Error, Location, error
+from .timing import phase
 
 _MOST_LINKS = 40
 
@@ -116,17 +117,26 @@ def drafting(path: str | None) -> Iterator[Callable[[list[bytes]], None]]:
     """
     offers: list[tuple[list[bytes], int | None]] = []
     with contextlib.ExitStack() as stack:
-        yield lambda pieces: offers.append((pieces, _write_unnamed(path, pieces, stack)))
-        pieces, unnamed = offers[-1]
-        if path is None or unnamed is None:
-            write(path, pieces)
-            return
-        with replacing(path) as draft:
-            os.unlink(draft)
-            try:  # without a folder's descriptor, Python would link the symbolic link itself
-                os.link(f"/proc/self/fd/{unnamed}", draft, src_dir_fd=unnamed)
-            except OSError:
-                _write_file(draft, pieces)
+
+        def offer(pieces: list[bytes]) -> None:
+            with phase("write"):
+                offers.append((pieces, _write_unnamed(path, pieces, stack)))
+
+        yield offer
+        with phase("write"):
+            _name(path, *offers[-1])
+
+
+def _name(path: str | None, pieces: list[bytes], unnamed: int | None) -> None:
+    if path is None or unnamed is None:
+        write(path, pieces)
+        return
+    with replacing(path) as draft:
+        os.unlink(draft)
+        try:  # without a folder's descriptor, Python would link the symbolic link itself
+            os.link(f"/proc/self/fd/{unnamed}", draft, src_dir_fd=unnamed)
+        except OSError:
+            _write_file(draft, pieces)
 
 
 def _write_file(path: str, pieces: Iterable[bytes]) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from irlink import driver
+from irlink.ir.bitcode.files import MAGICS
 from irlink.ir.entities import Alias, Function, Symbol
 from irlink.ir.module import Module
 from irlink.ir.syntax import lexer
@@ -15,7 +16,6 @@ from irlink.ir.syntax.cursor import global_named
 from irlink.ir.syntax.types import PTR, VOID, FunctionType, opaque
 from irlink.linker.inputs import archive
 from irlink.linker.inputs.reading import read_file
-from irlink.llvm.native import BITCODE_MAGICS
 from irlink.support.demangle import describe
 from irlink.support.diagnostics import Diagnostic, Error, Location, Note, checkpoint, error
 from irlink.support.options import Options
@@ -104,4 +104,4 @@ def read_contents(source: ExecutableSource, options: Options) -> Contents:
         note = Note("the IR in this kernel executable does not parse or is invalid", Location(name))
         raise Error(*(d._replace(notes=(*d.notes, note)) for d in fault.diagnostics)) from None
     checkpoint(entry_point_faults(module, entry_points))
-    return Contents(tuple(entry_points), module, code.startswith(BITCODE_MAGICS), len(code))
+    return Contents(tuple(entry_points), module, code.startswith(MAGICS), len(code))

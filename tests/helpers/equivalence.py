@@ -79,7 +79,7 @@ class Printed:
         return "\n".join(line.rstrip() for line in text.splitlines())
 
 
-def differences(ours, reference):
+def differences(ours, reference, printed=printed):
     """How `ours` departs from `reference`, other than by keeping unused discardable symbols."""
     ours, reference = Printed(printed(ours)), Printed(printed(reference))
     found = []

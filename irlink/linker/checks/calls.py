@@ -299,7 +299,7 @@ class Examiner:
         first = (harmful or sites)[0]
         place = first.instruction.attachment("!dbg")
         notes += source_note(claim.unit, "called here in the source", place)
-        if not first.location.line:  # as for bitcode
+        if not (first.location.line or first.location.symbol):  # as for a rewritten input
             notes.append(Note(f"the call is in {describe(first.body.symbol.name)}"))
         if len(sites) > 1:
             notes.append(Note(f"this input has {len(sites)} such calls"))

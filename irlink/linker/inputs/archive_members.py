@@ -6,7 +6,7 @@ from irlink.support.cache import Cache
 from irlink.support.options import Options, Source
 
 from .input_module import InputModule
-from .reading import read_units
+from .reading import print_bitcode, read_as_given
 
 
 def needed_units(units: list[InputModule], options: Options) -> list[InputModule]:
@@ -35,5 +35,10 @@ def needed_units(units: list[InputModule], options: Options) -> list[InputModule
 
 def taken_units(sources: Source | list[Source], options: Options) -> list[InputModule]:
     """Read the inputs, and choose the members of archives."""
-    units = needed_units(read_units(sources, options), options)
+    return taken_from(read_as_given(sources, options), options)
+
+
+def taken_from(given: list[InputModule], options: Options) -> list[InputModule]:
+    print_bitcode(given, options.jobs)
+    units = needed_units(given, options)
     return units or [InputModule("<empty>", b"", Cache(False))]  # archives that gave up nothing

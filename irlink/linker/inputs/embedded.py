@@ -5,7 +5,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterator
 
-from irlink.llvm.native import BITCODE_MAGICS
+from irlink.ir.bitcode.files import MAGIC, top_blocks
 from irlink.support.diagnostics import Error, Location, error
 
 # Of `-fembed-bitcode` and rustc, and of `-ffat-lto-objects`. `ld -r` can put both in one file.
@@ -17,7 +17,6 @@ _BYTE_ORDERS = {b"\1": "<", b"\2": ">"}
 # By ELF class: the file header's e_shoff, e_shnum and e_shstrndx, and a section header's
 # sh_name, sh_type, sh_offset, sh_size and sh_link.
 _LAYOUTS = {b"\1": ("32xI12xHH", "II8xIII12x"), b"\2": ("40xQ12xHH", "II16xQQI20x")}
-_ENTER_SUBBLOCK = 1
 
 
 def _damaged(name: str, why: str) -> Error:
@@ -52,15 +51,6 @@ def _sections(name: str, data: bytes, wanted: tuple[bytes, ...]) -> Iterator[byt
             yield data[start : start + size]
 
 
-def _end_of_file(section: bytes, start: int) -> int:
-    """A bitcode file is a magic number and then blocks, each with its length in its second word."""
-    position = start + 4
-    while position < len(section) and section[position] & 0b11 == _ENTER_SUBBLOCK:
-        words = int.from_bytes(section[position + 4 : position + 8], "little")
-        position += 8 + 4 * words
-    return position
-
-
 def _bitcode_files(name: str, section: bytes) -> Iterator[bytes]:
     """A system linker joins its inputs' sections, with zeros between them to align them."""
     position = 0
@@ -68,8 +58,10 @@ def _bitcode_files(name: str, section: bytes) -> Iterator[bytes]:
         if section[position] == 0:
             position += 1
             continue
-        end = _end_of_file(section, position)
-        if not section.startswith(BITCODE_MAGICS[0], position) or end > len(section):
+        end = max(
+            (end for _, _, end in top_blocks(section, position)), default=position + len(MAGIC)
+        )
+        if not section.startswith(MAGIC, position) or end > len(section):
             raise _damaged(name, f"its embedded bitcode breaks off after byte {position}")
         yield section[position:end]
         position = end

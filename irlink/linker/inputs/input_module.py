@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 
 
 class InputModule:
-    """`data` is IR text. For bitcode it is what LLVM prints, and places then name only the file."""
+    """`data` is IR text. For bitcode it is what LLVM prints, and places then have no lines."""
+
+    is_outlined = False  # see `OutlinedModule`
 
     def __init__(self, name: str, data: bytes, cache: Cache, from_bitcode: bool = False) -> None:
         self.name = name
@@ -57,6 +59,11 @@ class InputModule:
     def text(self) -> str:
         """As `lexer.clean` leaves it. Offsets in the summary count in this."""
         return lexer.clean(lexer.decode(self.data))
+
+    @property
+    def outline(self) -> str:
+        """Text that has at least the headers and the inline assembly. Bitcode need not print it."""
+        return self.text
 
     def forget_text(self) -> None:
         """Decoding again is cheaper than the fresh memory that keeping every text would take."""
@@ -169,6 +176,10 @@ class InputModule:
             before = self.original.symbols.get(name)
             unchanged = before and self.original.text_of(before) == self.text_of(symbol)
             return self.original.locate(name, offset if unchanged else 0)
+        if self.from_bitcode:
+            from .source_lines import source_of
+
+            return Location(self.name, symbol=name, source=source_of(self, symbol, offset))
         return self.locate_offset(symbol.start + offset)
 
     def locate_use(self, name: str) -> Location:

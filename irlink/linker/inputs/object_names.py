@@ -32,7 +32,7 @@ def assembly_names(unit: InputModule) -> Names:
 
     pieces = {assembly.Piece("\n".join(unit.summary.asm)): None}
     if Trait.INLINE_ASSEMBLY in unit.summary.traits:
-        pieces |= dict.fromkeys(piece for _, piece in assembly.inline_pieces(unit.text))
+        pieces |= dict.fromkeys(piece for _, piece in assembly.inline_pieces(unit.outline))
     return assembly.names_in(pieces, target(unit))
 
 

@@ -7,12 +7,22 @@ import sys
 from collections.abc import Iterator
 from typing import BinaryIO
 
+from irlink.ir.bitcode.files import MAGICS, single_modules
 from irlink.ir.syntax import lexer
-from irlink.llvm import native
 from irlink.support import limits, workers
 from irlink.support.cache import Cache, key
-from irlink.support.diagnostics import Diagnostic, Error, Location, checkpoint, emit, error, warning
+from irlink.support.diagnostics import (
+    Diagnostic,
+    Error,
+    Location,
+    checkpoint,
+    emit,
+    error,
+    remark,
+    warning,
+)
 from irlink.support.options import Options, Source, as_list
+from irlink.support.timing import phase
 
 from . import archive
 from .formats import ELF, foreign_kind
@@ -96,15 +106,19 @@ def _as_utf8(name: str, data: bytes) -> bytes:
 def _modules_in(name: str, data: bytes, cache: Cache) -> list[InputModule]:
     """The IR in a file that is no archive. A native file may have none."""
     kind = foreign_kind(data)
-    if kind != ELF:
-        return [] if kind else [InputModule(name, _as_utf8(name, data), cache)]
-    from .embedded import bitcode_files
+    if kind == ELF:
+        from .embedded import bitcode_files
 
-    files = bitcode_files(name, data)
+        files = [module for file in bitcode_files(name, data) for module in single_modules(file)]
+    elif kind:
+        files = []
+    else:
+        files = single_modules(data) if data.startswith(MAGICS) else [_as_utf8(name, data)]
     units = []
     for number, file in enumerate(files, 1):
         unit = InputModule(name if len(files) == 1 else f"{name}(module {number})", file, cache)
-        unit.container = name, data
+        if kind == ELF:
+            unit.container = name, data
         units.append(unit)
     return units
 
@@ -187,7 +201,9 @@ def _units_of(
 
 
 def _disassemble(units: list[InputModule], jobs: int | None) -> Iterator[Diagnostic]:
-    """Have LLVM print each unit that is bitcode."""
+    """Have LLVM print each unit, which is bitcode."""
+    from irlink.llvm import native
+
     with workers.Batch(jobs) as batch:
         pending = []
         for unit in units:
@@ -210,8 +226,27 @@ def _disassemble(units: list[InputModule], jobs: int | None) -> Iterator[Diagnos
                 yield error(message, Location(unit.name), fault.reason)
 
 
+def print_bitcode(
+    units: list[InputModule], jobs: int | None, reason: str = "it is bitcode"
+) -> None:
+    """Give each unit that is bitcode its text instead."""
+    bitcode = [unit for unit in units if unit.data.startswith(MAGICS)]
+    for unit in bitcode:
+        emit(remark(f"LLVM reprints this input, because {reason}", Location(unit.name)))
+    if bitcode:
+        with phase("print bitcode"):
+            checkpoint(_disassemble(bitcode, jobs))
+
+
 def read_units(sources: Source | list[Source], options: Options) -> list[InputModule]:
-    """A unit for each input, archive member and override, in that order of appearance."""
+    """A unit of text for each input, archive member and override, in that order of appearance."""
+    units = read_as_given(sources, options)
+    print_bitcode(units, options.jobs)
+    return units
+
+
+def read_as_given(sources: Source | list[Source], options: Options) -> list[InputModule]:
+    """As `read_units`, but a unit's data may be bitcode, of one module."""
     cache = Cache(options.cache)
     inputs = as_list(sources)
     whole = dict.fromkeys(map(_identity, options.whole_archive), False)
@@ -230,8 +265,9 @@ def read_units(sources: Source | list[Source], options: Options) -> list[InputMo
         for unit in found:
             unit.input_number, unit.is_override = number, number > len(inputs)
         units += found
-    bitcode = [unit for unit in units if unit.data.startswith(native.BITCODE_MAGICS)]
-    checkpoint([*findings, *_disassemble(bitcode, options.jobs)])
+    if findings:  # damaged bitcode is reported with them
+        bitcode = [unit for unit in units if unit.data.startswith(MAGICS)]
+        checkpoint([*findings, *_disassemble(bitcode, options.jobs)])
     if not units:
         raise Error("there is nothing to link: no archive has a member that is IR")
     return units

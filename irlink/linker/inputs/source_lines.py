@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+
 from irlink.ir.metadata import Metadata
 from irlink.ir.syntax import lexer
+from irlink.ir.syntax.cursor import Malformed
 from irlink.ir.syntax.headers import AliasHeader
 from irlink.linker.index.summary import Symbol, Trait
-from irlink.support.diagnostics import Location, Note
+from irlink.support.diagnostics import Error, Location, Note
 
 from .input_module import InputModule
 
@@ -38,7 +41,24 @@ def source_note(unit: InputModule, message: str, reference: str | None) -> list[
     return [Note(message, place)] if place else []
 
 
-def symbol_source_note(unit: InputModule, message: str, symbol: Symbol) -> list[Note]:
+def _symbols_reference(unit: InputModule, symbol: Symbol) -> str | None:
     header = unit.header(symbol)
-    attachments = {} if isinstance(header, AliasHeader) else dict(header.metadata)
-    return source_note(unit, message, attachments.get("!dbg"))
+    return None if isinstance(header, AliasHeader) else dict(header.metadata).get("!dbg")
+
+
+def symbol_source_note(unit: InputModule, message: str, symbol: Symbol) -> list[Note]:
+    return source_note(unit, message, _symbols_reference(unit, symbol))
+
+
+def source_of(unit: InputModule, symbol: Symbol, offset: int) -> Location | None:
+    """Of the instruction at this offset into a symbol's text, or else of the symbol."""
+    if Trait.DEBUG_INFO not in unit.summary.traits:
+        return None
+    with suppress(Error, Malformed, LookupError):  # it may be the debug info that is invalid
+        references = [_symbols_reference(unit, symbol)]
+        if offset and (function := unit.module.function(symbol.name)):
+            before = [found for found in function.instructions() if found.offset <= offset]
+            references[:0] = [instruction.attachment("!dbg") for instruction in before[-1:]]
+        places = (_place(unit.module.metadata, reference) for reference in filter(None, references))
+        return next(filter(None, places), None)
+    return None

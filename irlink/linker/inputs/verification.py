@@ -14,6 +14,7 @@ from irlink.support import workers
 from irlink.support.cache import key
 from irlink.support.diagnostics import (
     Diagnostic,
+    Location,
     PastLimit,
     checkpoint,
     listening,
@@ -106,9 +107,11 @@ def _refusals(
 def _explain(unit: InputModule, fault: Refusal) -> Diagnostic:
     from irlink.llvm import judge
 
-    if unit.from_bitcode and isinstance(fault, native.Rejected):
-        fault.line = 0
-    return judge.explain(fault, unit.module)
+    finding = judge.explain(fault, unit.module)
+    if unit.from_bitcode and finding.location and finding.location.line:
+        # The user has never seen the text in which that line is.
+        return finding._replace(location=Location(unit.name))
+    return finding
 
 
 def _salvage(unit: InputModule, fault: Refusal) -> tuple[InputModule, Diagnostic | None]:

@@ -9,6 +9,7 @@ from irlink.ir.syntax.cursor import CONSTANT_WORDS, elements, typed_value
 from irlink.ir.syntax.types import Array, Named, Pointer, Struct, Type, Vector
 from irlink.linker.index.summary import Trait
 
+from .local_names import renamed_locals
 from .plan import Plan, Planner
 from .renaming import Renaming, dense_numbers
 from .type_table import TypeTable
@@ -45,12 +46,9 @@ class Naming:
         self._planner = planner
         self._resolution = planner.resolution
         self._is_typed = planner.resolution.has_typed_pointers
-        self._taken: set[str] = set()
-        self._unnamed = 0
         plans = list(planner.plans.values())
         self.types = TypeTable(self._resolution.units)
-        # The new name of each local symbol that needs one, for each input.
-        self.locals = [self._rename_locals(plan) for plan in plans]
+        self.locals = renamed_locals(planner)
         self._counts = {"!": 0, "#": 0}
         self._is_dense = len(plans) > _MOST_INPUTS_WITH_PREFIXES or any(
             Trait.IRREGULAR_NUMBERS in plan.unit.summary.traits for plan in plans
@@ -65,24 +63,6 @@ class Naming:
         if self._is_dense:
             return f"!{self._counts['!'] + index}"
         return f"!{self._first_prefix + len(self.locals)}{index}"
-
-    def _rename_locals(self, plan: Plan) -> dict[str, str]:
-        renames = {}
-        shared, taken = self._resolution.entries, self._taken
-        for symbol in self._resolution.unshared[plan.unit]:
-            name = symbol.name
-            if name in plan.unneeded:
-                continue
-            if name[0] == lexer.UNNAMED:
-                renames[name] = f"{lexer.UNNAMED}{self._unnamed}"
-                self._unnamed += 1
-            elif name in taken or name in shared or self._planner.is_made_up(name):
-                renames[name] = self._planner.fresh_name(plan, name)
-                while renames[name] in taken:
-                    renames[name] = self._planner.fresh_name(plan, name)
-            else:
-                taken.add(name)
-        return {old: new for old, new in renames.items() if old != new}
 
     def _renaming(self, plan: Plan) -> Renaming:
         symbols = {old: lexer.spell("@", new) for old, new in self.locals[plan.number].items()}

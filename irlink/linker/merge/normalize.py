@@ -168,9 +168,6 @@ def _as_llvm_reads_them(units: list[InputModule]) -> tuple[list[InputModule], _S
 
 def normalized(units: list[InputModule], options: Options) -> list[InputModule]:
     """LLVM's reprints come first, since a unit that has been rewritten is taken to be current."""
-    for unit in units:
-        if unit.from_bitcode:
-            emit(remark("LLVM reprints this input, because it is bitcode", Location(unit.name)))
     is_revived, layout = any(map(_has_debug_version, units)), merged_layout(units)
     units = [_for_layout(_without_stale_debug_info(unit, is_revived), layout) for unit in units]
     units, survey = _as_llvm_reads_them(units)

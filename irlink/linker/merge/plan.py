@@ -174,7 +174,7 @@ class Planner:
         """A local symbol goes with its comdat, unless something that stays still uses it."""
         unit, resolution = plan.unit, self.resolution
         doomed = {s.name for s in resolution.unshared[unit] if resolution.lost_comdat(unit, s)}
-        if not doomed:
+        if not doomed or unit.is_outlined:  # LLVM's linker has the same rule
             return
         waiting: list[str] = []
         for name, used in unit.references.items():

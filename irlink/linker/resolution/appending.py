@@ -32,7 +32,7 @@ def parts(resolution: Resolution, name: str) -> list[Entry]:
     return [entry for entry in resolution.entries[name] if entry.symbol.linkage == "appending"]
 
 
-def _all_elements(header: VariableHeader) -> list[str]:
+def all_elements(header: VariableHeader) -> list[str]:
     value, type_ = header.initializer, header.value_type
     if value in CONSTANT_WORDS and isinstance(type_, Array):
         return [f"{type_.element} {value}"] * type_.count
@@ -64,9 +64,19 @@ def _is_discarded(resolution: Resolution, unit: InputModule, element: str) -> bo
     )
 
 
+def _key(fields: list[str]) -> str | None:
+    return min(referenced_names(fields[2]), default=None) if len(fields) == 3 else None
+
+
+def structor_keys(entry: Entry) -> list[str]:
+    """The globals that the constructors or destructors of one input's part go with."""
+    structors = (elements(typed_value(element)[1]) for element in all_elements(array_header(entry)))
+    return list(filter(None, map(_key, structors)))
+
+
 def kept_elements(resolution: Resolution, entry: Entry) -> list[str]:
     """The elements of one input's part, each with its type."""
-    found = _all_elements(array_header(entry))
+    found = all_elements(array_header(entry))
     if entry.symbol.name in USED_LISTS:
         return [element for element in found if not _is_discarded(resolution, entry.unit, element)]
     if entry.symbol.name not in STRUCTORS:
@@ -75,7 +85,7 @@ def kept_elements(resolution: Resolution, entry: Entry) -> list[str]:
     for element in found:
         type_, value = typed_value(element)
         fields = elements(value)
-        key = min(referenced_names(fields[2]), default=None) if len(fields) == 3 else None
+        key = _key(fields)
         if key is None or _runs(resolution, entry.unit, key):
             if key is not None and not resolution.wins(entry.unit, entry.unit.symbols[key]):
                 # Code generation would drop it, once the key is a declaration in its module.

@@ -1,0 +1,234 @@
+"""LLVM's bitstream: nested blocks of records, each a code and a row of numbers.
+
+Positions count bits. A block states its length, so one that is of no interest costs nothing.
+"""
+
+from __future__ import annotations
+
+from binascii import b2a_base64
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import lru_cache
+from string import ascii_lowercase, ascii_uppercase, digits
+
+BLOCK_INFO = 0
+NESTED = -1  # the code of an entry that is a block; `Block.nested` is then that block
+Record = tuple[int, Sequence[int]]
+Abbreviation = tuple[tuple[int, int], ...]  # an encoding and its width, or a literal and its value
+
+_END_BLOCK, _ENTER_BLOCK, _DEFINE_ABBREVIATION, _UNABBREVIATED, _FIRST_ABBREVIATION = range(5)
+_LITERAL, _FIXED, _VARIABLE, _ARRAY, _CHAR6, _BLOB = range(6)
+_SET_BLOCK_KIND = 1
+_WIDEST_FIELD = 32
+_CHAR6_ALPHABET = (ascii_lowercase + ascii_uppercase + digits + "._").encode()
+_BASE64_VALUES = bytes.maketrans(
+    (ascii_uppercase + ascii_lowercase + digits + "+/").encode(), bytes(range(64))
+)
+_CHAR6_VALUES = bytes.maketrans(bytes(range(64)), _CHAR6_ALPHABET)
+# A group of six bits with its highest set says that the number goes on.
+_ENDS_A_NUMBER = bytes(group < 32 for group in range(256))
+
+
+class Unreadable(Exception):
+    """The bitcode is damaged, or has a form that only LLVM reads."""
+
+
+def _six_bit_groups(bits: int, count: int) -> bytes:
+    """At least `count` groups, the lowest first. Base64 cuts them far faster than a loop can."""
+    size = (count + 3) // 4 * 3
+    encoded = b2a_base64((bits & (1 << size * 8) - 1).to_bytes(size), newline=False)
+    return encoded.translate(_BASE64_VALUES)[::-1]
+
+
+@lru_cache(maxsize=2**12)
+def _joined(groups: bytes) -> list[int]:
+    numbers, number, shift = [], 0, 0
+    for group in groups:
+        if group < 32:
+            numbers.append(number | group << shift if shift else group)
+            number = shift = 0
+        else:
+            number |= group - 32 << shift
+            shift += 5
+            if shift > 2 * _WIDEST_FIELD:
+                raise Unreadable("a number is too long")
+    return numbers
+
+
+class Block:
+    """A block that is being read. `position` may be set to the start of any of its records."""
+
+    nested: Block
+    blob, blob_start = b"", 0  # of the last record that had one
+
+    def __init__(
+        self, data: bytes, position: int, shared: Mapping[int, list[Abbreviation]]
+    ) -> None:
+        """`position` is after the number that says "block". `shared` has abbreviations by kind."""
+        self.data, self.position, self.shared = data, position, shared
+        self.end = len(data) * 8
+        self.kind, self._width = self.variable(8), self.variable(4)
+        self._align()
+        length = self.fixed(32) * 32
+        self.start = self.position
+        self._require(length)
+        self.end = self.start + length
+        if not 2 <= self._width <= _WIDEST_FIELD:
+            raise Unreadable("a block's codes have no sound width")
+        self._abbreviations = list(shared.get(self.kind, ()))
+
+    @classmethod
+    def at_top(cls, data: bytes, offset: int) -> Block:
+        return cls(data, offset * 8 + 2, {})
+
+    def moved_to(self, start: int, end: int) -> Block:
+        """This reader, now of another block of the same kind, between these offsets of bytes."""
+        self.position = self.start = start * 8
+        self.end = min(end, len(self.data)) * 8
+        self._abbreviations = list(self.shared.get(self.kind, ()))
+        return self
+
+    @property
+    def contents(self) -> bytes:
+        return self.data[self.start >> 3 : self.end >> 3]
+
+    def _require(self, bits: int) -> None:
+        if self.position + bits > self.end:
+            raise Unreadable("a block ends too soon")
+
+    def _align(self) -> None:
+        self.position += -self.position % 32
+
+    def _peek(self, bits: int) -> int:
+        """At least that many bits, or zeros past the end."""
+        position = self.position
+        window = self.data[position >> 3 : (position + bits >> 3) + 1]
+        return int.from_bytes(window, "little") >> (position & 7)
+
+    def fixed(self, width: int) -> int:
+        value = self._peek(width) & (1 << width) - 1
+        self.position += width
+        return value
+
+    def variable(self, width: int) -> int:
+        more = 1 << width - 1
+        bits, value = self._peek(160), 0
+        for shift in range(0, 2 * _WIDEST_FIELD + 1, width - 1):
+            value |= (bits & more - 1) << shift
+            self.position += width
+            if not bits & more:
+                return value
+            bits >>= width
+        raise Unreadable("a number is too long")
+
+    def variables(self, count: int, wanted: bool = True) -> Sequence[int]:
+        """Numbers in groups of six bits, as most are."""
+        self._require(count * 6)
+        taken = 2 * count
+        while True:
+            groups = _six_bit_groups(self._peek(taken * 6 + 24), taken)
+            ends = groups.translate(_ENDS_A_NUMBER)
+            if ends.count(1) >= count:
+                break
+            taken *= 2
+        length, missing = 0, count
+        while missing:
+            start, length = length, length + missing
+            missing -= ends.count(1, start, length)
+        self.position += length * 6
+        if not wanted:
+            return ()
+        return groups[:length] if length == count else _joined(groups[:length])
+
+    def _array(self, encoding: int, width: int, wanted: bool) -> Sequence[int]:
+        count = self.variable(6)
+        self._require(count * max(width, 1))
+        if encoding == _VARIABLE:
+            if width == 6:
+                return self.variables(count, wanted)
+            return [self.variable(width) for _ in range(count)]
+        if not wanted:
+            self.position += count * width
+            return ()
+        if encoding == _CHAR6:
+            groups = _six_bit_groups(self.fixed(count * 6), count)
+            return groups[:count].translate(_CHAR6_VALUES)
+        if width == 8:
+            return self.fixed(count * 8).to_bytes(count, "little")
+        return [self.fixed(width) for _ in range(count)]
+
+    def _abbreviated(self, abbreviation: Abbreviation, skipped: Collection[int]) -> Record:
+        numbers: list[int] = []
+        for encoding, width in abbreviation:
+            if encoding == _LITERAL:
+                numbers.append(width)
+            elif encoding == _FIXED:
+                numbers.append(self.fixed(width))
+            elif encoding == _VARIABLE:
+                numbers.append(self.variable(width))
+            elif encoding == _CHAR6:
+                numbers.append(_CHAR6_ALPHABET[self.fixed(6)])
+            elif encoding == _ARRAY:
+                numbers += self._array(*abbreviation[-1], wanted=numbers[0] not in skipped)
+                break
+            else:
+                size = self.variable(6)
+                self._align()
+                self._require(size * 8)
+                self.blob_start = self.position
+                self.blob = self.data[self.position >> 3 : (self.position >> 3) + size]
+                self.position += size * 8
+                self._align()
+        return numbers[0], numbers[1:]
+
+    def _abbreviation(self) -> Abbreviation:
+        count = self.variable(5)
+        self._require(count * 4)
+        fields = []
+        for _ in range(count):
+            if self.fixed(1):
+                fields.append((_LITERAL, self.variable(8)))
+            elif (encoding := self.fixed(3)) in (_FIXED, _VARIABLE):
+                width = self.variable(5)
+                if width > _WIDEST_FIELD or (encoding, width) == (_VARIABLE, 1):
+                    raise Unreadable("a field has no sound width")
+                fields.append((encoding if width else _FIXED, width))
+            elif encoding in (_ARRAY, _CHAR6, _BLOB):
+                fields.append((encoding, 6))
+            else:
+                raise Unreadable("a field has an unknown encoding")
+        return tuple(fields)
+
+    def records(self, skipped: Collection[int] = ()) -> Iterator[Record]:
+        """From `position` on. Records with the `skipped` codes may come without their numbers."""
+        data, width, mask = self.data, self._width, (1 << self._width) - 1
+        while (position := self.position) < self.end:
+            bits = int.from_bytes(data[position >> 3 : (position >> 3) + 8], "little")
+            bits >>= position & 7
+            self.position = position + width
+            entry = bits & mask
+            if entry == _UNABBREVIATED:
+                code, count = bits >> width & 63, bits >> width + 6 & 63
+                if code < 32 and count < 32:
+                    self.position += 12
+                else:
+                    code, count = self.variable(6), self.variable(6)
+                yield code, self.variables(count, code not in skipped) if count else ()
+            elif entry >= _FIRST_ABBREVIATION:
+                yield self._abbreviated(self._abbreviations[entry - _FIRST_ABBREVIATION], skipped)
+            elif entry == _ENTER_BLOCK:
+                self.nested = Block(data, self.position, self.shared)
+                self.position = self.nested.end
+                yield NESTED, ()
+            elif entry == _DEFINE_ABBREVIATION:
+                self._abbreviations.append(self._abbreviation())
+            else:
+                return
+        raise Unreadable("a block has no end")
+
+    def shared_abbreviations(self) -> dict[int, list[Abbreviation]]:
+        """What this block, of the kind `BLOCK_INFO`, defines for the other kinds."""
+        shared: dict[int, list[Abbreviation]] = {}
+        for code, numbers in self.records():
+            if code == _SET_BLOCK_KIND:
+                self._abbreviations = shared.setdefault(numbers[0], [])
+        return shared

@@ -1,0 +1,284 @@
+"""A module's outline: its symbols' headers, its target and its flags, as IR text.
+
+The text has what resolution and the comparison of declarations read, and is summarized like any
+other. It is not the module: hints and intrinsics are left out, only appending arrays have their
+initializers, and a body has only its inline assembly and the addresses of blocks.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterator, Sequence
+from functools import cached_property, lru_cache
+
+from irlink.ir.syntax import lexer
+
+from . import files, tables
+from .bitstream import BLOCK_INFO, NESTED, Abbreviation, Block, Unreadable
+from .bodies import BODY, special_constants
+from .metadata import Metadata
+from .tables import string
+
+_ATTRIBUTE_LISTS, _ATTRIBUTE_GROUPS, _METADATA, _TYPES = 9, 10, 15, 17
+_VERSION, _TRIPLE, _LAYOUT, _ASSEMBLY, _SECTION, _VARIABLE, _FUNCTION = 1, 2, 3, 4, 5, 7, 8
+_COMDAT, _ALIAS, _SOURCE_NAME, _IFUNC = 12, 14, 16, 18
+_NAMES_IN_STRING_TABLE = 2  # the version from LLVM 5 on
+_DIRECTIVES = {
+    _SOURCE_NAME: "source_filename",
+    _LAYOUT: "target datalayout",
+    _TRIPLE: "target triple",
+}
+_LINKAGES = {
+    0: "",
+    2: "appending ",
+    3: "internal ",
+    7: "extern_weak ",
+    8: "common ",
+    9: "private ",
+    12: "available_externally ",
+    16: "weak ",
+    17: "weak_odr ",
+    18: "linkonce ",
+    19: "linkonce_odr ",
+}
+_SELECTIONS = {1: "any", 2: "exactmatch", 3: "largest", 4: "nodeduplicate", 5: "samesize"}
+_VISIBILITIES = ("", "hidden ", "protected ")
+_DLL_STORAGES = ("", "dllimport ", "dllexport ")
+_UNNAMED_ADDRS = ("", "unnamed_addr ", "local_unnamed_addr ")
+_THREAD_MODELS = (
+    "",
+    "thread_local ",
+    "thread_local(localdynamic) ",
+    "thread_local(initialexec) ",
+    "thread_local(localexec) ",
+)
+_PADDING = (0,) * 12  # for the fields that an older or a shorter record lacks
+_FLAGS, _COMPILE_UNITS = "llvm.module.flags", "llvm.dbg.cu"
+# Its strings may mark device functions.
+_ANNOTATIONS = "llvm.global.annotations"
+_INTEL_DIALECT = 4
+_UNUSED_NODE = 2**31
+
+
+@lru_cache(maxsize=64)
+def _shared_abbreviations(block: bytes) -> dict[int, list[Abbreviation]]:
+    """One compiler writes much the same into every module."""
+    header = (1 | BLOCK_INFO << 2 | 2 << 10 | len(block) // 4 << 32).to_bytes(8, "little")
+    return Block.at_top(header + block, 0).shared_abbreviations()
+
+
+def _pointer(address_space: int) -> str:
+    return f"ptr addrspace({address_space})" if address_space else "ptr"
+
+
+def _binding(linkage: int, visibility: int, dll_storage: int) -> str:
+    return _LINKAGES[linkage] + _VISIBILITIES[visibility] + _DLL_STORAGES[dll_storage]
+
+
+class _Outliner:
+    def __init__(self, data: bytes) -> None:
+        self._symbols: list[tuple[int, Sequence[int]]] = []
+        self._other_records: dict[int, list[Sequence[int]]] = {}
+        self._blocks: dict[int, Block] = {}
+        top = {kind: start for kind, start, _ in files.top_blocks(data)}
+        strings = Block.at_top(data, top[files.STRING_TABLE])
+        next(strings.records())
+        self._strings = strings.blob
+        self._module = Block.at_top(data, top[files.MODULE])
+        self._read_up_to_bodies()
+        self._references = [lexer.spell("@", name) for name in self._symbol_names()]
+        self._types = tables.Types(self._blocks.get(_TYPES))
+
+    def _read_up_to_bodies(self) -> None:
+        module = self._module
+        for record in module.records():
+            code, numbers = record
+            if code in (_FUNCTION, _VARIABLE, _ALIAS, _IFUNC):
+                self._symbols.append(record)
+            elif code != NESTED:
+                self._other_records.setdefault(code, []).append(numbers)
+            elif module.nested.kind == BLOCK_INFO:
+                module.shared = _shared_abbreviations(module.nested.contents)
+            elif self._blocks.setdefault(module.nested.kind, module.nested) is not module.nested:
+                raise Unreadable("it has two tables of one kind")
+            elif module.nested.kind == BODY:
+                break
+        if self._other_records[_VERSION][0][0] != _NAMES_IN_STRING_TABLE:
+            raise Unreadable("it is from before LLVM 5")
+
+    def _name(self, numbers: Sequence[int]) -> str:
+        return lexer.decode(self._strings[numbers[0] : numbers[0] + numbers[1]])
+
+    def _symbol_names(self) -> list[str]:
+        names = [self._name(numbers) for _, numbers in self._symbols]
+        if _ANNOTATIONS in names:
+            raise Unreadable("it has annotations")
+        # LLVM numbers variables, aliases and ifuncs before functions.
+        unnamed = [index for index, name in enumerate(names) if not name]
+        unnamed.sort(key=lambda index: self._symbols[index][0] == _FUNCTION)
+        for number, index in enumerate(unnamed):
+            names[index] = f"{lexer.UNNAMED}{number}"
+        return names
+
+    @cached_property
+    def _values(self) -> tables.Values:
+        typed = []
+        for (code, numbers), reference in zip(self._symbols, self._references, strict=True):
+            if code == _FUNCTION:
+                space = numbers[18] if len(numbers) > 18 else 0
+            else:
+                space = numbers[3] >> 2 if code == _VARIABLE else numbers[3]
+            typed.append(f"{_pointer(space)} {reference}")
+        return tables.Values(typed, self._blocks.get(tables.CONSTANTS), self._types)
+
+    def lines(self) -> Iterator[str]:
+        records = self._other_records
+        for code, directive in _DIRECTIVES.items():
+            for numbers in records.get(code, ()):
+                yield f"{directive} = {lexer.quote(string(numbers))}"
+        for numbers in records.get(_ASSEMBLY, ()):
+            for line in string(numbers).removesuffix("\n").split("\n"):
+                yield f"module asm {lexer.quote(line)}"
+        yield from self._types.definitions
+        comdats = [lexer.spell("$", self._name(numbers)) for numbers in records.get(_COMDAT, ())]
+        for comdat, numbers in zip(comdats, records.get(_COMDAT, ()), strict=True):
+            yield f"{comdat} = comdat {_SELECTIONS[numbers[2]]}"
+        groups = tables.attribute_groups(self._blocks.get(_ATTRIBUTE_GROUPS), self._types)
+        yield from self._headers(["", *comdats], groups)
+        for number, group in groups.items():
+            if group.place == tables.FUNCTION:
+                yield f"attributes #{number} = {{ {group.text} }}"
+        yield from self._metadata()
+        if addressed := self._values.addressed_functions():
+            # Which variable holds each is not worked out, so it is as if metadata did.
+            addresses = (f"ptr blockaddress({self._references[n]}, %0)" for n in sorted(addressed))
+            yield f"!{_UNUSED_NODE} = !{{{', '.join(addresses)}}}"
+
+    def _headers(
+        self, comdats: list[str], groups: dict[int, tables.AttributeGroup]
+    ) -> Iterator[str]:
+        block = self._blocks.get(_ATTRIBUTE_LISTS)
+        lists = [(), *(numbers for _, numbers in block.records())] if block else [()]
+        functions: list[str] = []
+        bodies = self._bodies()
+        parts: dict[tuple[int, ...], tuple[str, str]] = {}
+        for (code, numbers), reference in zip(self._symbols, self._references, strict=True):
+            if code != _FUNCTION:
+                spell = self._variable if code == _VARIABLE else self._indirect
+                yield f"{reference} = {spell(code, (*numbers, *_PADDING), reference, comdats)}"
+                continue
+            is_declared, attributes = numbers[4], numbers[6]
+            if is_declared and reference.startswith("@llvm."):
+                continue
+            form = (*numbers[2:7], numbers[9], numbers[11], numbers[13], *numbers[18:19])
+            if form not in parts:
+                parts[form] = self._function(form, lists[attributes], groups)
+            before, after = parts[form]
+            if is_declared:
+                functions.append(f"{before}{reference}{after}")
+            else:
+                comdat, body = _comdat(comdats[numbers[14]], reference), next(bodies)
+                functions.append(f"{before}{reference}{after} {comdat} {{\n{body}  unreachable\n}}")
+        yield from functions
+
+    def _function(
+        self,
+        form: tuple[int, ...],
+        group_numbers: Sequence[int],
+        groups: dict[int, tables.AttributeGroup],
+    ) -> tuple[str, str]:
+        """What comes before its name, and after."""
+        type_, convention, is_declared, linkage, _, visibility, unnamed_addr, dll, *space = form
+        result, parameters = self._types.functions[type_]
+        parameters, clauses = list(parameters), _UNNAMED_ADDRS[unnamed_addr]
+        if space:
+            clauses += f"addrspace({space[0]})"
+        for number in filter(groups.__contains__, group_numbers):
+            place, text = groups[number]
+            if place == tables.FUNCTION:
+                clauses += f" #{number}"
+            elif place == tables.RESULT:
+                result = f"{text} {result}"
+            else:
+                parameters[place - 1] += f" {text}"
+        before = "declare " if is_declared else "define "
+        before += _binding(linkage, visibility, dll) + (f"cc{convention} " if convention else "")
+        return f"{before}{result} ", f"({', '.join(parameters)}) {clauses}".rstrip()
+
+    def _variable(self, _: int, numbers: Sequence[int], reference: str, comdats: list[str]) -> str:
+        type_, flags, initializer, linkage, alignment, section = numbers[2:8]
+        visibility, thread_model, unnamed_addr, _, dll, comdat = numbers[8:14]
+        text = _binding(linkage, visibility, dll) if initializer or linkage else "external "
+        if not (initializer or linkage):
+            text += _VISIBILITIES[visibility] + _DLL_STORAGES[dll]
+        text += _THREAD_MODELS[thread_model] + _UNNAMED_ADDRS[unnamed_addr]
+        if flags >> 2:
+            text += f"addrspace({flags >> 2}) "
+        text += "constant " if flags & 1 else "global "
+        if _LINKAGES[linkage] == "appending ":
+            text += self._values.spell(initializer - 1)
+            if section:
+                name = string(self._other_records[_SECTION][section - 1])
+                text += f", section {lexer.quote(name)}"
+        else:
+            text += self._types.spellings[type_] + (" undef" if initializer else "")
+        if comdat:
+            text += f", {_comdat(comdats[comdat], reference)}"
+        return f"{text}, align {1 << min(alignment, 64) - 1}" if alignment else text
+
+    def _indirect(self, code: int, numbers: Sequence[int], *_: object) -> str:
+        type_, _space, target, linkage, visibility = numbers[2:7]
+        dll, thread_model, unnamed_addr = numbers[7:10] if code == _ALIAS else (0, 0, 0)
+        text = _binding(linkage, visibility, dll)
+        text += _THREAD_MODELS[thread_model] + _UNNAMED_ADDRS[unnamed_addr]
+        if target >= len(self._symbols):
+            raise Unreadable("an alias points into a symbol")
+        keyword = "alias" if code == _ALIAS else "ifunc"
+        return f"{text}{keyword} {self._types.spellings[type_]}, {self._values.spell(target)}"
+
+    def _metadata(self) -> Iterator[str]:
+        if _METADATA not in self._blocks:
+            return
+        metadata = Metadata(self._blocks[_METADATA], self._values)
+        if flags := metadata.named.get(_FLAGS):
+            yield f"!{_FLAGS} = !{{{', '.join(map(metadata.spell, flags))}}}"
+        if units := metadata.named.get(_COMPILE_UNITS):
+            yield f"!{_COMPILE_UNITS} = !{{!{units[0]}}}"
+            metadata.definitions[units[0]] = f"!{units[0]} = distinct !DICompileUnit()"
+        yield from (text for _, text in sorted(metadata.definitions.items()))
+
+    def _bodies(self) -> Iterator[str]:
+        """Of each definition in turn, its assembly and the addresses of others' blocks."""
+        defined = [
+            number
+            for number, (code, numbers) in enumerate(self._symbols)
+            if code == _FUNCTION and not numbers[4]
+        ]
+        if not defined:
+            return
+        bodies = special_constants(self._module, self._blocks[BODY], len(defined))
+        for function, constants in zip(defined, bodies, strict=True):
+            lines = ""
+            for code, numbers in constants:
+                if code == tables.INLINE_ASSEMBLY:
+                    dialect = "inteldialect " if numbers[1] & _INTEL_DIALECT else ""
+                    assembly = lexer.quote(string(numbers[3 : 3 + numbers[2]]))
+                    lines += f'  call void asm {dialect}{assembly}, ""()\n'
+                elif numbers[1] != function:
+                    lines += f"  ret ptr blockaddress({self._references[numbers[1]]}, %0)\n"
+            yield lines
+
+
+def outline(data: bytes) -> str:
+    """Of a file with one module. Whatever this can't read raises `Unreadable`."""
+    try:
+        return "\n".join(_Outliner(files.unwrapped(data)).lines()) + "\n"
+    except (LookupError, ValueError, OverflowError, RuntimeError, StopIteration, struct.error):
+        # Damage shows as a number that is in no table, or a record that is too short.
+        raise Unreadable("it is damaged, or has an unknown form") from None
+
+
+def _comdat(comdat: str, reference: str) -> str:
+    if not comdat:
+        return ""
+    return "comdat" if comdat[1:] == reference[1:] else f"comdat({comdat})"

@@ -1,0 +1,232 @@
+"""Tasks that load modules, merge them with LLVM's linker and write the result. In workers only.
+
+They say only that something went wrong. The caller then finds out what, from the text.
+"""
+
+from __future__ import annotations
+
+import os
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+from irlink.ir.bitcode.files import MAGICS
+from irlink.support import limits
+from irlink.support.worker_process import fork_helper, is_next_request_waiting, limit_cpu_time
+
+from .library import library
+from .verifier import Rejected, digestible
+
+# As LLVM's C API numbers them.
+_LINKAGES = {
+    "external": 0,
+    "available_externally": 1,
+    "linkonce": 2,
+    "linkonce_odr": 3,
+    "weak": 5,
+    "weak_odr": 6,
+    "internal": 8,
+    "private": 9,
+    "extern_weak": 12,
+    "common": 14,
+}
+_VISIBILITIES = {"": 0, "hidden": 1, "protected": 2}
+# A merge copies one module into another, and only scans that other, so it gets the larger share.
+_SHARE_OF_DESTINATION = 0.7
+_LEAST_BYTES_FOR_A_HELPER = 100_000
+
+# A function's or variable's name, its new name, and its linkage.
+Change = tuple[bytes, bytes, str]
+
+
+class Orders(NamedTuple):
+    """What makes LLVM's linker come to irlink's result."""
+
+    header: bytes  # the text of an empty module to link into
+    triple: bytes
+    before: list[list[Change]]  # for each input
+    linkages: list[tuple[bytes, str]]  # afterwards, of definitions
+    bindings: list[tuple[bytes, str, str]]  # the linkage and visibility of symbols that may be gone
+
+
+class _Loaded:
+    """This worker's modules. They are freed only for the next ones, as a command's never are."""
+
+    def __init__(self) -> None:
+        self.context: Any = None
+        self.modules: list[Any] = []
+        self.sizes: list[int] = []
+        self.unverified: list[Any] = []
+        self.may_fork = False
+
+    def reset(self, sizes: list[int], jobs: int) -> None:
+        if self.context:
+            library().LLVMPY_ContextDispose(self.context)
+        self.context, self.sizes = library().LLVMPY_ContextCreate(), sizes
+        self.may_fork = jobs > 1 and sum(sizes) > _LEAST_BYTES_FOR_A_HELPER
+
+
+_loaded = _Loaded()
+
+
+def _parse(data: bytes) -> Any:
+    from ctypes import byref, c_char_p, c_size_t
+
+    said = byref(c_char_p())
+    if data.startswith(MAGICS):
+        module = library().LLVMPY_ParseBitcode(_loaded.context, data, c_size_t(len(data)), said)
+    else:
+        module = library().LLVMPY_ParseAssembly(_loaded.context, digestible(data), said)
+    if not module:
+        raise Rejected("LLVM can't read an input")
+    return module
+
+
+def _verify(modules: Sequence[Any]) -> None:
+    from ctypes import byref, c_char_p
+
+    for module in modules:
+        said = c_char_p()
+        is_invalid = library().LLVMPY_VerifyModule(module, byref(said))
+        library().LLVMPY_DisposeString(said)
+        if is_invalid:
+            raise Rejected("LLVM finds an input, or its own result, invalid")
+
+
+def _verify_meanwhile(modules: Sequence[Any]) -> Callable[[], None]:
+    """In a fork, which has the modules as they are now. The result waits for its verdict."""
+    try:
+        helper = fork_helper() if modules and _loaded.may_fork else None
+    except OSError:
+        helper = None
+    if helper is None:
+        _verify(modules)
+        return lambda: None
+    if helper == 0:
+        try:
+            limit_cpu_time(limits.seconds_to_read(sum(_loaded.sizes)))
+            _verify(modules)
+            os._exit(0)
+        finally:
+            os._exit(1)
+    return partial(_wait_for, helper)
+
+
+def _wait_for(helper: int) -> None:
+    if os.waitpid(helper, 0)[1]:
+        raise Rejected("LLVM finds an input, or its own result, invalid")
+
+
+def load(inputs: Sequence[bytes], verify: bool, jobs: int) -> None:
+    """The first task of a session. It verifies for as long as there is nothing else to do."""
+    _loaded.reset(list(map(len, inputs)), jobs)
+    limit_cpu_time(limits.seconds_to_read(sum(_loaded.sizes)))
+    _loaded.modules = list(map(_parse, inputs))
+    _loaded.unverified = list(_loaded.modules) if verify else []
+    while _loaded.unverified and not is_next_request_waiting():
+        _verify([_loaded.unverified.pop()])
+
+
+def _finder(module: Any) -> Callable[[bytes], Any]:
+    """Of functions and variables. llvmlite looks up no local variable, so those are listed."""
+    llvm, variables = library(), {}
+    listing = llvm.LLVMPY_ModuleGlobalsIter(module)
+    while variable := llvm.LLVMPY_GlobalsIterNext(listing):
+        variables[llvm.LLVMPY_GetValueName(variable)] = variable
+    llvm.LLVMPY_DisposeGlobalsIter(listing)
+    return lambda name: variables.get(name) or llvm.LLVMPY_GetNamedFunction(module, name)
+
+
+def _prepare(module: Any, changes: list[Change]) -> None:
+    find, set_linkage = _finder(module), library().LLVMPY_SetLinkage
+    for name, new_name, linkage in changes:
+        if not (symbol := find(name)):
+            raise Rejected("LLVM renames a symbol as it reads it")
+        if new_name != name:
+            library().LLVMPY_SetValueName(symbol, new_name)
+        set_linkage(symbol, _LINKAGES[linkage])
+
+
+def _linked(modules: list[Any], sizes: list[int]) -> Any:
+    """As a tree that keeps their order. One by one is quadratic, since each merge scans both."""
+    from ctypes import byref, c_char_p
+
+    starts = list(accumulate(sizes, initial=0))
+
+    def link(first: int, end: int) -> Any:
+        if end - first == 1:
+            return modules[first]
+        goal = starts[first] + (starts[end] - starts[first]) * _SHARE_OF_DESTINATION
+        middle = bisect_left(starts, goal, first + 1, end - 1)
+        if middle > first + 1 and goal - starts[middle - 1] < starts[middle] - goal:
+            middle -= 1
+        destination, source = link(first, middle), link(middle, end)
+        if library().LLVMPY_LinkModules(destination, source, byref(c_char_p())):
+            raise Rejected("LLVM's linker refuses them")
+        return destination
+
+    return link(0, len(modules))
+
+
+def _restore(module: Any, orders: Orders) -> None:
+    find, set_linkage = _finder(module), library().LLVMPY_SetLinkage
+    for name, linkage in orders.linkages:
+        if not (symbol := find(name)) or library().LLVMPY_IsDeclaration(symbol):
+            raise Rejected("LLVM's linker drops a definition")
+        set_linkage(symbol, _LINKAGES[linkage])
+    for name, linkage, visibility in orders.bindings:
+        if symbol := find(name):
+            set_linkage(symbol, _LINKAGES[linkage])
+            library().LLVMPY_SetVisibility(symbol, _VISIBILITIES[visibility])
+    library().LLVMPY_SetTarget(module, orders.triple)
+
+
+def _written(module: Any, as_text: bool) -> bytes:
+    from ctypes import byref, c_size_t, c_void_p, string_at
+
+    verdict = _verify_meanwhile([module])
+    buffer, size = c_void_p(), c_size_t()
+    if as_text:
+        library().LLVMPY_PrintModuleToString(module, byref(buffer))
+        # The first line is a comment, with a name that llvmlite made up.
+        result = string_at(buffer).partition(b"\n")[2]
+        result = result.removeprefix(b'source_filename = "<string>"\n')
+    else:
+        library().LLVMPY_WriteBitcodeToString(module, byref(buffer), byref(size))
+        result = string_at(buffer, size.value)
+    library().LLVMPY_DisposeString(buffer)
+    verdict()
+    return result
+
+
+def merge(orders: Orders, as_text: bool) -> bytes:
+    """The second task of a session. The result is verified, as valid inputs can join badly."""
+    limit_cpu_time(limits.seconds_to_read(sum(_loaded.sizes)))
+    verdict = _verify_meanwhile(_loaded.unverified)
+    try:
+        for module, changes in zip(_loaded.modules, orders.before, strict=True):
+            _prepare(module, changes)
+        # Into an empty module, as `llvm-link` does, so that the first input is like the rest.
+        linked = _linked([_parse(orders.header), *_loaded.modules], [1, *_loaded.sizes])
+        _restore(linked, orders)
+        return _written(linked, as_text)
+    finally:
+        verdict()
+
+
+def may_pass_metadata(data: bytes) -> bool:
+    """To what is no intrinsic. LLVM's writer silently puts another value in the place of that."""
+    at = -1 if data.startswith(MAGICS) else data.find(b"metadata")
+    while at >= 0:
+        if b"@llvm." not in data[data.rfind(b"\n", 0, at) + 1 : at]:
+            return True
+        end = data.find(b"\n", at)
+        at = data.find(b"metadata", end) if end >= 0 else -1
+    return False
+
+
+def to_bitcode(text: bytes, jobs: int) -> bytes:
+    _loaded.reset([len(text)], jobs)
+    return _written(_parse(text), as_text=False)
