@@ -231,4 +231,4 @@ class Captures(_Boundary):
 
     def remove_sunk_values(self) -> None:
         """Take from the caller what only the body needed. The Enzyme call must be in place."""
-        remove_unused(filter(self._sunk.__contains__, self._region.end.function.instructions()))
+        remove_unused(value for value in self._sunk if isinstance(value, Instruction))

@@ -6,7 +6,7 @@ import itertools
 from collections import deque
 from typing import NamedTuple
 
-from irlink.analysis import call_graph, stack_slots
+from irlink.analysis import call_graph, callee_name, stack_slots
 from irlink.analysis.graphs import closure
 from irlink.ir import (
     Alias,
@@ -190,7 +190,7 @@ def _take_options(mode: str, given: list[Operand]) -> tuple[Request, deque[Opera
 
 def read_call(call: Instruction) -> tuple[Function, Request]:
     """The function to differentiate and how. The operands keep the types that the call gave."""
-    mode, given = mode_of(call.call.callee_name), operands_of(call)
+    mode, given = mode_of(callee_name(call)), operands_of(call)
     assert mode
     sret = given.pop(0) if given and given[0].attributes.has("sret") else None
     if not given:

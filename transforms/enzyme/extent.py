@@ -7,11 +7,13 @@ say, may share their blocks with the caller.
 
 from __future__ import annotations
 
+from irlink.analysis.graphs import closure
 from irlink.ir import Block, Builder, Instruction
 from irlink.ir.cloning import copy_blocks, replace_values
 from irlink.ir.control_flow import forget_unwinding, reachable
 
-from .region import BEGIN, END, Region, markers
+from .queries import instructions_in
+from .region import BEGIN, END, Region, is_marker
 
 
 def cut(region: Region) -> None:
@@ -46,20 +48,25 @@ def _ignore_outer_handlers(region: Region) -> None:
             block.function.remove_unreachable_blocks()
 
 
-def _checked_interior(region: Region) -> list[Block]:
-    _ignore_outer_handlers(region)
-    head, tail, blocks = region.begin.block, region.end.block, interior(region)
+def _shared(blocks: list[Block]) -> list[Block]:
+    """Those of the interior that the caller reaches by a way of its own too."""
+    inside = set(blocks)
+    entered = (block for block in blocks[1:] if not inside.issuperset(block.predecessors))
+    shared = set(closure(entered, lambda block: filter(inside.__contains__, block.successors)))
+    return [block for block in blocks if block in shared]
+
+
+def _check(region: Region, blocks: list[Block], shared: list[Block]) -> None:
     if ways := _ways_out(region, blocks):
         raise region.broken("control can get here without passing the region's end", ways[0])
-    if any(tail in block.successors for block in reachable(tail, {head})):
+    (last,) = region.end.block.predecessors
+    if last in shared:
         raise region.broken("this end marker can run twice for one begin", region.end)
-    inside = set(blocks)
-    for marker in markers(head.function, BEGIN, END):
-        if marker.block in inside:
+    for marker in instructions_in(blocks):
+        if is_marker(marker, BEGIN, END):
             raise region.broken("this marker's region overlaps another", marker)
-    if inside.isdisjoint(tail.predecessors):
+    if last not in blocks:
         raise region.broken("this end marker does not come after its begin", region.end)
-    return blocks
 
 
 def detach(region: Region) -> list[Block]:
@@ -67,21 +74,25 @@ def detach(region: Region) -> list[Block]:
 
     They stay in the caller for now, and end in a `ret`. What both sides need is copied.
     """
-    blocks, head, tail = _checked_interior(region), region.begin.block, region.end.block
-    way_out = tail.predecessors[0].terminator
+    _ignore_outer_handlers(region)
+    blocks, tail = interior(region), region.end.block
+    shared = _shared(blocks)
+    _check(region, blocks, shared)
     result = f"{region.result.type} {region.result}" if region.result else "void"
+    way_out = tail.predecessors[0].terminator
     Builder.before(way_out).emit(f"ret {result}", None)
     way_out.remove()
-    head.terminator.operands[0] = tail
+    region.begin.block.terminator.operands[0] = tail
+    if not shared:
+        return blocks
 
-    kept = set(reachable(head.function.blocks[0]))
+    kept = set(shared)
     own = [block for block in blocks if block not in kept]
-    if shared := [block for block in blocks if block in kept]:
-        copies = copy_blocks(shared, after=own[-1], values={})
-        replace_values([block.terminator for block in own], copies)
-        own += [copy for copy in map(copies.get, shared) if isinstance(copy, Block)]
-        for block in {*shared, *own}:
-            sources = set(block.predecessors)
-            for phi in block.phis:
-                phi.incoming = [pair for pair in phi.incoming if pair[1] in sources]
-    return own
+    copies = copy_blocks(shared, after=own[-1], values={})
+    replace_values([block.terminator for block in own], copies)
+    copied = [copy for copy in copies.values() if isinstance(copy, Block)]
+    for block in (*shared, *copied):
+        sources = set(block.predecessors)
+        for phi in block.phis:
+            phi.incoming = [pair for pair in phi.incoming if pair[1] in sources]
+    return own + copied

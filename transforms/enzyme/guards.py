@@ -17,7 +17,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from irlink.analysis import call_graph, calls_any, dependents, stack_slots
+from irlink.analysis import call_graph, callee_name, calls_any, dependents, stack_slots
 from irlink.ir import Builder, Constant, Function, Instruction, Integer, Module, Value, Variable
 from irlink.ir.syntax import lexer
 from irlink.support.diagnostics import Error, error
@@ -25,7 +25,7 @@ from irlink.support.diagnostics import Error, error
 from .call import Request, mode_of
 from .pointer_kinds import const_pointers
 from .queries import is_floating, is_pure, is_replaceable, names_global, scalar, symbol_at
-from .region import OPAQUE, PREFIX, markers
+from .region import OPAQUE, PREFIX, is_marker, markers
 
 _TEST_INTRINSICS = (
     "llvm.experimental.constrained.fcmp",
@@ -72,10 +72,6 @@ def _is_mathematical(call: Instruction) -> bool:
     return is_external and not mode_of(callee.name)
 
 
-def _is_guard(value: Value) -> bool:
-    return isinstance(value, Instruction) and calls_any(value, OPAQUE)
-
-
 def _places(function: Function, active: set[Value], const: set[Value]) -> Iterator[_Place]:
     def is_const(address: Value) -> bool:
         return address in const or names_global(address)
@@ -102,14 +98,17 @@ def _places(function: Function, active: set[Value], const: set[Value]) -> Iterat
 
 
 def _guard(builder: Builder, value: Value, suffix: str) -> Instruction:
-    name = lexer.spell("@", f"{OPAQUE}.{value.type}{suffix}")
-    declaration = f"declare {value.type} {name}({value.type}) {_ATTRIBUTES}"
-    return builder.call(builder.function.module.declare(declaration), value, name="ad.guard")
+    module, type_ = builder.function.module, value.type
+    name = f"{OPAQUE}.{type_}{suffix}"
+    declaration = f"declare {type_} {lexer.spell('@', name)}({type_}) {_ATTRIBUTES}"
+    return builder.call(
+        module.function(name) or module.declare(declaration), value, name="ad.guard"
+    )
 
 
 def _hide(instruction: Instruction, place: int | None) -> None:
     if place is None:
-        if not all(map(_is_guard, instruction.users)):
+        if not all(is_marker(user, OPAQUE) for user in instruction.users):
             instruction.replace_all_uses_with(_guard(Builder.after(instruction), instruction, ""))
     else:
         operand = instruction.operands[place]
@@ -128,7 +127,7 @@ class Guards:
         self._sources: dict[Function, bool] = {}  # whether it may give an active value unasked
 
     def _definition_called(self, call: Instruction) -> Function | None:
-        callee = self._module.function(call.call.callee_name)
+        callee = self._module.function(callee_name(call))
         return callee if callee and callee.is_definition else None
 
     def _is_source(self, instruction: Instruction) -> bool:

@@ -45,7 +45,7 @@ from .call import Input, Operand, Request, Unsupported
 from .guards import Guards
 from .inlined_metadata import adopt_metadata
 from .obstacles import check_inlinable
-from .queries import gives_pointer, instructions_in, is_address, remove_unused
+from .queries import forget_tail_calls, gives_pointer, instructions_in, is_address, remove_unused
 from .region import Markers
 
 
@@ -157,12 +157,9 @@ def _make_region(site: Instruction, callee: Function, request: Request, guards: 
     copies = copy_blocks(callee.blocks, before, values, suffix=".i")
     blocks = [copy for copy in copies.values() if isinstance(copy, Block)]
     before.terminator.operands[0] = blocks[0]
-    for copy in instructions_in(blocks):
-        if copy.is_call and copy.call.tail in ("tail", "musttail"):
-            copy.call = copy.call._replace(tail="")  # it may now reach the caller's stack
+    forget_tail_calls(blocks)  # they may now reach the caller's stack
     adopt_metadata(instructions_in(blocks), callee, site)
     guards.guard_body(callee, request, arguments, copies)
-    blocks = caller.blocks[caller.blocks.index(before) + 1 : caller.blocks.index(after)]
     _hoist_variables(blocks)
     result = _redirect_returns(blocks, after, callee.header.result)
     enzyme_call.replace_call(site, markers.end(site.type, handle, result, _local_variables(callee)))

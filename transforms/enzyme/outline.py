@@ -30,7 +30,7 @@ from .extent import cut, detach, interior
 from .guards import remove_guards
 from .inlined_metadata import subprogram
 from .pointer_kinds import mixes_pointers
-from .queries import gives_pointer, instructions_in, locals_used
+from .queries import forget_tail_calls, gives_pointer, instructions_in, locals_used
 from .region import BEGIN, CALLEE, END, HANDLE, OPAQUE, Region, read_region
 
 _SUFFIXES = {"reverse": "_to_diff", "forward": "_to_fwddiff"}
@@ -121,9 +121,7 @@ def _extract(blocks: list[Block], header: FunctionHeader, passed: list[Local]) -
     body.blocks[0].leading = "\n"
     remove_blocks(caller, blocks)
 
-    for call in body.calls():
-        if call.call.tail == "tail":  # what was the caller's argument may now be a 'byval' copy
-            call.call = call.call._replace(tail="")
+    forget_tail_calls(body.blocks)  # what was the caller's argument may now be a 'byval' copy
     _gather_allocas(body)
     clone_debug_info(body)
     if (copy := subprogram(body)) and copy != subprogram(caller):

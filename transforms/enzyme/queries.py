@@ -1,4 +1,4 @@
-"""Small questions about types and instructions, which both passes ask."""
+"""Small questions about types and instructions, and small edits, which both passes need."""
 
 from __future__ import annotations
 
@@ -98,6 +98,12 @@ def locals_used(instruction: Instruction) -> list[Local]:
     """The arguments and the results among its operands."""
     operands = instruction.operands
     return [used for used in operands if isinstance(used, Local) and not isinstance(used, Block)]
+
+
+def forget_tail_calls(blocks: Iterable[Block]) -> None:
+    for call in instructions_in(blocks):
+        if call.is_call and "tail" in call.text and call.call.tail in ("tail", "musttail"):
+            call.call = call.call._replace(tail="")
 
 
 def remove_unused(candidates: Iterable[Instruction]) -> None:

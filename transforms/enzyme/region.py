@@ -15,7 +15,7 @@ import zlib
 from collections.abc import Container, Iterable
 from typing import NamedTuple
 
-from irlink.analysis import call_attributes
+from irlink.analysis import call_attributes, callee_name
 from irlink.ir import VOID, Function, Instruction, Integer, Module, Pointer, Struct, Type, Value
 from irlink.ir.syntax import lexer
 from irlink.ir.syntax.attributes import Attributes, string_attribute
@@ -113,9 +113,15 @@ def has_role(name: str | None, role: str) -> bool:
     return f"{name}.".startswith(f"{role}.")
 
 
+def is_marker(instruction: Instruction, *roles: str) -> bool:
+    return instruction.is_call and any(has_role(callee_name(instruction), role) for role in roles)
+
+
 def markers(function: Function, *roles: str) -> list[Instruction]:
-    names = [name for name in function.references if any(has_role(name, r) for r in roles)]
-    return list(function.calls(*names)) if names else []
+    """A function that names none is not parsed."""
+    if not any(has_role(name, role) for name in function.references for role in roles):
+        return []
+    return [call for call in function.calls() if is_marker(call, *roles)]
 
 
 def _check_marker(marker: Instruction) -> None:

@@ -236,6 +236,9 @@ def test_an_active_value_read_back_from_const_memory_stays_const(from_c, tmp_pat
         "put(p, x * x); return *p * x;",
         "*at(p, i) = x * x; return *p * x;",
         "kept = x * x; return kept * x;",
+        "double *q = &kept; *q = x * x; return kept * x;",
+        "void (*set)(double *, double) = put; set(p, x * x); return *p * x;",
+        "double *both[2] = {p, p}; *both[i] = x * x; return *p * x;",
         "put(&kept, x * x); return kept * x;",
         "double t = x * x; memcpy(p, &t, 8); return *p * x;",
         "Span s = {p, 1}; *s.data = x * x; return *p * x;",
@@ -254,3 +257,18 @@ def test_an_active_value_read_back_from_const_memory_stays_const(from_c, tmp_pat
         static double *at(double *p, int i) {{ return p + i; }}
         {functions} int main() {{ {calls} }}""")
     assert gradients(source, tmp_path) == [4] * len(bodies)
+
+
+def test_an_intrinsic_is_guarded_though_nothing_declares_it():
+    source = """declare double @__enzyme_autodiff(ptr, ...)
+    define internal double @f(double %x, double %c) {
+      %y = call double @llvm.pow.f64(double %x, double %c)
+      ret double %y
+    }
+    define double @g(double %x) {
+      %d = call double (ptr, ...) @__enzyme_autodiff(
+        ptr @f, double %x, metadata !"enzyme_const", double 0.5)
+      ret double %d
+    }"""
+    (call,) = transformed(source, ROUND_TRIP).function("g_to_diff0").calls()
+    assert call.callee.name == "llvm.pow.f64"
