@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Container, Mapping
 
-from irlink.ir.syntax.lexer import TOKEN, name_of, spell
+from irlink.ir.syntax.lexer import TOKEN, name_of, referenced_names, spell
 
 from .entities import Function
 from .module import Module
-from .values import value_offsets
 
 
 def _rename_in(text: str, names: Mapping[str, str], values: Container[int] = ()) -> str:
@@ -25,8 +24,10 @@ def _rename_in(text: str, names: Mapping[str, str], values: Container[int] = ())
 
 def _rename_in_function(function: Function, names: Mapping[str, str]) -> None:
     for instruction in function.instructions():
-        values = value_offsets(instruction) | ({0} if instruction.result else set())
-        instruction.text = _rename_in(instruction.text, names, values)
+        if not referenced_names(instruction.text, "%").isdisjoint(names):
+            values = {start for _, start, _, _ in instruction.parsed_local_spans()}
+            values.add(0)  # the result's name, if it has one
+            instruction.text = _rename_in(instruction.text, names, values)
     parameters = function.header.parameters
     nameless = function.header._replace(parameters=tuple(p._replace(value="") for p in parameters))
     text = _rename_in(str(nameless), names) + (" {}" if function.is_definition else "")
