@@ -141,6 +141,9 @@ class Effects:
         self.module = module
         self._summaries: dict[Hashable, object] = {}
         self._in_progress: list[Function] = []
+        # By a call's text, which a clone and its original have in common.
+        self._beyond_calls: dict[str, dict[Node, Use]] = {}
+        self._call_uses: dict[tuple[str, int, Path], Use] = {}
 
     def accesses(self, instruction: Instruction) -> list[Access]:
         """All that an instruction may read, write or let escape."""
@@ -154,6 +157,16 @@ class Effects:
             if (use := self._use(instruction, position, path))
         ]
         return found + [Access(instruction, *pair) for pair in self.beyond(instruction).items()]
+
+    def written_by(self, instruction: Instruction) -> set[Node]:
+        """The origins of all that an instruction may write."""
+        if self.beyond(instruction) == _UNKNOWN_CODE:
+            return {ELSEWHERE}
+        if instruction.opcode not in MEMORY_OPCODES or instruction.opcode == "load":
+            return set()
+        flow = pointer_flow(instruction.function)
+        writes = (access for access in self.accesses(instruction) if access.use & Use.WRITE)
+        return {origin for access in writes for origin in flow.origins(*access.node)}
 
     def accesses_through(self, value: Value, path: Path = ()) -> list[Access]:
         """The accesses through an argument or a result, and through all that is derived from it.
@@ -213,22 +226,30 @@ class Effects:
     def beyond(self, instruction: Instruction) -> dict[Node, Use]:
         """What an instruction may touch other than through its operands, as above."""
         if not instruction.is_call:
-            is_atomic = instruction.opcode in ("load", "store") and "atomic" in instruction.flags
+            is_atomic = "atomic" in instruction.text and "atomic" in instruction.flags
             return _UNKNOWN_CODE if is_atomic or instruction.opcode in _SYNCHRONISING else {}
-        if _built_in_uses(instruction) is not None:
+        if instruction.text not in self._beyond_calls:
+            self._beyond_calls[instruction.text] = self._beyond_call(instruction)
+        return self._beyond_calls[instruction.text]
+
+    def _beyond_call(self, call: Instruction) -> dict[Node, Use]:
+        if _built_in_uses(call) is not None:
             return {}
-        if has_bundles(instruction):
+        if has_bundles(call):
             return _UNKNOWN_CODE
-        if callee := self._readable_callee(instruction):
+        if callee := self._readable_callee(call):
             found = self._summary(callee, callee, lambda: self.beyond_arguments(callee))
             if found is not None:
                 return found
-        return {} if _declares_nothing_else(instruction) else _UNKNOWN_CODE
+        return {} if _declares_nothing_else(call) else _UNKNOWN_CODE
 
     def _use(self, user: Instruction, position: int, path: Path) -> Use:
         """What an instruction may do through one pointer in one of its operands."""
         if user.is_call:
-            return self._call_use(user, position - 1, path) if position else Use.NONE
+            key = (user.text, position, path)
+            if position and key not in self._call_uses:
+                self._call_uses[key] = self._call_use(user, position - 1, path)
+            return self._call_uses.get(key, Use.NONE)
         if user.opcode == "store" and position == 0:
             flow, is_slot = pointer_flow(user.function), stack_slots(user.function).slot_of(user)
             return Use.NONE if is_slot and path in flow.pointers_in(user.value.type) else Use.ESCAPE

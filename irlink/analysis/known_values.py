@@ -35,7 +35,7 @@ from .constants import UNKNOWN, Cell, Contents, Known, calculated, common, liter
 from .effects import MEMORY_OPCODES, Effects, Use
 from .objects import Kind, Object, object_at
 from .order import order
-from .pointer_flow import Node, alternatives, pointer_flow
+from .pointer_flow import Node, alternatives
 from .stack_slots import stack_slots
 from .target_facts import TargetFacts
 
@@ -60,11 +60,12 @@ class KnownValues:
         self.function, self.effects, self.target = function, effects, target
         self._contents = contents
         self._layout = target.layout
-        self._flow, self._order = pointer_flow(function), order(function)
+        self._order = order(function)
         self._known: dict[Node, Known] = {}
         self._objects: dict[Value, Object] = {}
         self._escapes: dict[Value, list[Instruction]] = {}
         self._own_writers: dict[Value, dict[Block, list[Instruction]]] = {}
+        self._targets: dict[Instruction, set[Node]] = {}
         self._held: dict[tuple[Value, Cell, Instruction | Block], Known] = {}
         self._depth = 0
 
@@ -292,12 +293,10 @@ class KnownValues:
         return UNKNOWN if next(budget, None) is None else None
 
     def _may_write(self, instruction: Instruction, target: Node) -> bool:
-        return any(
-            origin == target or not self.are_distinct(target, origin)
-            for access in self.effects.accesses(instruction)
-            if access.use & Use.WRITE
-            for origin in self._flow.origins(*access.node)
-        )
+        if instruction not in self._targets:
+            self._targets[instruction] = self.effects.written_by(instruction)
+        origins = self._targets[instruction]
+        return not all(self.are_distinct(target, origin) for origin in origins)
 
     def _written(self, writer: Instruction, base: Value, cell: Cell) -> Known | None:
         """What an instruction leaves in a cell, or None if it is sure to leave the cell alone."""

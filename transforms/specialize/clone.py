@@ -9,10 +9,11 @@ more, after the other arguments.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from irlink.analysis import Effects
+from irlink.analysis import Effects, calls_any, pointer_flow
 from irlink.analysis.constants import Cell, Contents, Known
+from irlink.analysis.graphs import closure
 from irlink.analysis.known_values import FOLDABLE, KnownValues
 from irlink.analysis.objects import promised
 from irlink.analysis.target_facts import TargetFacts
@@ -40,6 +41,7 @@ from .facts import Facts
 _GENERIC_ONLY = ("nonnull", "returned", "dereferenceable_or_null")
 # With one more pointer parameter, what counts as an argument's memory changes.
 _MEMORY_CLAIMS = ("memory", "argmemonly", "inaccessiblemem_or_argmemonly")
+_REPLACED = FOLDABLE - {"getelementptr", "insertvalue"}
 _BYTE = Integer(8)
 
 
@@ -59,6 +61,25 @@ def _as_value(known: Known, type_: Type, module: Module) -> Value | None:
     if module.is_same_type(function.type, type_):
         return function
     return Constant(type_, f"bitcast ({function.type} {function} to {type_})", module)
+
+
+def _affected_by(function: Function, arguments: list[Value]) -> list[Instruction]:
+    """The results that may become certain once the arguments, or what they point at, are."""
+    flow = pointer_flow(function)
+
+    def onward(value: Value) -> Iterator[Value]:
+        for user in value.users if isinstance(value, (Argument, Instruction)) else ():
+            if user.opcode in FOLDABLE:
+                yield user
+            elif user.opcode == "store" and user.value is value:
+                yield from (origin for origin, _ in flow.origins(user.pointer))
+            elif calls_any(user, "llvm.mem"):
+                yield from (origin for origin, _ in flow.origins(user.arguments[0]))
+
+    found = (value for value in closure(arguments, onward) if isinstance(value, Instruction))
+    results = (result for result in found if result.opcode in _REPLACED)
+    # In the order written, as a long chain is too deep to be worked out from its far end.
+    return sorted(results, key=lambda result: result.offset)
 
 
 class _Cloner:
@@ -114,13 +135,13 @@ class _Cloner:
                     user.text += f", !dbg {nowhere}"
         old.replace_all_uses_with(new)
 
-    def fold(self, effects: Effects, target: TargetFacts) -> None:
+    def fold(self, results: list[Instruction], effects: Effects, target: TargetFacts) -> None:
         """Replace each value that is now certain. This is what makes indirect calls direct."""
         known_values = KnownValues(self.clone, effects, target, self.contents)
         for generic in self.generics:
             known_values.holds_everywhere(generic)
         certain = {}
-        for result in self.clone.instructions(*FOLDABLE - {"getelementptr", "insertvalue"}):
+        for result in results:
             value = _as_value(known_values.of(result), result.type, self.module)
             if value is not None and value is not result:
                 certain[result] = value
@@ -148,8 +169,10 @@ def make_clone(
 ) -> tuple[Function, Contents]:
     """Add an internal copy of `function` for these facts. Also give what its descriptors hold."""
     clone = _copy(function)
+    pairs = list(zip(clone.arguments, facts, strict=True))
+    affected = _affected_by(clone, [argument for argument, f in pairs if f.fields or f.memory])
     cloner = _Cloner(clone)
-    parameters = [cloner.bind(*pair) for pair in zip(list(clone.arguments), facts, strict=True)]
+    parameters = [cloner.bind(*pair) for pair in pairs]
     extras = clone.header.parameters[len(facts) :]
     clone.update(parameters=(*parameters, *extras))
     # clang puts `optnone` on all that it compiles at -O0, and it would make the clone pointless.
@@ -157,8 +180,7 @@ def make_clone(
     if extras:
         attributes = attributes.without(*_MEMORY_CLAIMS)
     clone.set_attributes(attributes.adding(string_attribute("scoped", "1")))
-    if any(fact.fields or fact.memory for fact in facts):
-        cloner.fold(effects, target)
+    cloner.fold(affected, effects, target)
     return clone, {
         argument: {cell: Known(scope=k.scope) if k.scope else k for cell, k in cells.items()}
         for argument, cells in cloner.contents.items()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from .attributes import NO_ATTRIBUTES, Attributes
@@ -43,6 +44,7 @@ class Call(NamedTuple):
         return FunctionType(self.type, tuple(argument.type for argument in self.arguments))
 
     @classmethod
+    @lru_cache(maxsize=2**15)  # an analysis asks about one call many times
     def parse(cls, text: str) -> Call:
         cursor = Cursor(text)
         result = ""
