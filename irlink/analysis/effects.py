@@ -38,7 +38,6 @@ from .calls import (
     direct_callee,
     has_bundles,
 )
-from .graphs import closure
 from .pointer_flow import ELSEWHERE, Node, pointer_flow
 from .stack_slots import Merge, stack_slots
 
@@ -168,35 +167,31 @@ class Effects:
         writes = (access for access in self.accesses(instruction) if access.use & Use.WRITE)
         return {origin for access in writes for origin in flow.origins(*access.node)}
 
-    def accesses_through(self, value: Value, path: Path = ()) -> list[Access]:
+    def accesses_through(self, value: Value, path: Path = ()) -> Iterator[Access]:
         """The accesses through an argument or a result, and through all that is derived from it.
 
         Until one of them lets it escape, these are all the accesses of an alloca.
         """
-        return list(self._accesses_through(Node(value, path)))
-
-    def _accesses_through(self, start: Node) -> Iterator[Access]:
-        assert isinstance(start.value, (Argument, Instruction))
-        function = start.value.function
-        flow = pointer_flow(function)
-
-        def copies(node: Node) -> list[Node]:
-            return [] if ELSEWHERE in flow.origins(*node) else flow.copies(node)
-
-        for node in closure([start], copies):
+        assert isinstance(value, (Argument, Instruction))
+        flow, nodes = pointer_flow(value.function), [Node(value, path)]
+        seen = set(nodes)
+        for node in nodes:  # the list grows as it is read
             if ELSEWHERE in flow.origins(*node):  # it is lost among too many others
-                yield Access(function.blocks[0].instructions[0], node, Use.ANY)
+                yield Access(value.function.blocks[0].instructions[0], node, Use.ANY)
                 continue
             for user in () if isinstance(node.value, Merge) else node.value.users:
-                if not flow.is_copy(user) or user.opcode == "load":
+                if user.opcode in MEMORY_OPCODES or not flow.is_copy(user):
                     for position, operand in enumerate(user.operands):
                         if operand is node.value and (use := self._use(user, position, node.path)):
                             yield Access(user, node, use, position)
+            fresh = [copy for copy in dict.fromkeys(flow.copies(node)) if copy not in seen]
+            seen.update(fresh)
+            nodes += fresh
 
     def use_of(self, value: Value, path: Path = ()) -> Use:
         """All that may be done through an argument or a result, as one set of flags."""
         found = Use.NONE
-        for access in self._accesses_through(Node(value, path)):
+        for access in self.accesses_through(value, path):
             found |= access.use
             if found == Use.ANY:
                 break

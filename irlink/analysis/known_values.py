@@ -7,12 +7,14 @@ or circular is unknown, which is always safe.
 
 from __future__ import annotations
 
+import itertools
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
 from irlink.ir import (
+    VOID,
     Argument,
     Array,
     Block,
@@ -45,6 +47,8 @@ _ON_INTEGERS = BINARY_OPCODES | {"sext", "zext", "trunc"}
 _ON_POINTERS = ("getelementptr", "bitcast", "addrspacecast")
 # All that may give what another value or memory holds.
 FOLDABLE = _ON_INTEGERS | {*_ON_POINTERS, "phi", "select", "extractvalue", "insertvalue", "load"}
+# A search for this cell finds `_SOMETHING` if the nearest write on each path can be read.
+_ANY_CELL, _SOMETHING = Cell(0, VOID), Known(Constant.integer(0))
 
 
 def _is_ordered(access: Instruction) -> bool:
@@ -63,8 +67,8 @@ class KnownValues:
         self._order = order(function)
         self._known: dict[Node, Known] = {}
         self._objects: dict[Value, Object] = {}
-        self._escapes: dict[Value, list[Instruction]] = {}
-        self._own_writers: dict[Value, dict[Block, list[Instruction]]] = {}
+        self._escapes: dict[Value, Iterator[Instruction]] = {}
+        self._writers: dict[Value, dict[Block, list[Instruction]] | None] = {}
         self._targets: dict[Instruction, set[Node]] = {}
         self._held: dict[tuple[Value, Cell, Instruction | Block], Known] = {}
         self._depth = 0
@@ -197,19 +201,27 @@ class KnownValues:
             for new, old in ((first, second), (second, first))
         )
 
-    def escapes(self, start: Value) -> list[Instruction]:
-        """Where an argument or a result may escape, the earliest first."""
+    def escapes(self, start: Value) -> Iterator[Instruction]:
+        """Where an argument or a result may escape. It looks no further than it is read."""
         if start not in self._escapes:
             accesses = self.effects.accesses_through(start)
-            found = {access.instruction for access in accesses if access.use & Use.ESCAPE}
-            self._escapes[start] = sorted(found, key=self._order.rank)
-            writers = {access.instruction for access in accesses if access.use & Use.WRITE}
-            if isinstance(start, Instruction):
-                writers.add(start)
-            self._own_writers[start] = defaultdict(list)
-            for writer in sorted(writers, key=self._order.position):
-                self._own_writers[start][writer.block].append(writer)
-        return self._escapes[start]
+            self._escapes[start] = (a.instruction for a in accesses if a.use & Use.ESCAPE)
+        self._escapes[start], escapes = itertools.tee(self._escapes[start])
+        return escapes
+
+    def _private_writers(self, start: Value) -> dict[Block, list[Instruction]] | None:
+        """All that make or may write an object, in order. None if other code may reach it."""
+        if start not in self._writers:
+            self._writers[start] = None
+            if self.object(start).kind is Kind.LOCAL and not any(self.escapes(start)):
+                accesses = self.effects.accesses_through(start)
+                writers = {access.instruction for access in accesses if access.use & Use.WRITE}
+                if isinstance(start, Instruction):
+                    writers.add(start)
+                self._writers[start] = by_block = defaultdict(list)
+                for writer in sorted(writers, key=self._order.position):
+                    by_block[writer.block].append(writer)
+        return self._writers[start]
 
     @cached_property
     def returns_twice(self) -> bool:
@@ -234,11 +246,16 @@ class KnownValues:
         cell = Cell(pointer.offset + cell.offset, opaque(cell.type))
         if (initializer := self.object(base).initializer) is not None:
             return self._deeper(lambda: self._part(initializer, cell))
+        # One search shows that a call has just hidden every cell of the object.
+        if self._deeper(lambda: self._search(base, _ANY_CELL, before)) == UNKNOWN:
+            return UNKNOWN
         known = self._deeper(lambda: self._search(base, cell, before))
         return UNKNOWN if known == UNKNOWN or self.returns_twice else self._carried(known)
 
     def _search(self, base: Value, cell: Cell, before: Instruction) -> Known:
         """Later searches stop where this one began, so that all of them together stay linear."""
+        if (base, cell, before) in self._held:
+            return self._held[base, cell, before]
         budget = iter(range(_FARTHEST_WRITE))
         known = self._in_block(base, cell, before.block, self._order.position(before), budget)
         if known is None:
@@ -257,9 +274,10 @@ class KnownValues:
             if (base, cell, block) in self._held:
                 yield self._held[base, cell, block]
             elif block is self.function.blocks[0]:
-                yield self._contents.get(base, {}).get(cell, UNKNOWN)
+                cells = self._contents.get(base, {})
+                yield _SOMETHING if cells and cell is _ANY_CELL else cells.get(cell, UNKNOWN)
             else:
-                for source in self._order.predecessors[block]:
+                for source in self._order.predecessors(block):
                     if source not in seen:
                         seen.add(source)
                         known = self._in_block(base, cell, source, len(source.instructions), budget)
@@ -272,10 +290,10 @@ class KnownValues:
         self, base: Value, cell: Cell, block: Block, end: int, budget: Iterator[int]
     ) -> Known | None:
         """What the first `end` instructions of a block leave in a cell. None if nothing new."""
-        is_private = self.object(base).kind is Kind.LOCAL and not self.escapes(base)
+        writers = self._private_writers(base)
         candidates: Sequence[Instruction] = block.instructions
-        if is_private:
-            candidates = self._own_writers[base].get(block, ())
+        if writers is not None:
+            candidates = writers.get(block, ())
             end = bisect_left(candidates, end, key=self._order.position)
         for index in range(end - 1, -1, -1):
             writer = candidates[index]
@@ -285,7 +303,7 @@ class KnownValues:
                 continue
             if next(budget, None) is None:
                 return UNKNOWN
-            may_write = is_private or self._may_write(writer, Node(base))
+            may_write = writers is not None or self._may_write(writer, Node(base))
             if may_write and (known := self._written(writer, base, cell)) is not None:
                 return known
             if (base, cell, writer) in self._held:
@@ -311,6 +329,8 @@ class KnownValues:
         target = self.of(address)
         if target.base is not base or target.offset is None or size < 0:
             return UNKNOWN
+        if cell is _ANY_CELL:
+            return _SOMETHING
         start = cell.offset - target.offset
         end = start + self._layout.size(cell.type)
         if end <= 0 or start >= size:

@@ -16,6 +16,7 @@ class Order:
     def __init__(self, function: Function) -> None:
         self._function = function
         self._positions: dict[Instruction, int] = {}
+        self._predecessors: dict[Block, list[Block]] = {}
 
     def position(self, instruction: Instruction) -> int:
         """Its index in its block."""
@@ -24,24 +25,17 @@ class Order:
             self._positions.update(zip(instructions, range(len(instructions)), strict=True))
         return self._positions[instruction]
 
-    @cached_property
-    def predecessors(self) -> dict[Block, list[Block]]:
-        """Of every block at once, for walks that ask many times."""
-        found: dict[Block, list[Block]] = {block: [] for block in self._function.blocks}
-        for block in found:
-            for successor in dict.fromkeys(block.successors):
-                found[successor].append(block)
-        return found
+    def predecessors(self, block: Block) -> list[Block]:
+        """Each once, and remembered, for walks that ask many times."""
+        if block not in self._predecessors:
+            self._predecessors[block] = [user.block for user in block.users if user.is_terminator]
+        return self._predecessors[block]
 
     @cached_property
     def _ranks(self) -> dict[Block, int]:
         """No edge leads to a lower rank. The blocks of a cycle share theirs."""
-        cycles = components(self._function.blocks, self.predecessors.__getitem__)
+        cycles = components(self._function.blocks, self.predecessors)
         return {block: rank for rank, cycle in enumerate(cycles) for block in cycle}
-
-    def rank(self, instruction: Instruction) -> tuple[int, int]:
-        """A sort key that puts each instruction before all that it leads to, loops aside."""
-        return self._ranks[instruction.block], self.position(instruction)
 
     def may_precede(self, first: Instruction, second: Instruction) -> bool:
         """False only if no path leads from `first` to `second`. In a loop they may be the same.
@@ -50,10 +44,13 @@ class Order:
         """
         if first.block is second.block and self.position(first) < self.position(second):
             return True
+        entry = self._function.blocks[0]
+        if entry in (first.block, second.block):  # no branch leads there
+            return second.block is not entry
         ranks = self._ranks
         goal, seen, pending = ranks[first.block], set[Block](), [second.block]
         while pending and len(seen) < _LONGEST_SEARCH:
-            for block in self.predecessors[pending.pop()]:
+            for block in self.predecessors(pending.pop()):
                 if ranks[block] == goal:
                     return True
                 if ranks[block] > goal and block not in seen:

@@ -154,7 +154,7 @@ class StackSlots:
                 yield latest(access.block), access
         while pending:
             block = pending.pop()
-            for source in ordering.predecessors[block]:
+            for source in ordering.predecessors(block):
                 yield latest(source), merges[block]
 
 

@@ -173,23 +173,25 @@ class Body:
         return list(self._mentions.get(local._key, ()))
 
     def _note_mentions(self, instruction: Instruction) -> None:
-        if self._mentions is not None and "%" in instruction.text:
-            for spelling, *_ in instruction.local_spans():
-                self._mentions.setdefault(spelling, {})[instruction] = None
+        """A type counts as a local of its name, as to tell the two apart takes a parse."""
+        if self._mentions is not None:
+            for token in lexer.reference_tokens(instruction._text, "%", instruction._start):
+                self._mentions.setdefault(lexer.canonical(token), {})[instruction] = None
 
     def _forget_mentions(self, instruction: Instruction) -> None:
-        if self._mentions is not None and "%" in instruction.text:
-            for spelling, *_ in instruction.local_spans():
-                self._mentions.get(spelling, {}).pop(instruction, None)
+        if self._mentions is not None:
+            for token in lexer.reference_tokens(instruction._text, "%", instruction._start):
+                self._mentions.get(lexer.canonical(token), {}).pop(instruction, None)
 
     def users(self, local: Local) -> list[Instruction]:
-        def is_user(instruction: Instruction) -> bool:
-            if not instruction.is_debug_record and "metadata" not in instruction.text:
-                return True
-            spans = instruction.local_spans()
-            return any(is_use and name == local._key for name, _, _, is_use in spans)
-
-        return list(filter(is_user, self._mentioners(local)))
+        mentioners, key = self._mentioners(local), local._key
+        is_also_type = bool(mentioners) and lexer.name_of(key) in self.function.module.types
+        return [
+            instruction
+            for instruction in mentioners
+            if (instruction.names_only_uses and not is_also_type)
+            or any(is_use and name == key for name, _, _, is_use in instruction.local_spans())
+        ]
 
     def replace_uses(self, local: Local, spelling: str, keeping: Value | None = None) -> None:
         kept = _steps_between(local, keeping)

@@ -87,6 +87,7 @@ class Global(Item, Value, Generic[HeaderT]):
     """A function, variable, alias or ifunc. As a value it is its address."""
 
     _header: HeaderT | None = None
+    _references: tuple[int, frozenset[str]] | None = None  # with the revision that they are for
 
     def _forget(self) -> None:
         self._header = None
@@ -154,9 +155,11 @@ class Global(Item, Value, Generic[HeaderT]):
         return self.header.is_definition
 
     @property
-    def references(self) -> set[str]:
+    def references(self) -> frozenset[str]:
         """The names of the globals that its text mentions, its own included."""
-        return referenced_names(self.text)
+        if self._references is None or self._references[0] != self.revision:
+            self._references = (self.revision, frozenset(referenced_names(self.text)))
+        return self._references[1]
 
 
 class Variable(Global[VariableHeader]):

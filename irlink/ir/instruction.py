@@ -264,12 +264,18 @@ class Instruction(Local):
             found.append(local or module.constant(operand.type, operand.text))
         return found
 
+    @property
+    def names_only_uses(self) -> bool:
+        """Whether each local in its text must be an operand."""
+        text = self._text
+        return not (self.opcode[0] in "#u" or "metadata" in text or "blockaddress" in text)
+
     def local_spans(self) -> Iterator[tuple[str, int, int, bool]]:
         """Each local that the text names: its spelling, its span, and whether that is a use."""
         text, types = self._text, self.function.module.types
         spans = list(lexer.reference_spans(text, "%", self._start))
-        is_plain = not (self.opcode[0] in "#u" or "metadata" in text or "blockaddress" in text)
-        if is_plain and not any(lexer.name_of(text[start:end]) in types for start, end in spans):
+        names = (lexer.name_of(text[start:end]) for start, end in spans)
+        if self.names_only_uses and not any(name in types for name in names):
             # Nothing but a local has this sigil here, so the instruction need not be parsed.
             yield from (
                 (lexer.canonical(text[start:end]), start, end, True) for start, end in spans

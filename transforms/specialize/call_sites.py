@@ -64,8 +64,15 @@ class Specialize(Pass):
 
 class _Caller(NamedTuple):
     function: Function
+    original: Function  # itself, unless it is a clone
     contents: Contents
-    lineage: frozenset[str]  # the functions whose clones led to this one
+    affected: frozenset[Instruction] = frozenset()
+    lineage: frozenset[str] = frozenset()  # the functions whose clones led to this one
+
+
+class _Proof(NamedTuple):
+    callee: Function
+    facts: tuple[Facts, ...]
 
 
 def _size(function: Function) -> int:
@@ -95,12 +102,12 @@ class _Specializer:
         self.candidates = {function.name for function in originals if self._is_candidate(function)}
         self.clones: dict[tuple[str, tuple[Facts, ...]], Function] = {}
         self.redirections: list[tuple[Instruction, Function, tuple[Facts, ...]]] = []
+        self.proofs: dict[Function, list[_Proof | None]] = {}  # for each call of each original
         self.counts: Counter[str] = Counter()
         self.added = 0
         self.unmeasured, self.measured = map(_size, originals), 0
         self.size, self.obstacle = functools.cache(_size), functools.cache(obstacle)
-        callers = set(module.users(*self.candidates))
-        self.pending = deque(_Caller(f, {}, frozenset()) for f in originals if f in callers)
+        self.pending = deque(_Caller(function, function, {}) for function in originals)
 
     def _is_candidate(self, function: Function) -> bool:
         may_be_copied = self.options.odr and function.linkage in ODR_LINKAGES
@@ -121,16 +128,31 @@ class _Specializer:
             self._drop_unused()
 
     def _search(self, caller: _Caller) -> None:
-        named = caller.function.references & self.candidates
-        known = KnownValues(caller.function, self.effects, self.target, caller.contents)
-        for call in caller.function.calls(*named) if named else ():
-            callee = direct_callee(call)
-            if callee is None:
-                continue
-            facts = Site(known, call, callee).facts()
-            proves_something = any(fact != NO_FACTS for fact in facts)
-            if proves_something and (clone := self._clone_for(caller, call, callee, facts)):
-                self.redirections.append((call, clone, facts))
+        function = caller.function
+        named = function.references & self.candidates
+        if not named or (named == {function.name} and function.text.count(str(function)) == 1):
+            return  # its body need not be read
+        known = KnownValues(function, self.effects, self.target, caller.contents)
+        inherited, proofs = self.proofs.get(caller.original), []
+        for number, call in enumerate(function.calls()):
+            # Most calls of a clone prove what they did in the original.
+            if inherited and call not in caller.affected:
+                proof = inherited[number]
+            else:
+                proof = self._prove(known, call)
+            proofs.append(proof)
+            if proof and (clone := self._clone_for(caller, call, *proof)):
+                self.redirections.append((call, clone, proof.facts))
+        self.proofs[function] = proofs
+
+    def _prove(self, known: KnownValues, call: Instruction) -> _Proof | None:
+        if self.candidates.isdisjoint(lexer.referenced_names(call.text)):
+            return None
+        callee = direct_callee(call)
+        if callee is None or callee.name not in self.candidates:
+            return None
+        facts = Site(known, call, callee).facts()
+        return _Proof(callee, facts) if any(fact != NO_FACTS for fact in facts) else None
 
     def _clone_for(
         self, caller: _Caller, call: Instruction, callee: Function, facts: tuple[Facts, ...]
@@ -141,12 +163,13 @@ class _Specializer:
                 message = f"this call of {describe(callee.name)} stays generic: {reason}"
                 emit(remark(message, call.location))
                 return None
-            clone, contents = make_clone(callee, facts, self.effects, self.target)
+            clone, contents, affected = make_clone(callee, facts, self.effects, self.target)
             emit(remark(f"made '{clone.name}' for this call", call.location))
             self.clones[key] = clone
             self.counts[callee.name] += 1
             self.added += self.size(callee)
-            self.pending.append(_Caller(clone, contents, caller.lineage | {callee.name}))
+            lineage = caller.lineage | {callee.name}
+            self.pending.append(_Caller(clone, callee, contents, affected, lineage))
         return self.clones[key]
 
     def _may_grow_by(self, instructions: int) -> bool:
@@ -178,7 +201,7 @@ class _Specializer:
             and function.header.comdat is None
             and not function.name.startswith(lexer.UNNAMED)  # before LLVM 18 numbers have no gaps
         }
-        pending = [u for u in self.module.users(*doubtful) if doubtful.get(u.name) is not u]
+        pending = [item for item in self.module.items if doubtful.get(item.name) is not item]
         while pending:
             used = lexer.referenced_names(pending.pop().text)
             pending += [doubtful.pop(name) for name in used if name in doubtful]

@@ -8,10 +8,12 @@ more, after the other arguments.
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
-from irlink.analysis import Effects, calls_any, pointer_flow
+from irlink.analysis import Effects, calls_any, pointer_flow, until_edited
 from irlink.analysis.constants import Cell, Contents, Known
 from irlink.analysis.graphs import closure
 from irlink.analysis.known_values import FOLDABLE, KnownValues
@@ -35,7 +37,7 @@ from irlink.ir.syntax import lexer
 from irlink.ir.syntax.attributes import string_attribute
 from irlink.ir.syntax.headers import Parameter
 
-from .facts import Facts
+from .facts import NO_FACTS, Facts
 
 # Address 0 may be valid in a scope, and the result no longer has the parameter's type.
 _GENERIC_ONLY = ("nonnull", "returned", "dereferenceable_or_null")
@@ -43,6 +45,12 @@ _GENERIC_ONLY = ("nonnull", "returned", "dereferenceable_or_null")
 _MEMORY_CLAIMS = ("memory", "argmemonly", "inaccessiblemem_or_argmemonly")
 _REPLACED = FOLDABLE - {"getelementptr", "insertvalue"}
 _BYTE = Integer(8)
+
+
+class Clone(NamedTuple):
+    function: Function
+    contents: Contents  # what its descriptors hold
+    affected: frozenset[Instruction]  # all that may be different from the original
 
 
 def _in_scope(generic: Type, scope: int) -> Pointer:
@@ -63,23 +71,29 @@ def _as_value(known: Known, type_: Type, module: Module) -> Value | None:
     return Constant(type_, f"bitcast ({function.type} {function} to {type_})", module)
 
 
-def _affected_by(function: Function, arguments: list[Value]) -> list[Instruction]:
-    """The results that may become certain once the arguments, or what they point at, are."""
+@until_edited
+def _affected_places(function: Function) -> Callable[[int], list[int]]:
+    """For an argument's index: the places, among the function's instructions, of the results and
+    the calls that depend on it or on what it points at. All its clones share the answers.
+    """
+    places: dict[Value, int] = {found: at for at, found in enumerate(function.instructions())}
     flow = pointer_flow(function)
 
     def onward(value: Value) -> Iterator[Value]:
         for user in value.users if isinstance(value, (Argument, Instruction)) else ():
-            if user.opcode in FOLDABLE:
+            if user.opcode in FOLDABLE or user.is_call:
                 yield user
-            elif user.opcode == "store" and user.value is value:
+            if user.opcode == "store" and user.value is value:
                 yield from (origin for origin, _ in flow.origins(user.pointer))
             elif calls_any(user, "llvm.mem"):
                 yield from (origin for origin, _ in flow.origins(user.arguments[0]))
 
-    found = (value for value in closure(arguments, onward) if isinstance(value, Instruction))
-    results = (result for result in found if result.opcode in _REPLACED)
-    # In the order written, as a long chain is too deep to be worked out from its far end.
-    return sorted(results, key=lambda result: result.offset)
+    @functools.cache
+    def affected_by(index: int) -> list[int]:
+        found = closure([function.arguments[index]], onward)
+        return [places[value] for value in found if value in places]
+
+    return affected_by
 
 
 class _Cloner:
@@ -135,13 +149,13 @@ class _Cloner:
                     user.text += f", !dbg {nowhere}"
         old.replace_all_uses_with(new)
 
-    def fold(self, results: list[Instruction], effects: Effects, target: TargetFacts) -> None:
+    def fold(self, affected: list[Instruction], effects: Effects, target: TargetFacts) -> None:
         """Replace each value that is now certain. This is what makes indirect calls direct."""
         known_values = KnownValues(self.clone, effects, target, self.contents)
         for generic in self.generics:
             known_values.holds_everywhere(generic)
         certain = {}
-        for result in results:
+        for result in (found for found in affected if found.opcode in _REPLACED):
             value = _as_value(known_values.of(result), result.type, self.module)
             if value is not None and value is not result:
                 certain[result] = value
@@ -157,7 +171,7 @@ def _copy(function: Function) -> Function:
     module, header = function.module, function.header
     stem = "function" if header.name.startswith(lexer.UNNAMED) else header.name
     name = module.fresh_name(f"{stem}.scoped")
-    draft = Function(module, name, function.text, "", -1)
+    draft = Function(Module(), name, function.text, "", -1)
     draft.update(name=name, binding=header.binding.with_linkage("internal"), comdat=None)
     clone = module.add_function(draft.text, after=function)
     clone_debug_info(clone)
@@ -166,13 +180,15 @@ def _copy(function: Function) -> Function:
 
 def make_clone(
     function: Function, facts: Sequence[Facts], effects: Effects, target: TargetFacts
-) -> tuple[Function, Contents]:
-    """Add an internal copy of `function` for these facts. Also give what its descriptors hold."""
+) -> Clone:
+    """Add an internal copy of `function` for these facts."""
     clone = _copy(function)
-    pairs = list(zip(clone.arguments, facts, strict=True))
-    affected = _affected_by(clone, [argument for argument, f in pairs if f.fields or f.memory])
+    affected_by, instructions = _affected_places(function), clone.instructions()
+    places = {at for i, fact in enumerate(facts) if fact != NO_FACTS for at in affected_by(i)}
+    # In the order written, as a long chain is too deep to be worked out from its far end.
+    affected = [instructions[place] for place in sorted(places)]
     cloner = _Cloner(clone)
-    parameters = [cloner.bind(*pair) for pair in pairs]
+    parameters = [cloner.bind(*pair) for pair in zip(list(clone.arguments), facts, strict=True)]
     extras = clone.header.parameters[len(facts) :]
     clone.update(parameters=(*parameters, *extras))
     # clang puts `optnone` on all that it compiles at -O0, and it would make the clone pointless.
@@ -180,11 +196,13 @@ def make_clone(
     if extras:
         attributes = attributes.without(*_MEMORY_CLAIMS)
     clone.set_attributes(attributes.adding(string_attribute("scoped", "1")))
-    cloner.fold(affected, effects, target)
-    return clone, {
+    if any(fact.fields or fact.memory for fact in facts):
+        cloner.fold(affected, effects, target)
+    contents = {
         argument: {cell: Known(scope=k.scope) if k.scope else k for cell, k in cells.items()}
         for argument, cells in cloner.contents.items()
     }
+    return Clone(clone, contents, frozenset(affected))
 
 
 def redirect(instruction: Instruction, clone: Function, facts: Sequence[Facts]) -> None:

@@ -122,12 +122,13 @@ class Site:
         return tuple(found)
 
     def _may_have_escaped(self, start: Value, or_during: bool = False) -> bool:
-        escapes, ordering = self.known.escapes(start), order(self.call.function)
-        if len(escapes) > _MOST_ESCAPES or (escapes and self.known.returns_twice):
-            return True
+        ordering = order(self.call.function)
         return any(
-            (or_during and escape is self.call) or ordering.may_precede(escape, self.call)
-            for escape in escapes
+            (or_during and escape is self.call)
+            or number >= _MOST_ESCAPES
+            or ordering.may_precede(escape, self.call)
+            or self.known.returns_twice
+            for number, escape in enumerate(self.known.escapes(start))
         )
 
     def _is_unaliased(self, value: Value, index: int) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 from .lexer import mask, quote, tokenize, unescape
 
@@ -12,6 +13,7 @@ def string_attribute(key: str, value: str | None = None) -> str:
     return quote(key) if value is None else f"{quote(key)}={quote(value)}"
 
 
+@lru_cache(maxsize=2**12)
 def attribute_key(spelling: str) -> str:
     """`align` for `align 8`, `byval` for `byval(%S)`, `"k"` for `"k"="v"`, `#0` for `#0`."""
     if spelling[0] == '"':

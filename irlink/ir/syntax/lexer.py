@@ -37,6 +37,11 @@ _STRAY_BYTES = re.compile("[\0\r\udc80-\udcff]+")
 _SIGILLED = {
     sigil: re.compile(rf'({re.escape(sigil)}{NAME})|"[^"]*+"|{COMMENT}', re.ASCII) for sigil in "@%"
 }
+# The same tokens without their places. Skipping runs of other text makes it three times as fast.
+_SIGILLED_ALONE = {
+    sigil: re.compile(rf'[^{sigil}";/]*+(?:{pattern.pattern}|.|\Z)', re.ASCII)
+    for sigil, pattern in _SIGILLED.items()
+}
 
 # How the model names a global that has only a number. No real name can hold a NUL.
 UNNAMED = "\0"
@@ -227,8 +232,13 @@ def reference_spans(text: str, sigil: str, start: int = 0) -> Iterator[tuple[int
     return (found.span() for found in _SIGILLED[sigil].finditer(text, start) if found[1])
 
 
+def reference_tokens(text: str, sigil: str, start: int = 0) -> Iterator[str]:
+    """The tokens that `references` finds, as they are spelled."""
+    return filter(None, _SIGILLED_ALONE[sigil].findall(text, start))
+
+
 def referenced_names(text: str, sigil: str = "@") -> set[str]:
-    return {name_of(token) for token in set(_SIGILLED[sigil].findall(text)) if token}
+    return set(map(name_of, set(reference_tokens(text, sigil))))
 
 
 def replace_references(text: str, replacements: Mapping[str, str], sigil: str = "@") -> str:

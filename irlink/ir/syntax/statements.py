@@ -22,13 +22,26 @@ INSTRUCTION_START = re.compile(
     rf"|(?P<label>{NAME}):)",
     re.ASCII,
 )
+# All up to the next start. Stepping over whole words is three times as fast as a search.
+_START = re.sub(r"\?P<\w+>", "?:", INSTRUCTION_START.pattern)
+_UP_TO_START = re.compile(
+    rf"""(?:[^-\w$.@%!#"]++|(?!{_START})(?:[-\w$.@%!#]++|"[^"]*+"?))*+""", re.ASCII
+)
+
+
+def _starts(masked: str, position: int, end: int) -> Iterator[re.Match[str]]:
+    while (skipped := _UP_TO_START.match(masked, position, end)) and (
+        found := INSTRUCTION_START.match(masked, skipped.end(), end)
+    ):
+        yield found
+        position = found.end()
 
 
 def statements(text: str, start: int, end: int) -> Iterator[tuple[re.Match[str], int]]:
     """The start of each label and instruction in `text[start:end]`, and where it ends."""
     masked = mask(text)
     starts, last = [], start
-    for found in INSTRUCTION_START.finditer(masked, start, end):
+    for found in _starts(masked, start, end):
         here = found.start()
         # `line:` in inline metadata and `argmem:` in an attribute look like labels.
         if not found["label"] or masked.count("(", last, here) <= masked.count(")", last, here):

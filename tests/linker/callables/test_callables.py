@@ -165,6 +165,13 @@ def calling(arguments, pair="%f"):
         (
             INT_FUNCTION,
             "",
+            f"%g = call {PAIR} @same({PAIR} %f) store {PAIR} %g, ptr @kept",
+            "may not outlive the call",
+        ),
+        (INT_FUNCTION, "", f"call void (...) @variadic({PAIR} %f)", "can't be followed past"),
+        (
+            INT_FUNCTION,
+            "",
             f"%g = extractvalue {PAIR} %f, 0 call void @by_code(ptr %g)",
             "does not fit",
         ),
@@ -181,6 +188,8 @@ def test_what_cannot_be_proved_is_refused_with_the_reason(name, extra, body, rea
     device = f"""
         @kept = global {PAIR} zeroinitializer
         define void @helper({PAIR} %f) {{ {calling("")} ret void }}
+        define {PAIR} @same({PAIR} %f) {{ ret {PAIR} %f }}
+        define void @variadic(...) {{ ret void }}
         define void @by_code(ptr %g) {{ call void %g() ret void }}
         define void @by_address(ptr %p) {{ %g = load ptr, ptr %p call void %g() ret void }}
         define void @{name}({PAIR} %f{extra}) {{ {body} ret void }}"""
@@ -188,6 +197,24 @@ def test_what_cannot_be_proved_is_refused_with_the_reason(name, extra, body, rea
     assert (done.returncode, done.stdout) == (1, "")
     (note,) = (line for line in done.stderr.splitlines() if "can't convert it" in line)
     assert reason in note
+
+
+@pytest.mark.parametrize("is_chain", [False, True])
+def test_a_kept_callable_is_found_behind_any_number_of_helpers(is_chain, write):
+    def function(name, callees):
+        calls = "".join(f"call void @{callee}({PAIR} %f)\n" for callee in callees)
+        return f"define void @{name}({PAIR} %f) {{\n{calls}ret void\n}}\n"
+
+    helpers = [f"helper{number}" for number in range(1200)]
+    device = function(INT_FUNCTION, helpers[:1] if is_chain else helpers)
+    for name, following in zip(helpers, [*helpers[1:], "keep"], strict=True):
+        device += function(name, [following] if is_chain or following == "keep" else [])
+    device += f"""@kept = global {PAIR} zeroinitializer
+        define void @keep({PAIR} %f) {{ store {PAIR} %f, ptr @kept ret void }}"""
+    host = write("host.ll", host_of(INT_FUNCTION))
+    done = irlink("link", "--bridge-callables", host, write("device.ll", device))
+    assert done.returncode == 1
+    assert "may not outlive the call" in done.stderr
 
 
 C_KERNEL = """

@@ -68,6 +68,40 @@ def test_a_qubit_is_followed_through_unoptimised_c(write, tmp_path):
     assert "uses qubit 6" in warnings_of(QIR / "calls-helper.ll", helper)
 
 
+@pytest.mark.parametrize(
+    ("body", "is_too_high"),
+    [
+        (
+            f"%q = alloca ptr store {FOUR}, ptr %q store ptr null, ptr %q %x = load ptr, ptr %q",
+            False,
+        ),
+        ("%x = call ptr @fourth()", True),
+        (
+            f"%all = alloca [2 x ptr] %last = getelementptr ptr, ptr %all, i64 1 "
+            f"store {FOUR}, ptr %last %i = call i64 @any() "
+            "%at = getelementptr ptr, ptr %all, i64 %i %x = load ptr, ptr %at",
+            True,
+        ),
+    ],
+)
+def test_only_what_reaches_a_gate_counts(body, is_too_high):
+    more = f"declare i64 @any() define ptr @fourth() {{ ret {FOUR} }}"
+    said = with_helper(f"{body} call void @__quantum__qis__x__body(ptr %x)", more)
+    assert ("uses qubit 4" in said) == is_too_high
+
+
+@pytest.mark.parametrize("ending", ["", "\n nounwind", " ; a comment"])
+def test_one_high_qubit_among_many_gates_is_found_at_its_line(ending):
+    def gate(qubit, result):
+        operands = (f"ptr inttoptr (i64 {number} to ptr)" for number in (qubit, result))
+        return f"  call void @__quantum__qis__mz__body({', '.join(operands)}){ending}\n"
+
+    gates = "".join(gate(1, number) for number in range(100))
+    said = with_helper(gates + gate(10, 0) + gate(9, 0) + gates)
+    line = f"{GATES}\n\n\n{gates}".count("\n") + 1
+    assert f"helper.ll:{line}:3: warning: 'helper' uses qubit 10," in said
+
+
 def test_typed_pointers_and_the_old_attributes_are_read():
     kernel = """%Qubit = type opaque
         declare void @helper()
