@@ -218,9 +218,10 @@ class KnownValues:
                 writers = {access.instruction for access in accesses if access.use & Use.WRITE}
                 if isinstance(start, Instruction):
                     writers.add(start)
-                self._writers[start] = by_block = defaultdict(list)
+                by_block = defaultdict(list)
                 for writer in sorted(writers, key=self._order.position):
                     by_block[writer.block].append(writer)
+                self._writers[start] = by_block
         return self._writers[start]
 
     @cached_property

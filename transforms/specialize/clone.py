@@ -90,7 +90,7 @@ def _affected_places(function: Function) -> Callable[[int], list[int]]:
 
     @functools.cache
     def affected_by(index: int) -> list[int]:
-        found = closure([function.arguments[index]], onward)
+        found: list[Value] = closure([function.arguments[index]], onward)
         return [places[value] for value in found if value in places]
 
     return affected_by
