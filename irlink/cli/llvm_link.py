@@ -38,6 +38,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--disable-verify", dest="verify", action="store_false", help="the same as --no-verify")
     add("--suppress-warnings", action="store_true", help="print no warnings")
     add("--color", dest="colour", action=argparse.BooleanOptionalAction, help="colour diagnostics")
+    add("--summary-index", metavar="FILE", help="promote local symbols as this ThinLTO index says")
+    add(
+        "--import",
+        dest="imports",
+        action="append",
+        default=[],
+        metavar="FUNCTION:FILE",
+        help="with --summary-index, add an available_externally copy of this function",
+    )
     add(*_WITHOUT_EFFECT, dest="ignored", action="store_true", help="accepted, and without effect")
     add("--help-hidden", "--help-list", "--help-list-hidden", action="help", help="as --help")
     # Build systems look for the words 'LLVM version'.
@@ -50,8 +59,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def _link_in_steps(args: argparse.Namespace) -> None:
     from irlink.llvm import judge
 
-    inputs, options = args.inputs, options_from(args)
-    module = driver.link(inputs, options)
+    options = options_from(args)
+    if args.summary_index:
+        from irlink.linker.link import checked_link
+        from irlink.linker.thin_lto import promoted_inputs
+
+        inputs = promoted_inputs(args.inputs, options, args.summary_index, args.imports)
+        checked = checked_link(inputs, options)
+        module = driver.finish(checked, checked.merge())
+    else:
+        module = driver.link(args.inputs, options)
     if args.dump:
         sys.stderr.buffer.write(b"Here's the assembly:\n" + bytes(module))
     output.write(args.output, [bytes(module) if args.text else judge.to_bitcode(module)])
@@ -61,12 +78,14 @@ def _link(args: argparse.Namespace) -> None:
     args.whole_archive = [*args.inputs, *args.override]
     if args.for_llvm is not None and not args.text:
         args.usage_error("--for-llvm needs -S: older LLVMs can't read this one's bitcode")
+    if args.imports and not args.summary_index:
+        emit(warning("--import has no effect without --summary-index"))
     if args.output in (None, "-") and not (args.text or args.force) and os.isatty(1):
         emit(warning("bitcode is not written to a terminal", None, "give -o FILE, -S or -f"))
         args.output = os.devnull
     for name in args.whole_archive:
         emit(remark(f"Linking in '{name}'"))
-    if args.dump:
+    if args.summary_index or args.dump:
         _link_in_steps(args)
     else:
         link.run(args)

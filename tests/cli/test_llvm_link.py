@@ -62,6 +62,12 @@ AGREED = [
     "main.o lib.a -ignore-non-bitcode -preserve-bc-uselistorder -preserve-ll-uselistorder",
     "@arguments",
     "-- main.o lib.o",
+    "main.o -import=next:lib.o",
+    "lib.o -summary-index=all.thinlto.bc",
+    "lib.o -summary-index=lib.o",
+    "main.o plugin.o --summary-index all.thinlto.bc --import next:lib.o",
+    "main.o -summary-index=all.thinlto.bc -import=next:lib.o -import=bump:lib.o -only-needed",
+    "main.o -summary-index=all.thinlto.bc -import=soft:lib.o -import=none:lib.o -import=next:lib.o",
 ]
 
 
@@ -70,6 +76,13 @@ def test_the_result_is_that_of_llvm_link(built, arguments):
     ours = execute(OURS, *arguments.split(), cwd=built, text=False, check=True)
     theirs = run_tool("llvm-link-22", *arguments.split(), cwd=built, text=False)
     assert differences(as_text(ours.stdout), as_text(theirs.stdout)) == []
+
+
+def test_every_flag_that_llvm_link_lists_is_tested():
+    listed = run_tool("llvm-link-22", "--help").stdout.partition("Link Options:")[2]
+    tested = set(re.findall(r"(?<!\S)--?([\w-]+)", " ".join(AGREED)))
+    flags = set(re.findall(r"^  --?([\w-]+)", listed, re.M))
+    assert "only-needed" in flags and flags <= tested
 
 
 @pytest.mark.parametrize(
@@ -81,6 +94,8 @@ def test_the_result_is_that_of_llvm_link(built, arguments):
         "main.o -pthread",
         "main.o -oout",
         "main.o -only-needed=no",
+        "main.o -summary-index=main.c",
+        "main.o -summary-index=all.thinlto.bc -import=next",
     ],
 )
 def test_what_llvm_link_refuses_is_refused_with_its_status(built, tmp_path, arguments):
@@ -89,7 +104,7 @@ def test_what_llvm_link_refuses_is_refused_with_its_status(built, tmp_path, argu
     assert (
         ours.returncode == run_tool("llvm-link-22", *words, cwd=built, check=False).returncode == 1
     )
-    assert "internal error" not in ours.stderr and not list(tmp_path.iterdir())
+    assert "Traceback" not in ours.stderr and not list(tmp_path.iterdir())
 
 
 def test_only_dash_s_gives_text_and_dash_d_prints_it_too(built, tmp_path):

@@ -163,6 +163,14 @@ def test_with_multiple_definitions_the_first_wins_everywhere(engine):
     assert irlink.jit.load([first, second], allow_multiple_definition=True)["main"]() == 42
 
 
+def test_the_first_definition_wins_from_bitcode_to_bitcode(built, write, tmp_path):
+    run_tool("llvm-as-22", compile_to_ir(write("early.c", "int count = 42;"), tmp_path))
+    inputs = [tmp_path / "early.bc", built / "main.bc", "-o", tmp_path / "all.bc"]
+    assert command("link", *inputs).returncode == 1
+    command("link", *inputs, "--allow-multiple-definition", check=True)
+    assert run_tool("lli-22", tmp_path / "all.bc", check=False).returncode == 42
+
+
 def test_a_call_of_a_second_definition_is_checked_against_the_first():
     second = b"""define i32 @f() { ret i32 9 }
         define i32 @main() { %a = call i32 @f()  ret i32 %a }"""
@@ -219,7 +227,8 @@ def test_a_module_flag_refuses_a_value_that_it_cannot_have(name, value, words):
 
 def test_a_module_flag_settles_real_bitcode(built, write, tmp_path):
     short = compile_to_ir(write("short.c", "int f(void) { return 1; }"), tmp_path, "-fshort-wchar")
-    inputs = [built / "main.bc", short]
+    run_tool("llvm-as-22", short)
+    inputs = [built / "main.bc", short.with_suffix(".bc")]
     assert command("link", *inputs).returncode == 1
     assert command("link", *inputs, "--module-flag", "wchar_size").returncode == 2
     command("link", *inputs, "--module-flag=wchar_size=4", "-o", tmp_path / "all.bc", check=True)
