@@ -29,7 +29,8 @@ def direct_callee(call: Instruction) -> Function | None:
     callee = call.function.module.function(parts.callee_name) if parts.callee[0] == "@" else None
     if callee is None or callee.header.convention != parts.convention:
         return None
-    return callee if opaque(callee.header.value_type) == opaque(parts.function_type) else None
+    declared, called = callee.header.value_type, parts.function_type
+    return callee if declared == called or opaque(declared) == opaque(called) else None
 
 
 def call_attributes(call: Instruction) -> Attributes:

@@ -269,12 +269,19 @@ class KnownValues:
         self, base: Value, cell: Cell, first: Block, budget: Iterator[int]
     ) -> Iterator[Known]:
         """What the cell holds on each path that leads to a block."""
+        entry, writers = self.function.blocks[0], self._private_writers(base)
+        if first is not entry and writers is not None and writers.keys() <= {entry}:
+            # Nothing writes it on the way, so the blocks between need not be walked.
+            if known := self._in_block(base, cell, entry, len(entry.instructions), budget):
+                yield known
+                return
+            first = entry
         seen, pending = set[Block](), [first]
         while pending:
             block = pending.pop()
             if (base, cell, block) in self._held:
                 yield self._held[base, cell, block]
-            elif block is self.function.blocks[0]:
+            elif block is entry:
                 cells = self._contents.get(base, {})
                 yield _SOMETHING if cells and cell is _ANY_CELL else cells.get(cell, UNKNOWN)
             else:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from irlink.ir import Block, Function, Instruction, Type, Value
@@ -41,7 +41,7 @@ class StackSlots:
 
     def __init__(self, function: Function) -> None:
         self._function = function
-        self._accesses: dict[Value, list[Instruction] | None] = {}
+        self._accesses: dict[Value, dict[str, list[Instruction]] | None] = {}  # by opcode
         self._linked: set[Value] = set()
         self._reaching: defaultdict[Value, list[Instruction | Merge]] = defaultdict(list)
         self._reached: defaultdict[Value, list[Instruction | Merge]] = defaultdict(list)
@@ -57,14 +57,14 @@ class StackSlots:
         return self._accesses[value] is not None
 
     @staticmethod
-    def _find_accesses(alloca: Instruction) -> list[Instruction] | None:
-        accesses = []
+    def _find_accesses(alloca: Instruction) -> dict[str, list[Instruction]] | None:
+        accesses: dict[str, list[Instruction]] = {"load": [], "store": []}
         for user in alloca.users:
-            if user.opcode in ("load", "store"):
+            if user.opcode in accesses:
                 moved = user if user.opcode == "load" else user.value
                 if moved is alloca or moved.type != alloca.element_type:
                     return None
-                accesses.append(user)
+                accesses[user.opcode].append(user)
             elif not _is_marker(user):
                 return None
         return accesses
@@ -76,16 +76,17 @@ class StackSlots:
             return instruction.pointer
         return None
 
-    def loads(self, slot: Value) -> list[Instruction]:
+    def loads(self, slot: Value) -> Sequence[Instruction]:
         return self._with_opcode(slot, "load")
 
-    def stores(self, slot: Value) -> list[Instruction]:
+    def stores(self, slot: Value) -> Sequence[Instruction]:
         return self._with_opcode(slot, "store")
 
     def _with_opcode(self, slot: Value, opcode: str) -> list[Instruction]:
-        if slot not in self:
+        accesses = self._accesses[slot] if slot in self else None
+        if accesses is None:
             raise ValueError(f"{slot} is not a stack slot")
-        return [access for access in self._accesses[slot] or () if access.opcode == opcode]
+        return accesses[opcode]
 
     def values(self, load: Instruction) -> list[Value]:
         """Each value that a load of a slot may give: what the last store on some path stored.

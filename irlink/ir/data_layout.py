@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from irlink.ir.syntax.types import (
     FLOAT_BITS,
@@ -55,6 +55,7 @@ class DataLayout:
         self._alignments = {kind: dict(table) for kind, table in _DEFAULT_ALIGNMENTS.items()}
         self._aggregate_alignment = 1
         self._measured: dict[Type, tuple[int, int]] = {}
+        self._offsets: dict[tuple[Type, Path], int] = {}
         self._fields: dict[Type, dict[Path, Type] | None] = {}
         for field in filter(None, text.split("-")):
             self._read(field)
@@ -128,16 +129,20 @@ class DataLayout:
 
     def offset(self, type_: Type, path: Iterable[int]) -> int:
         """Where the member that these indices lead to starts."""
-        total = 0
+        key = (type_, tuple(path))
+        if key not in self._offsets:
+            self._offsets[key] = sum(self._steps(*key))
+        return self._offsets[key]
+
+    def _steps(self, type_: Type, path: Path) -> Iterator[int]:
         for index in path:
             outer, type_ = self.resolve(type_), self.member(type_, (index,))
             if isinstance(outer, Struct):
-                total += self.offsets(outer)[index]
+                yield self.offsets(outer)[index]
             elif isinstance(outer, Vector) and self.bits(type_) != 8 * self.size(type_):
                 raise Unsized(str(outer))  # its lanes are packed, and need not start at a byte
             else:
-                total += index * self.size(type_)
-        return total
+                yield index * self.size(type_)
 
     def fields(self, type_: Type) -> dict[Path, Type] | None:
         """The scalars and vectors in a type, or None if there are too many to follow."""

@@ -53,7 +53,9 @@ class Site:
         if is_copied != given.has("byval"):
             return NO_FACTS
         value = self.call.arguments[parameter.index]
-        fields = () if is_copied or parameter.attributes.has("sret") else self._fields(value)
+        if parameter.attributes.has("sret"):  # what it holds so far is of no interest
+            return Facts(attributes=self._attributes(value, parameter))
+        fields = () if is_copied else self._fields(value)
         if not isinstance(parameter.type, Pointer) or any(not known.scope for _, known in fields):
             return Facts(fields)
         pointer = self.known.of(value)
