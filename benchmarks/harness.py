@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import resource
 import statistics
 import subprocess
 import sys
@@ -39,6 +40,14 @@ def wall_time(*command: str | Path, env: Mapping[str, str] | None = None) -> flo
     return time.perf_counter() - start
 
 
+def cpu_time(*command: str | Path) -> float:
+    """As `wall_time`, but the seconds that it and its workers compute, which load hardly moves."""
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    wall_time(*command)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
 def race(contenders: Sequence[Callable[[], float]], rounds: int = 7) -> list[float]:
     """The median of each one's measurements. They take turns, so that noise falls on all alike."""
     rows = [[measure() for measure in contenders] for _ in range(rounds)]
@@ -47,6 +56,8 @@ def race(contenders: Sequence[Callable[[], float]], rounds: int = 7) -> list[flo
 
 def report(name: str, rows: Sequence[Row]) -> None:
     """Print a Markdown table, and keep the rows for the chart."""
+    if not rows:
+        return
     print("| Case | irlink | Peer | Ratio | Target |\n|---|--:|--:|--:|--:|")
     for row in rows:
         target = "" if row.at_most is None else f"{row.at_most:.3g}"

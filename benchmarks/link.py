@@ -1,23 +1,44 @@
-"""`irlink link` beside `llvm-link-22 -S`: whole-process wall time and peak memory."""
+"""`irlink link` beside `llvm-link-22`: whole-process wall time and peak memory, on a cold cache."""
 
 from __future__ import annotations
 
+import argparse
 import itertools
 import os
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
-from harness import IRLINK, Row, race, report, wall_time
-from workloads import VARIANTS, googletest
+from harness import IRLINK, Row, cpu_time, race, report, wall_time
+from workloads import LINK_SETS, as_bitcode
 
-COLD_TARGETS = {"O0": 0.9, "O0g": 0.7, "O2": 0.9}
+Command = Sequence[str | Path]
 
 
-def peak_megabytes(command: Sequence[str | Path]) -> float:
+class Form(NamedTuple):
+    name: str
+    reads_bitcode: bool
+    writes_bitcode: bool
+    mean_at_most: float
+    each_at_most: float
+
+
+FORMS = {
+    "text": Form("Text to text", False, False, 0.6, 1.1),
+    "bitcode": Form("Bitcode to bitcode", True, True, 1.6, 2.3),
+    "print": Form("Bitcode to text", True, False, 1.6, 2.3),
+    "assemble": Form("Text to bitcode", False, True, 1.6, 2.3),
+}
+GOOGLETEST_IN_TEXT_AT_MOST = 0.9
+
+
+def peak_megabytes(command: Command) -> float:
     """Of the largest process, workers included.
 
     A child starts with its parent's peak, so a fresh and small process is the parent.
@@ -33,33 +54,21 @@ def empty_cache() -> None:
     shutil.rmtree(os.environ["IRLINK_CACHE_DIR"], ignore_errors=True)
 
 
-def cold(command: Sequence[str | Path]) -> float:
-    empty_cache()
-    return wall_time(*command)
+def comdats(folder: Path) -> list[Path]:
+    """Two modules with the same 40,000 inline functions."""
+    names = [f"inline{number}" for number in range(40_000)]
+    text = "".join(f"${name} = comdat any\n" for name in names) + "".join(
+        f"define linkonce_odr i32 @{name}() comdat {{\n  ret i32 1\n}}\n" for name in names
+    )
+    calls = "".join(f"  call i32 @{name}()\n" for name in names)
+    paths = [folder / f"comdats{number}.ll" for number in range(2)]
+    for path in paths:
+        path.write_text(f"{text}define void @{path.stem}() {{\n{calls}  ret void\n}}\n")
+    return paths
 
 
-def googletest_rows(variant: str, folder: Path) -> Iterator[Row]:
-    inputs = [Path(shutil.copy(path, folder)) for path in googletest(variant)]
-    ours: list[str | Path] = [IRLINK, "link", *inputs, "-o", folder / "ours.out"]
-    peer: list[str | Path] = ["llvm-link-22", "-S", *inputs, "-o", folder / "peer.out"]
-    changed, edits = folder / "sample1.ll", itertools.count()
-
-    def relink() -> float:
-        with changed.open("a") as file:
-            file.write(f"define i32 @added.{next(edits)}() {{\n  ret i32 0\n}}\n")
-        return wall_time(*ours)
-
-    first, again, theirs = race([lambda: cold(ours), relink, lambda: wall_time(*peer)], rounds=31)
-    label = " ".join(VARIANTS[variant])
-    yield Row(f"Link, cold, {label}", first, theirs, "llvm-link", at_most=COLD_TARGETS[variant])
-    yield Row(f"Relink, {label}", again, theirs, "llvm-link", at_most=0.45)
-    empty_cache()
-    memory = peak_megabytes(ours), peak_megabytes(peer)
-    yield Row(f"Peak memory, {label}", *memory, "llvm-link", "MB", at_most=2)
-
-
-def small_modules(count: int, folder: Path) -> list[str | Path]:
-    """A command that links a chain of modules, each with clashing local names and a flag."""
+def small_modules(count: int, folder: Path) -> list[Path]:
+    """A chain of modules, each with clashing local names and a flag."""
     paths = [folder / f"chain-{count}-{i}.ll" for i in range(count)]
     for i, path in enumerate(paths):
         path.write_text(
@@ -74,20 +83,105 @@ def small_modules(count: int, folder: Path) -> list[str | Path]:
             f"attributes #0 = {{ nounwind }}\n"
             f'!llvm.module.flags = !{{!0}}\n!0 = !{{i32 1, !"wchar_size", i32 4}}\n'
         )
-    return [IRLINK, "link", *paths, "-o", folder / "chain.out"]
+    return paths
+
+
+def device_functions(folder: Path) -> list[Path]:
+    """A kernel that calls 5,000 device functions, and a module that defines them."""
+    names = [f"decode{number}" for number in range(5000)]
+    kernel, device = folder / "kernel.ll", folder / "device.ll"
+    declarations = "".join(f'declare i32 @{name}(i32) "device-call"\n' for name in names)
+    calls = "".join(f"  call i32 @{name}(i32 1)\n" for name in names)
+    kernel.write_text(f"{declarations}define void @kernel() {{\n{calls}  ret void\n}}\n")
+    device.write_text(
+        "".join(f"define i32 @{name}(i32 %x) {{\n  ret i32 %x\n}}\n" for name in names)
+    )
+    return [kernel, device]
+
+
+class Races:
+    def __init__(self, folder: Path, rounds: int, measure: Callable[..., float]) -> None:
+        self.folder, self.rounds, self.measure = folder, rounds, measure
+
+    def commands(self, inputs: list[Path], form: Form) -> tuple[Command, Command]:
+        output: Command = ["-o", self.folder / "linked.bc"]
+        if not form.writes_bitcode:
+            output = ["-S", "-o", self.folder / "linked.ll"]
+        return [IRLINK, "link", *inputs, *output], ["llvm-link-22", *inputs, *output]
+
+    def cold(self, command: Command) -> float:
+        empty_cache()
+        return self.measure(*command)
+
+    def row(self, case: str, inputs: list[Path], form: Form, at_most: float | None) -> Row:
+        contenders = [partial(self.cold, command) for command in self.commands(inputs, form)]
+        ours, theirs = race(contenders, self.rounds)
+        return Row(case, ours, theirs, "llvm-link", at_most=at_most)
+
+    def of_form(self, form: Form) -> Iterator[Row]:
+        times, memory = [], []
+        for label, modules in LINK_SETS.items():
+            inputs = as_bitcode(modules()) if form.reads_bitcode else modules()
+            is_stricter = form == FORMS["text"] and label.startswith("googletest")
+            at_most = GOOGLETEST_IN_TEXT_AT_MOST if is_stricter else form.each_at_most
+            times.append(self.row(f"{form.name}, {label}", inputs, form, at_most))
+            empty_cache()
+            ours, theirs = map(peak_megabytes, self.commands(inputs, form))
+            case = f"{form.name}, highest memory ratio ({label})"
+            memory.append(Row(case, ours, theirs, "llvm-link", "MB", at_most=2))
+        yield from times
+        ours = statistics.geometric_mean(row.ours for row in times)
+        theirs = statistics.geometric_mean(row.peer for row in times)
+        case = f"{form.name}, geometric mean"
+        yield Row(case, ours, theirs, "llvm-link", at_most=form.mean_at_most)
+        yield max(memory, key=lambda row: row.ratio)
+
+    def relinks(self) -> Iterator[Row]:
+        """In text, after a change to one small module."""
+        changed, edits = self.folder / "sample1.ll", itertools.count()
+
+        def relink(command: Command) -> float:
+            with changed.open("a") as file:
+                file.write(f"define i32 @added.{next(edits)}() {{\n  ret i32 0\n}}\n")
+            return self.measure(*command)
+
+        for label in [label for label in LINK_SETS if label.startswith("googletest")]:
+            inputs = [Path(shutil.copy(path, self.folder)) for path in LINK_SETS[label]()]
+            ours, peer = self.commands(inputs, FORMS["text"])
+            self.cold(ours)
+            again, theirs = race([partial(relink, ours), partial(self.measure, *peer)], self.rounds)
+            yield Row(f"Relink in text, {label}", again, theirs, "llvm-link", at_most=0.45)
+
+    def extremes(self) -> Iterator[Row]:
+        cases: list[tuple[str, Callable[[Path], list[Path]], float | None]] = [
+            ("Two tiny modules", partial(small_modules, 2), None),
+            ("40,000 comdats", comdats, 3),
+            ("5,000 inputs", partial(small_modules, 5000), 3),
+            ("5,000 device functions", device_functions, 3),
+        ]
+        for label, make, at_most in cases:
+            yield self.row(f"{label}, text", make(self.folder), FORMS["text"], at_most)
 
 
 def main() -> None:
-    rows: list[Row] = []
+    parts = [*FORMS, "relink", "extremes"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--cpu", action="store_true", help="CPU time, for a busy machine")
+    args = parser.parse_args()
+    rows: dict[str, list[Row]] = {}
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        os.environ["IRLINK_CACHE_DIR"] = str(folder / "cache")
-        for variant in VARIANTS:
-            rows += googletest_rows(variant, folder)
-        many, few = small_modules(2000, folder), small_modules(200, folder)
-        times = race([lambda: cold(many), lambda: cold(few)])
-        rows.append(Row("2,000 small modules, cold", times[0], times[1], "200 of them", at_most=12))
-    report("link", rows)
+        os.environ["IRLINK_CACHE_DIR"] = os.path.join(name, "cache")
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an install comes compiled
+        races = Races(Path(name), args.rounds, cpu_time if args.cpu else wall_time)
+        for part in args.only:
+            if part in FORMS:
+                rows[part] = list(races.of_form(FORMS[part]))
+            else:
+                rows[part] = list(races.relinks() if part == "relink" else races.extremes())
+    report("link", [row for part in ("text", "relink") for row in rows.pop(part, ())])
+    report("link_forms", [row for part in rows.values() for row in part])
 
 
 if __name__ == "__main__":
