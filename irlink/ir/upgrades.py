@@ -125,6 +125,9 @@ PROTECTION_FLAGS = (
     ProtectionFlag(19, "sign-return-address-with-bkey", "sign-return-address-key", "b_key"),
 )
 
+# Before LLVM 22 these had a result.
+CORO_END = ("llvm.coro.end", "llvm.coro.end.async")
+
 NVVM_METADATA = "nvvm.annotations"
 KERNEL_CONVENTION = "ptx_kernel"
 NVVM_ANNOTATIONS = (

@@ -222,8 +222,13 @@ def _disassemble(units: list[InputModule], jobs: int | None) -> Iterator[Diagnos
             except native.Rejected as fault:
                 yield error(fault.message.partition("\n")[0], Location(unit.name))
             except workers.WorkerDied as fault:
-                message = "damaged bitcode: LLVM stopped while reading it"
-                yield error(message, Location(unit.name), fault.reason)
+                from .salvage import printed_with_older_coro_end
+
+                if text := printed_with_older_coro_end(unit.data):
+                    unit.data = text
+                else:
+                    message = "damaged bitcode: LLVM stopped while reading it"
+                    yield error(message, Location(unit.name), fault.reason)
 
 
 def print_bitcode(

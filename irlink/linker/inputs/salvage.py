@@ -10,13 +10,15 @@ from irlink.ir.module import Module
 from irlink.ir.syntax.headers import Parameter
 from irlink.ir.syntax.spans import patched
 from irlink.ir.syntax.types import VOID, FunctionType, Primitive
+from irlink.ir.upgrades import CORO_END
 from irlink.llvm import native
 from irlink.support import workers
 from irlink.support.diagnostics import Diagnostic, Error, Location, warning
 
 from .input_module import InputModule
 
-_CORO_END = ("llvm.coro.end", "llvm.coro.end.async")
+_DISGUISED_CORO_END = b"llvm$coro$end"
+_FAILURES = (native.Rejected, workers.WorkerDied, Error)
 _SIGNS_OF_DEBUG_INFO = ("!DI", "!dbg", "llvm.dbg.", "#dbg_")
 _NO_RESULTS = Parameter(Primitive("token"), value="none")
 
@@ -26,14 +28,14 @@ def _with_current_coro_end(module: Module) -> str | None:
 
     LLVM upgrades the arguments but not the result, and so fails one of its own assertions.
     """
-    declared = filter(None, map(module.function, _CORO_END))
+    declared = filter(None, map(module.function, CORO_END))
     older = [function for function in declared if function.header.result != VOID]
     if not older:
         return None
     for function in module.definitions:
         for number, end in enumerate(list(function.calls(*(old.name for old in older)))):
             call, in_ramp = end.call, f"%irlink.in_ramp.{number}"
-            if call.callee_name == _CORO_END[0] and len(call.arguments) == 2:
+            if call.callee_name == CORO_END[0] and len(call.arguments) == 2:
                 call = call._replace(arguments=(*call.arguments, _NO_RESULTS), type=VOID)
             type_ = FunctionType(VOID, call.function_type.parameters, call.function_type.variadic)
             end.insert_before(str(call._replace(result="", type=type_)))
@@ -41,11 +43,29 @@ def _with_current_coro_end(module: Module) -> str | None:
             end.text = f"{call.result}{' = ' if call.result else ''}xor i1 {in_ramp}, true"
     for old in older:
         parameters = old.header.parameters
-        if old.name == _CORO_END[0]:
+        if old.name == CORO_END[0]:
             parameters = (*parameters[:2], Parameter(_NO_RESULTS.type))
         old.update(result=VOID, parameters=parameters)
     module.declare("declare i1 @llvm.coro.is_in_ramp()")
     return str(module)
+
+
+def with_current_coro_end(unit: InputModule) -> InputModule:
+    """For a unit that nothing verifies, and that so never comes to `salvaged`."""
+    text = _with_current_coro_end(unit.module.copy())
+    with suppress(*_FAILURES):
+        return unit.rewritten(workers.call(native.reprint, text.encode())) if text else unit
+    return unit
+
+
+def printed_with_older_coro_end(bitcode: bytes) -> bytes | None:
+    """Under another name of the same length LLVM sees no intrinsic, and so upgrades nothing."""
+    name, disguise = CORO_END[0].encode(), _DISGUISED_CORO_END
+    if name in bitcode and disguise not in bitcode:
+        with suppress(*_FAILURES):
+            text = workers.call(native.disassemble, bitcode.replace(name, disguise))
+            return text.replace(disguise, name)
+    return None
 
 
 def _without_debug_nodes(text: str) -> str:
@@ -73,15 +93,14 @@ def without_debug_info(data: bytes) -> str:
 
 def salvaged(unit: InputModule, finding: Diagnostic) -> tuple[InputModule, Diagnostic | None]:
     """The mended unit and any warning about it, or else the unit and `finding` as they are."""
-    failures = (native.Rejected, workers.WorkerDied, Error)
     text = unit.text
-    if _CORO_END[0] in text:
-        with suppress(*failures):
+    if CORO_END[0] in text:
+        with suppress(*_FAILURES):
             if upgraded := _with_current_coro_end(Module(text)):
                 text = upgraded
                 return unit.rewritten(workers.call(native.reprint, text.encode())), None
     if any(sign in text for sign in _SIGNS_OF_DEBUG_INFO):
-        with suppress(*failures):
+        with suppress(*_FAILURES):
             mended = unit.rewritten(workers.call(without_debug_info, text.encode()))
             message = f"this module's debug info is invalid, so it is left out: {finding.message}"
             return mended, warning(message, finding.location or Location(unit.name))

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from irlink.ir.data_layout import DataLayout
 from irlink.ir.mangling import VERBATIM
 from irlink.ir.syntax import lexer
+from irlink.ir.upgrades import CORO_END
 from irlink.linker.index.summary import Symbol, Trait
 from irlink.linker.inputs.input_module import InputModule
 from irlink.linker.inputs.object_names import has_assembly
@@ -155,6 +156,15 @@ def _without_nocallback(unit: InputModule) -> InputModule:
     return unit.rewritten(str(module))
 
 
+def _with_current_coro_end(unit: InputModule) -> InputModule:
+    ends = filter(None, map(unit.symbols.get, CORO_END))
+    if all(end.shape.signature.startswith("void") for end in ends):
+        return unit
+    from irlink.linker.inputs.salvage import with_current_coro_end
+
+    return with_current_coro_end(unit)
+
+
 def _as_llvm_reads_them(units: list[InputModule]) -> tuple[list[InputModule], _Survey]:
     while True:  # a reprint brings new forms, which may clash with yet another input's
         survey = _Survey(units)
@@ -168,6 +178,8 @@ def _as_llvm_reads_them(units: list[InputModule]) -> tuple[list[InputModule], _S
 
 def normalized(units: list[InputModule], options: Options) -> list[InputModule]:
     """LLVM's reprints come first, since a unit that has been rewritten is taken to be current."""
+    if not options.verify:
+        units = list(map(_with_current_coro_end, units))
     is_revived, layout = any(map(_has_debug_version, units)), merged_layout(units)
     units = [_for_layout(_without_stale_debug_info(unit, is_revived), layout) for unit in units]
     units, survey = _as_llvm_reads_them(units)

@@ -43,10 +43,19 @@ def test_invalid_code_is_refused_although_it_has_debug_info():
         irlink.link([MAIN.format("%x = add i32 %x, 1\n  ret i32 0, !dbg !0").encode()])
 
 
-@pytest.mark.parametrize(("parameter", "argument"), [("", ""), (", token", ", token none")])
-def test_an_old_coro_end_still_says_false_in_the_ramp(parameter, argument):
+@pytest.mark.parametrize("verify", [True, False])
+@pytest.mark.parametrize("is_bitcode", [False, True])
+@pytest.mark.parametrize(
+    ("llvm", "parameter", "argument"), [(16, "", ""), (19, ", token", ", token none")]
+)
+def test_an_old_coro_end_still_says_false_in_the_ramp(
+    llvm, parameter, argument, is_bitcode, verify
+):
     old = f"""
         declare i1 @llvm.coro.end(ptr, i1{parameter})
+        declare token @llvm.coro.id(i32, ptr, ptr, ptr)
+        declare ptr @llvm.coro.begin(token, ptr)
+        declare i8 @llvm.coro.suspend(token, i1)
         define i32 @ramp(ptr %memory) presplitcoroutine {{
           %id = call token @llvm.coro.id(i32 0, ptr null, ptr null, ptr null)
           %frame = call ptr @llvm.coro.begin(token %id, ptr %memory)
@@ -60,5 +69,8 @@ def test_an_old_coro_end_still_says_false_in_the_ramp(parameter, argument):
           %status = call i32 @ramp(ptr %memory)
           ret i32 %status
         }}"""
-    split = run_tool("opt-22", "-S", "-O0", input=str(irlink.link([old.encode()]))).stdout
+    data = old.encode()
+    if is_bitcode:
+        data = run_tool(f"llvm-as-{llvm}", input=data, text=False).stdout
+    split = run_tool("opt-22", "-S", "-O0", input=str(irlink.link([data], verify=verify))).stdout
     assert run_tool("lli-22", input=split, check=False).returncode == 7
