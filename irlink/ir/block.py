@@ -122,13 +122,8 @@ class Block(Local):
     @property
     def predecessors(self) -> list[Block]:
         """One for each edge, so a block that branches here twice is listed twice."""
-        return [
-            user.block
-            for user in self.users
-            if user.is_terminator
-            for name, *_ in user.local_spans()
-            if name == self._key
-        ]
+        branches = (user for user in self.users if user.is_terminator)
+        return [branch.block for branch in branches for _ in branch.spans_of(self)]
 
     @property
     def phis(self) -> list[Instruction]:

@@ -7,7 +7,7 @@ numbered value keeps its number for as long as it lives: only the printed text i
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -164,13 +164,20 @@ class Body:
 
     # Uses
 
-    def _mentioners(self, local: Local) -> list[Instruction]:
+    def _mentioners(self, local: Local) -> Collection[Instruction]:
         if self._mentions is None:
             self._give_numbers()
             self._mentions = {}
             for instruction in self.instructions():
                 self._note_mentions(instruction)
-        return list(self._mentions.get(local._key, ()))
+        return self._mentions.get(local._key, ())
+
+    def has_edge(self, source: Block, target: Block) -> bool:
+        terminator = source.terminator
+        is_here = target.function is self.function and not target.is_removed
+        return (
+            is_here and terminator in self._mentioners(target) and bool(terminator.spans_of(target))
+        )
 
     def _note_mentions(self, instruction: Instruction) -> None:
         """A type counts as a local of its name, as to tell the two apart takes a parse."""
@@ -195,13 +202,25 @@ class Body:
 
     def replace_uses(self, local: Local, spelling: str, keeping: Value | None = None) -> None:
         kept = _steps_between(local, keeping)
-        for user in self._mentioners(local):
+        for user in list(self._mentioners(local)):
             if user not in kept:
-                spans = user.local_spans()
-                edits = [
-                    (start, end, spelling) for name, start, end, _ in spans if name == local._key
-                ]
-                user.text = patched(user.text, edits)
+                self.replace_in(user, local, spelling)
+
+    def replace_in(self, user: Instruction, local: Local, spelling: str) -> None:
+        """Put `spelling` wherever one instruction names `local`, and read no other operand."""
+        key, spans = local._key, user.spans_of(local)
+        if not spans or spelling == key:
+            return
+        user._check_present()
+        user._text = patched(user.text, [(start, end, spelling) for start, end in spans])
+        user._operation = None
+        if " " in spelling or "(" in spelling or not lexer.spells_names_one_way(spelling):
+            user._is_plain = None
+        if self._mentions is not None:
+            self._mentions.get(key, {}).pop(user, None)
+            for token in lexer.reference_tokens(spelling, "%"):
+                self._mentions.setdefault(lexer.canonical(token), {})[user] = None
+        self.function.note_edit(changes_uses=True)
 
     # Edits
 

@@ -26,7 +26,7 @@ def reachable(start: Block, avoiding: Container[Block] = ()) -> list[Block]:
 def _change_source(target: Block, old: Block, new: Block) -> None:
     """The edges from `old` to `target` now come from `new`."""
     for phi in target.phis:
-        phi.operands[1::2] = [new if source is old else source for source in phi.operands[1::2]]
+        target.function.body.replace_in(phi, old, str(new))
     drop_predecessors_comment(target)
 
 
@@ -60,15 +60,16 @@ def join_blocks(first: Block, second: Block) -> None:
 
 
 def split_edge(source: Block, target: Block, name: str) -> Block:
-    ready = source.function.body.spare_pads.pop((source, target), None)
-    if ready is not None and ready in source.successors:
+    body = source.function.body
+    ready = body.spare_pads.pop((source, target), None)
+    if ready is not None and body.has_edge(source, ready):
         return ready
     terminator, pad = source.terminator, target.pad
-    if target not in source.successors:
+    if not body.has_edge(source, target):
         raise terminator._refusal(f"there is no edge from {source!r} to {target!r}")
     if pad is not None:
         _give_each_source_a_pad(target, pad, name)
-        return source.function.body.spare_pads.pop((source, target))
+        return body.spare_pads.pop((source, target))
     if terminator.opcode == "indirectbr":
         return _split_indirect_edge(source, target, name)
     return _put_block_between(source, target, name)
@@ -79,13 +80,14 @@ def _put_block_between(source: Block, target: Block, name: str) -> Block:
     terminator = source.terminator
     between = target.function.add_block(name or "edge", after=source)
     between.insert(0, f"br label {target}", beside=terminator)
-    for phi in target.phis:
-        incoming = phi.incoming
-        first = next(place for place, pair in enumerate(incoming) if pair[1] is source)
-        incoming[first] = (incoming[first][0], between)
-        phi.incoming = [pair for pair in incoming if pair[1] is not source]
-    terminator.operands = [between if old is target else old for old in terminator.operands]
-    drop_predecessors_comment(target)
+    if len(terminator.spans_of(target)) > 1:
+        for phi in target.phis:
+            incoming = phi.incoming
+            places = [place for place, (_, block) in enumerate(incoming) if block is source]
+            repeats = set(places[1:])
+            phi.incoming = [pair for place, pair in enumerate(incoming) if place not in repeats]
+    _change_source(target, source, between)
+    source.function.body.replace_in(terminator, target, str(between))
     return between
 
 

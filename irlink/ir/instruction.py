@@ -40,7 +40,17 @@ _VALUE_PLACES = {"store": 0, "atomicrmw": 1, "cmpxchg": 2}
 class Instruction(Local):
     """One instruction, or a debug record such as `#dbg_value(...)`."""
 
-    __slots__ = ("_operation", "_start", "_text", "block", "leading", "offset", "opcode", "result")
+    __slots__ = (
+        "_is_plain",
+        "_operation",
+        "_start",
+        "_text",
+        "block",
+        "leading",
+        "offset",
+        "opcode",
+        "result",
+    )
 
     def __init__(
         self,
@@ -60,6 +70,7 @@ class Instruction(Local):
     def _take(self, text: str, found: re.Match[str]) -> None:
         self._text = text
         self._operation: Operation | None = None
+        self._is_plain: bool | None = None  # whether a search of the text finds just the uses
         self._start = found.start("operation") - found.start() if found["opcode"] else 0
         self.opcode: str = found["opcode"] or found["record"]
         # The name of the result as spelled, such as `%x`; "" if the text gives none.
@@ -267,6 +278,8 @@ class Instruction(Local):
     @property
     def names_only_uses(self) -> bool:
         """Whether each local in its text must be an operand."""
+        if self._is_plain:
+            return True
         text = self._text
         return not (self.opcode[0] in "#u" or "metadata" in text or "blockaddress" in text)
 
@@ -282,6 +295,15 @@ class Instruction(Local):
             )
         else:
             yield from self.parsed_local_spans()
+
+    def spans_of(self, local: Local) -> list[tuple[int, int]]:
+        """Where the text names this local. A `switch` or a `phi` may name thousands of others."""
+        key, types = local._key, self.function.module.types
+        if self._is_plain is None:
+            self._is_plain = self.names_only_uses and lexer.spells_names_one_way(self._text)
+        if self._is_plain and lexer.name_of(key) not in types:
+            return lexer.spans_of_token(self._text, key, self._start)
+        return [(start, end) for name, start, end, _ in self.local_spans() if name == key]
 
     def parsed_local_spans(self) -> Iterator[tuple[str, int, int, bool]]:
         """`local_spans` for a function that was read without the types that it may name."""

@@ -321,3 +321,25 @@ def test_constants_print_as_llvm_prints_them():
     text = "".join(f"@g{n} = global {c.type} {c}\n" for n, c in enumerate(made))
     assert text in run_tool("opt-22", "-S", input=text).stdout
     assert Constant.floating(-0.0) != Constant.floating(0.0)
+
+
+@pytest.mark.parametrize("second", ["%b10", '%"b10"'])
+def test_an_edge_is_split_apart_from_those_whose_labels_begin_alike(second):
+    module = irlink.parse(f"""
+        define i32 @main(i32 %b, ptr %argv) {{
+        b1.entry:
+          switch i32 %b, label %b1 [ i32 1, label {second}
+                                     i32 2, label %b10 ]
+        b10:
+          br label %b1
+        b1:
+          %r = phi i32 [ 7, %b1.entry ], [ 9, {second} ]
+          ret i32 %r
+        }}""")
+    entry, b10, b1 = module.function("main").blocks
+    assert b10.predecessors == [entry, entry]
+    for source, target in ((entry, b1), (entry, b10), (b10, b1)):
+        between = entry.function.split_edge(source, target)
+        assert between.successors == [target]
+        assert source not in target.predecessors
+    assert [status(module, *"ab"[:count]) for count in range(3)] == [9, 9, 7]

@@ -29,6 +29,8 @@ TOKEN = re.compile(
     re.ASCII,
 )
 _UNUSUAL_STARTS = ('%"', "%0", '@"', "@0")
+_PADDED_NUMBER = re.compile(r"%0\d")
+_NAME_CHARACTER = re.compile(NAME_CHAR, re.ASCII)
 _AFTER_SIGIL = re.compile(r"(?<=[@%!#])")
 _BARE_NAME = re.compile(r"[-a-zA-Z$._][-\w$.]*", re.ASCII)
 _ESCAPE = re.compile(rb"\\([0-9a-fA-F]{2}|\\)")
@@ -230,6 +232,21 @@ def references(text: str, sigil: str = "@") -> Iterator[tuple[str, int]]:
 def reference_spans(text: str, sigil: str, start: int = 0) -> Iterator[tuple[int, int]]:
     """Where the tokens that `references` finds stand."""
     return (found.span() for found in _SIGILLED[sigil].finditer(text, start) if found[1])
+
+
+def spells_names_one_way(text: str) -> bool:
+    """Whether the text has no string, comment or padded number such as `%01`."""
+    return not ('"' in text or ";" in text or "/" in text or _PADDED_NUMBER.search(text))
+
+
+def spans_of_token(text: str, token: str, start: int = 0) -> list[tuple[int, int]]:
+    """Where a name with its sigil stands, in a text that `spells_names_one_way`."""
+    spans = []
+    while (found := text.find(token, start)) >= 0:
+        start = found + len(token)
+        if not _NAME_CHARACTER.match(text, start):
+            spans.append((found, start))
+    return spans
 
 
 def reference_tokens(text: str, sigil: str, start: int = 0) -> Iterator[str]:
