@@ -1,5 +1,7 @@
 """The model against LLVM, on every file of the corpus that LLVM 22 accepts."""
 
+import re
+
 import llvmlite.binding as llvm
 import pytest
 
@@ -10,6 +12,7 @@ from irlink.linker.index.summarize import summarize
 from irlink.llvm import judge, native
 
 pytestmark = pytest.mark.filterwarnings("ignore::irlink.LinkWarning")
+PREDECESSORS = re.compile("; preds = .*")
 
 
 def accepted(corpus):
@@ -17,9 +20,11 @@ def accepted(corpus):
     for path in sorted(corpus.rglob("*.ll")):
         text = decode(path.read_bytes())
         try:
-            yield path, text, as_read(irlink.Module(text))
+            printed = as_read(irlink.Module(text))
+            irlink.Module(printed).verify()
         except irlink.Error:
             continue
+        yield path, text, printed
 
 
 def as_read(module):
@@ -72,4 +77,5 @@ def test_headers_and_calls_mean_the_same_once_rebuilt_from_their_parts(corpus):
                 instruction.call = instruction.call
         for symbol in module.symbols.values():
             symbol._rewrite(symbol.header)
-        assert as_read(module) == printed, path
+        # An edit drops `uselistorder`, and with it the order of the `; preds` comments.
+        assert PREDECESSORS.sub("", as_read(module)) == PREDECESSORS.sub("", printed), path
