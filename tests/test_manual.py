@@ -8,6 +8,9 @@ from pathlib import Path
 
 import pytest
 
+import irlink.analysis
+import irlink.ir
+import irlink.transforms.pipeline
 from helpers import enzyme
 from helpers.tools import ROOT, execute, package, tool
 
@@ -40,7 +43,7 @@ def test_the_examples_run_as_written(name, tmp_path):
     page = (ROOT / name).read_text()
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     folder = (tmp_path / name).parent if name.startswith("examples") else tmp_path
-    for file, source in re.findall(r"`(\w+\.c)`[^`]*```c\n(.*?)```", page, re.S):
+    for file, source in re.findall(r"`(\w+\.(?:c|py))`[^`]*```(?:c|python)\n(.*?)```", page, re.S):
         (folder / file).write_text(source)
     lines = "".join(re.findall(r"```sh\n(.*?)```", page, re.S)).splitlines()
     script = "\n".join(line for line in lines if not line.startswith(NOT_EXAMPLES))
@@ -62,3 +65,26 @@ def test_links_lead_somewhere(name):
         target = page.parent / path if path else page
         assert target.exists(), path
         assert not anchor or anchor in anchors(target), anchor
+
+
+@pytest.mark.parametrize("package", [irlink, irlink.ir, irlink.transforms, irlink.analysis])
+def test_every_exported_name_is_in_the_manual(package):
+    manual = "".join(page.read_text() for page in PAGES)
+    assert [name for name in package.__all__ if not re.search(rf"[`.@]{name}\b", manual)] == []
+
+
+def test_the_reference_shows_only_names_that_exist():
+    function = irlink.parse("define void @f() {\n  ret void\n}").function("f")
+    owners = {
+        "irlink": irlink,
+        "Global": function,
+        "Pass": irlink.transforms.pipeline.builtin_passes()["specialize"],
+    }
+    sections = re.findall(
+        r"^## `(\w+)`(.*?)(?=^## |\Z)", (ROOT / "docs/api.md").read_text(), re.S | re.M
+    )
+    assert len(sections) > 8
+    for title, text in sections:
+        owner = owners.get(title) or getattr(irlink.ir, title)
+        cells = "".join(re.findall(r"^\| (`.*?) \|", text, re.M))
+        assert [name for name in re.findall(r"`(\w+)", cells) if not hasattr(owner, name)] == []
