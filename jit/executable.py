@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 from irlink.ir import marks
+from irlink.ir.marks import UNREACHABLE_CODE
 from irlink.ir.module import Module
 from irlink.jit.calling.overlap import disjoint
 from irlink.jit.calling.thunks import BadArgument
@@ -17,7 +18,7 @@ from irlink.jit.loader.lookup import NoSuchSymbol
 from irlink.support.demangle import describe
 from irlink.support.diagnostics import error
 from irlink.support.options import Options
-from irlink.transforms.device_call import UNREACHABLE_CODE, trap_call
+from irlink.transforms.device.stubs import trap_call
 from irlink.transforms.trap_unreachable import TrapUnreachable, debug_location
 
 from .dispatch import MOST_TILES, Dispatch

@@ -20,8 +20,7 @@ from irlink.support.options import Options, Pipeline, as_list
 
 from .base import Pass
 from .default import SIZE_LEVELS, Default
-from .device_call import DeviceCall
-from .resolve_device_ptr import ResolveDevicePtr
+from .device import DeviceCall, ResolveDevicePtr
 from .spelling import Step, read_steps
 
 
@@ -171,3 +170,9 @@ def with_device_lowering(passes: list[Pass], options: Options, is_needed: bool) 
         else each
         for each in (*missing, *passes)
     ]
+
+
+def device_globs(options: Options) -> list[str]:
+    """Those of `--device`, and of the passes in the pipeline."""
+    passes = (each for each in parse_pipeline(options.pipeline) if isinstance(each, DeviceCall))
+    return [*options.device, *(glob for each in passes for glob in each.device)]

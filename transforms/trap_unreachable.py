@@ -10,11 +10,12 @@ from typing import ClassVar
 from irlink.ir import marks
 from irlink.ir.entities import Function
 from irlink.ir.fast_edits import insert_before_each
+from irlink.ir.marks import UNREACHABLE_CODE
 from irlink.ir.module import Module
 from irlink.ir.syntax.calls import Call
 
 from .base import Pass
-from .device_call import UNREACHABLE_CODE, trap_call
+from .device.stubs import trap_call
 from .promises import withdraw_promises
 
 _TRAPS = (marks.TRAP_FUNCTION, "llvm.trap", "llvm.ubsantrap")

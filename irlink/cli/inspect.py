@@ -30,7 +30,7 @@ def _inventory(unit: InputModule) -> dict[str, Any]:
     """A summary knows of marks on functions, but not of annotations or of marks on calls."""
     found = inventory(unit)
     if Trait.DEVICE_CALLS in unit.summary.traits:
-        from irlink.transforms.device_call import called_device_functions
+        from irlink.transforms.device.marked import called_device_functions
 
         listed = {row["name"] for row in (*found["device_ids"], *found["stubs"])}
         names = (function.name for function in called_device_functions(unit.module))

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from functools import cache
 
 _AFTER_PARAMETERS = re.compile(r"\)(?: const| volatile| &&?)*$")
+_DECORATION = re.compile(r"\[abi:[^]]*\]|::h[0-9a-f]{16}$")  # an ABI tag, or rustc's hash
+_OPERATOR = re.compile(r"\boperator\b")
 
 # The demangler recurses, and a very long name could overflow its stack.
 _LONGEST_NAME = 4096
@@ -59,7 +61,30 @@ def _without_parameters(readable: str) -> str:
     return readable
 
 
+def _outside_brackets(text: str) -> list[int]:
+    offsets, depth = [], 0
+    for offset, char in enumerate(text):
+        depth += (char in "(<{") - (char in ")>}")
+        if not depth:
+            offsets.append(offset)
+    return offsets
+
+
+def _as_in_source(name: str) -> tuple[str, ...]:
+    """`int f[abi:v2]<3>` is `f<3>` and `f` to its author. Only a template's name has a result."""
+    name = _DECORATION.sub("", name)
+    if not name.endswith(">") or _OPERATOR.search(name):
+        return (name,)
+    outside = _outside_brackets(name)
+    start = max((at + 1 for at in outside if name[at] == " "), default=0)
+    end = outside[-2] + 1 if len(outside) > 1 else 0
+    return (name[start:], name[start:end]) if start < end else (name,)
+
+
 def spellings(name: str) -> tuple[str, ...]:
-    """The raw name, and a C++ name with and without its parameters."""
+    """The raw name, then a C++ or Rust name with ever less: the last is just what was declared."""
     readable = demangle(name)
-    return (name, readable, _without_parameters(readable)) if readable else (name,)
+    if not readable:
+        return (name,)
+    bare = _without_parameters(readable)
+    return tuple(dict.fromkeys((name, readable, bare, *_as_in_source(bare))))

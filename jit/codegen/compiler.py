@@ -24,7 +24,16 @@ from irlink.linker.resolution.resolve import Rank
 from irlink.llvm import native
 from irlink.support import workers
 from irlink.support.cache import Cache, key
-from irlink.support.diagnostics import Diagnostic, Error, Location, emit, error, remark
+from irlink.support.diagnostics import (
+    Diagnostic,
+    Error,
+    Location,
+    checkpoint,
+    emit,
+    error,
+    listening,
+    remark,
+)
 from irlink.support.options import Options, Source
 from irlink.support.timing import phase
 
@@ -96,7 +105,14 @@ def _remembered(link: Link, what: str, work: Callable[[], bytes]) -> bytes:
     cache = Cache(options.cache)
     is_cacheable = all(step.is_cacheable() for step in driver.passes_for(options, False))
     if not is_cacheable or (result := cache.get(entry)) is None:
-        cache.put(entry, result := work())
+        said: list[Diagnostic] = []
+        try:
+            with listening(said.append):
+                result = work()
+        finally:
+            checkpoint(said)
+        if not any(each.severity == "warning" for each in said):  # the next run must warn too
+            cache.put(entry, result)
     return result
 
 
@@ -114,7 +130,7 @@ def _new_stubs(link: Link) -> list[str]:
     """The device functions that get a stub. A mark and a call may be in different inputs."""
 
     def work() -> bytes:
-        from irlink.transforms.device_call import DeviceCall
+        from irlink.transforms.device import DeviceCall
 
         module = link.merge()
         declared = [function for function in module.functions if not function.is_definition]

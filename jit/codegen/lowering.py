@@ -12,14 +12,13 @@ from irlink.ir.entities import Function, MetadataBlock, Variable
 from irlink.ir.fast_edits import insert_before_calls
 from irlink.ir.module import Module
 from irlink.ir.syntax import lexer
-from irlink.ir.syntax.attributes import string_attribute
 from irlink.ir.syntax.calls import Call
 from irlink.ir.syntax.cursor import elements, global_named, typed_value
 from irlink.llvm import codegen
 from irlink.support.demangle import describe
-from irlink.transforms.device_call import UNREACHABLE_CODE, make_stub
+from irlink.transforms.device import ResolveDevicePtr
+from irlink.transforms.device.stubs import make_stub, mark_cudaqs_stubs
 from irlink.transforms.promises import withdraw_promises
-from irlink.transforms.resolve_device_ptr import ResolveDevicePtr
 from irlink.transforms.trap_unreachable import TrapUnreachable, debug_location
 
 from .settings import TRAP_SITE, CodegenSettings
@@ -29,7 +28,6 @@ _STRUCTOR_SECTIONS = {"llvm.global_ctors": ".init_array", "llvm.global_dtors": "
 # With these LLVM would take some symbols to be near, or thread-locals to be the executable's own.
 _NEARNESS_FLAGS = ("PIE Level", "direct-access-external-data", "Code Model")
 _KEPT_LINKAGES = {"linkonce": "weak", "linkonce_odr": "weak_odr"}
-_SOURCE_NAME = "irlink-source-name"
 # Of what clang writes itself: static initialisers, `__clang_call_terminate`, thread-local wrappers.
 _GENERATED_PREFIXES = ("__cxx_global_", "_GLOBAL__", "__clang_", "__tls_init", "__dtor_", "_ZTW")
 
@@ -42,6 +40,7 @@ def _is_stub(function: Function) -> bool:
 
 
 def _place_stubs(module: Module, settings: CodegenSettings) -> None:
+    mark_cudaqs_stubs(module)
     for name in settings.new_stubs:
         function = module.function(name)
         assert function
@@ -59,20 +58,20 @@ def _source_name(function: Function) -> str:
     """A clone goes by the name of its original."""
     attributes = function.attributes
     original = function.name.rpartition(".scoped")[0] if attributes.has(marks.SCOPED) else ""
-    return attributes.value(string_attribute(_SOURCE_NAME)) or original or function.name
+    return attributes.value(marks.SOURCE_NAME) or original or function.name
 
 
 def keep_name_for_traps(function: Function, name: str) -> None:
     """Have a function's traps give the name that it had in its input, whatever it is called now."""
     if not function.attributes.has(marks.SCOPED):
-        function.add_attributes(string_attribute(_SOURCE_NAME, name))
+        function.add_attributes(f"{marks.SOURCE_NAME}={lexer.quote(name)}")
 
 
 def _trap_site(function: Function, code: str) -> str:
     name = describe(_source_name(function))
     if _is_stub(function):
         return f"the device function {name} was called, but it has only a stub"
-    if code != str(UNREACHABLE_CODE):
+    if code != str(marks.UNREACHABLE_CODE):
         return f"{name} trapped"
     return f"unreachable code was run in {name}"
 

@@ -23,7 +23,7 @@ from irlink.ir.syntax import lexer
 from irlink.support.demangle import describe
 from irlink.support.diagnostics import emit, remark
 from irlink.transforms.base import Pass
-from irlink.transforms.device_call import matches
+from irlink.transforms.device.marked import matches
 
 from .assembly import defines_a_name
 from .clone import make_clone, redirect

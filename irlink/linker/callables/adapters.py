@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from irlink.abi.prototypes import Callable, Scalar
 from irlink.ir.marks import DEVICE_CALL, FUNCTION_ID
 from irlink.ir.module import Module
 from irlink.ir.syntax.abi_attributes import travelling
@@ -13,8 +14,6 @@ from irlink.ir.syntax.calls import Call
 from irlink.ir.syntax.headers import Binding, FunctionHeader, Parameter
 from irlink.ir.syntax.lexer import spell
 from irlink.ir.syntax.types import PTR, VOID, FunctionType, Integer, Pointer, Struct, Type
-
-from .prototypes import Callable, Scalar
 
 PAIR = Struct((PTR, PTR))
 # In libstdc++'s std::function: the manager, null if it is empty, and the invoker.

@@ -12,10 +12,12 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterable
 
+from irlink.abi import prototypes
 from irlink.abi.aarch64 import AArch64
 from irlink.abi.agreement import Harm, differences
 from irlink.abi.machines import machine_for
 from irlink.abi.placement import Machine
+from irlink.abi.prototypes import Unprovable
 from irlink.abi.signatures import Signature, Value
 from irlink.abi.windows_x64 import WindowsX64
 from irlink.abi.x86_64 import X86
@@ -29,10 +31,8 @@ from irlink.linker.resolution.resolve import Copy, Resolution, final_target
 from irlink.support.demangle import describe
 from irlink.support.diagnostics import emit, remark
 
-from . import prototypes
 from .adapters import PAIR, Adapters, Bridge, trampoline_header
 from .pair_flow import PairUses, pair_uses
-from .prototypes import Unprovable
 
 
 def _declaration(host: FunctionHeader, pairs: Container[int], extends: bool) -> FunctionHeader:

@@ -107,6 +107,25 @@ class _Summarizer:
                 symbols.append(Symbol._make(shapes.of(each)))
         return _with_alias_comdats(symbols, shapes.indirect) if shapes.indirect else symbols
 
+    def with_cudaqs_stubs(self, symbols: list[Symbol]) -> list[Symbol]:
+        """These have no mark, so the few bodies that could be one are read after all."""
+        if marks.TRAP_FUNCTION not in map(itemgetter(0), symbols):
+            return symbols
+        return [self.as_stub(each) if each.linkage == "weak_odr" else each for each in symbols]
+
+    def as_stub(self, symbol: Symbol) -> Symbol:
+        self.traits.add(Trait.DEVICE_CALLS)  # an outline of bitcode has no body to tell by
+        text, shape = self.text[symbol.start : symbol.end], symbol.shape
+        if shape.kind != "function" or shape.is_stub or marks.TRAP_FUNCTION not in text:
+            return symbol
+        from irlink.analysis.stubs import is_unmarked_stub
+        from irlink.ir.module import Module
+
+        if not is_unmarked_stub(Module(text).functions[0]):
+            return symbol
+        marked = tuple(dict.fromkeys((*shape.marks, marks.DEVICE_CALL)))
+        return symbol._replace(shape=shape._replace(is_stub=True, marks=marked))
+
     def named_metadata(self) -> dict[str, list[str]]:
         named: dict[str, list[str]] = {}
         for entity in self.of("named"):
@@ -219,7 +238,7 @@ class _Summarizer:
             self.traits.add(Trait.DEVICE_CALLS)
         layout = directives.get("datalayout", "")
         shapes = SymbolReader(self.text, self.masked, layout, bodies, groups if is_marked else None)
-        symbols = self.symbols(shapes)
+        symbols = self.with_cudaqs_stubs(self.symbols(shapes))
         shapes.close()
         named = self.named_metadata()
         flags = named.pop(FLAGS, [])

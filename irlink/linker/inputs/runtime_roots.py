@@ -10,6 +10,11 @@ from irlink.support.options import Options
 from .input_module import InputModule
 
 
+def may_have_device_calls(units: Collection[InputModule], options: Options) -> bool:
+    is_marked = any(Trait.DEVICE_CALLS in unit.summary.traits for unit in units)
+    return is_marked or bool(options.device) or "device" in str(options.pipeline)
+
+
 def future_callees(units: Collection[InputModule], options: Options) -> Iterator[str]:
     is_marked = any(Trait.DEVICE_CALLS in unit.summary.traits for unit in units)
     has_device_calls = is_marked or bool(options.device)

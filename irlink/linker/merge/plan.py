@@ -11,9 +11,10 @@ from typing import Any
 
 from irlink.ir import marks
 from irlink.ir.syntax.attributes import Attributes
-from irlink.ir.syntax.lexer import referenced_names
+from irlink.ir.syntax.lexer import quote, referenced_names
 from irlink.linker.index.summary import Symbol
 from irlink.linker.inputs.input_module import InputModule
+from irlink.linker.inputs.runtime_roots import may_have_device_calls
 from irlink.linker.resolution import appending
 from irlink.linker.resolution.resolve import Entry, Rank, Resolution, is_shared
 from irlink.support.demangle import describe
@@ -23,6 +24,10 @@ from .edits import Edit
 
 _VISIBILITIES = ("hidden", "protected", "")  # the first of these that any input asks for wins
 _UNNAMED_ADDRS = ("", "local_unnamed_addr", "unnamed_addr")
+
+
+def _source_name(name: str) -> str:
+    return f"{marks.SOURCE_NAME}={quote(name)}"
 
 
 class Plan:
@@ -67,6 +72,11 @@ class Planner:
             self._keep_what_aliases_need(plan)
             self._keep_addressed_blocks(plan)
             self._locate_calls(plan)
+        if may_have_device_calls(resolution.units, resolution.options):
+            from .device_names import renamable_device_functions
+
+            for unit, name in renamable_device_functions(resolution):
+                self.plans[unit].edit(name, marks=(_source_name(name),))
 
     def fresh_name(self, plan: Plan, name: str) -> str:
         """A name that nothing has. It depends on the input's place, not on what others hold."""
@@ -121,6 +131,8 @@ class Planner:
             return
         plan, holder = self.plans[unit], winner
         held = Attributes((*heir.shape.marks, *plan.edits.get(heir.name, Edit()).marks))
+        if heir is not winner.symbol and not held:  # callers know it by the alias's name
+            held = Attributes([_source_name(name)])
         for entry in entries:
             offered = Attributes(entry.symbol.shape.marks)
             ours, theirs = held.value(marks.FUNCTION_ID), offered.value(marks.FUNCTION_ID)

@@ -3,6 +3,7 @@ import itertools
 import pytest
 
 import irlink
+import irlink.jit
 from helpers.equivalence import printed
 from helpers.tools import CASES, compile_to_ir, run_tool
 from helpers.tools import irlink as command
@@ -69,7 +70,8 @@ def test_globs_mark_functions_but_never_intrinsics():
     )
     module = irlink.parse(text + "declare void @llvm.donothing()\n")
     assert ids(irlink.link([module], device=["*"])) == {"decode_syndrome": 472969195}
-    assert ids(irlink.link([module], device=["other_*"])) == {}
+    with pytest.warns(Warning, match="matches no function"):
+        assert ids(irlink.link([module], device=["other_*"])) == {}
 
 
 @pytest.mark.parametrize("level", ["-O0", "-O2"])
@@ -246,7 +248,7 @@ def test_an_available_externally_copy_leaves_a_function_unresolved():
 @pytest.mark.parametrize("engine", ["text", "llvm"])
 def test_the_function_behind_an_alias_inherits_the_mark(engine):
     library = b"@decode_syndrome = alias i32 (i32), ptr @real\ndefine i32 @real(i32) { ret i32 7 }"
-    assert list(ids(irlink.link([CALLER.encode(), library], engine=engine))) == ["real"]
+    assert ids(irlink.link([CALLER.encode(), library], engine=engine)) == {"real": 472969195}
 
 
 @pytest.mark.parametrize(
@@ -274,3 +276,81 @@ def test_a_brace_in_a_comment_does_not_hide_a_groups_mark():
     caller = CALLER.replace('"device-call"', "#0") + 'attributes #0 = ; {\n{ "device-call" }\n'
     texts = [caller, "define i32 @decode_syndrome(i32 %x) { ret i32 42 }"]
     assert ids(irlink.link(map(irlink.parse, texts))) == {"decode_syndrome": 472969195}
+
+
+CUDAQ_STUB = CALLER.replace(
+    'declare i32 @decode_syndrome(i32) "device-call"',
+    """declare void @__quantum__qis__trap(i64)
+define weak_odr i32 @decode_syndrome(i32) {
+  call void @__quantum__qis__trap(i64 2)
+  %never = load i32, ptr null
+  ret i32 %never
+}""",
+)
+WEAK_DECODER = "define weak i32 @decode_syndrome(i32) { ret i32 42 }"
+
+
+@pytest.mark.parametrize("form", ["text", "bitcode", "optimised"])
+def test_a_weak_definition_beats_a_stub_of_cuda_qs(tmp_path, form):
+    paths = [tmp_path / f"{name}.{'bc' if form == 'bitcode' else 'll'}" for name in "ab"]
+    kernel = irlink.parse(CUDAQ_STUB)
+    if form == "optimised":
+        kernel = irlink.link([kernel], pipeline="default<O2>")
+    kernel.write(paths[0])
+    irlink.parse(WEAK_DECODER).write(paths[1])
+    linked = irlink.link(paths)
+    assert exit_status(linked) == 42 and ids(linked) == {"decode_syndrome": 472969195}
+
+
+def test_a_weak_function_that_does_more_than_trap_is_no_stub():
+    busy = CUDAQ_STUB.replace("%never = load i32, ptr null", "%never = add i32 %0, 1")
+    assert exit_status(irlink.link([busy.encode(), WEAK_DECODER.encode()])) == 99
+
+
+@pytest.mark.parametrize("level", [None, 2])
+def test_a_python_function_beats_a_stub_of_cuda_qs(level):
+    symbols = {"decode_syndrome": lambda x: x + 4}
+    assert irlink.jit.load(CUDAQ_STUB.encode(), symbols=symbols, opt_level=level)["main"]() == 5
+    with pytest.raises(irlink.TrapError, match="has only a stub"):
+        irlink.jit.load(CUDAQ_STUB.encode(), opt_level=level)["main"]()
+
+
+@pytest.mark.parametrize("engine", ["text", "llvm"])
+@pytest.mark.parametrize("linkage", ["internal", ""])
+def test_a_renamed_local_keeps_the_id_of_its_source_name(engine, linkage):
+    local = 'define internal i32 @decode_syndrome(i32) "device-call" { ret i32 7 }'
+    device = CALLER.replace('declare i32 @decode_syndrome(i32) "device-call"', local)
+    other = f"define {linkage} i32 @decode_syndrome(i32) {{ ret i32 1 }}\n"
+    other += "@keep = global ptr @decode_syndrome"
+    for order in itertools.permutations([device.encode(), other.encode()]):
+        assert list(ids(irlink.link(order, engine=engine)).values()) == [472969195]
+
+
+@pytest.mark.parametrize(
+    ("glob", "name"),
+    [
+        ("decode", "_Z6decodeILi3EEii"),
+        ("decode<3>", "_Z6decodeILi3EEii"),
+        ("qec::decode", "_ZN3qec6decodeISt4pairIiiEEEjT_"),
+        ("label", "_Z5labelB2v2i"),
+        ("qec::decode", "_ZN3qec6decode17h0123456789abcdefE"),
+    ],
+)
+def test_a_glob_matches_the_name_that_the_source_declares(glob, name):
+    text = f"declare void @{name}()\ndefine void @main() {{ call void @{name}() ret void }}"
+    assert list(ids(irlink.link([text.encode()], device=[glob]))) == [name]
+
+
+def test_a_glob_that_matches_nothing_warns_on_every_run(write):
+    path = write("a.ll", "define i32 @main() { ret i32 0 }")
+    for verb in ("link", "run", "run"):
+        done = command(verb, path, "--device", "decod*", check=True)
+        assert done.stderr.count("'decod*' matches no function") == 1
+
+
+def test_two_functions_with_one_realtime_id_are_an_error():
+    names = ["costarring", "liquid"]  # a known collision of FNV-1a
+    text = "".join(f'declare void @{name}() "device-call"\n' for name in names)
+    text += f"define void @f() {{ {' '.join(f'call void @{n}()' for n in names)} ret void }}"
+    with pytest.raises(irlink.Error, match="'liquid' and 'costarring' have the same realtime id"):
+        irlink.link([text.encode()])

@@ -22,8 +22,7 @@ from irlink.ir import (
 from irlink.ir.syntax.calls import Call
 from irlink.ir.syntax.headers import Parameter
 from irlink.support.diagnostics import Error, error
-
-from .base import Pass
+from irlink.transforms.base import Pass
 
 
 def _cast_opcode(module: Module, source: Type, target: Type) -> str | None:
