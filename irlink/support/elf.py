@@ -14,12 +14,13 @@ MAGIC = b"\x7fELF\x02\x01"
 LOCAL, GLOBAL, WEAK = 0, 1, 2
 NO_TYPE, THREAD_LOCAL, INDIRECT_FUNCTION = 0, 6, 10
 PROGRAM_BITS = 1
+AARCH64 = 183
 _SYMBOL_TABLE, _RELOCATIONS, _DYNAMIC_SYMBOLS, _EXTENDED_INDICES = 2, 4, 11, 18
 _RESERVED_INDICES, _EXTENDED = 0xFF00, 0xFFFF
 
 _SECTION = struct.Struct("<IIQQQQIIQQ")
 _SYMBOL = struct.Struct("<IBBHQQ")
-_RELOCATION = struct.Struct("<8xII8x")
+_RELOCATION = struct.Struct("<QII8x")
 
 
 @dataclass(slots=True)
@@ -63,6 +64,7 @@ class ObjectFile:
 
     def __init__(self, data: bytes) -> None:
         self._data = bytearray(data)
+        (self.machine,) = struct.unpack_from("<H", data, 0x12)
         (self._headers,) = struct.unpack_from("<Q", data, 0x28)
         count, names = struct.unpack_from("<HH", data, 0x3C)
         first = Section(*_SECTION.unpack_from(data, self._headers))
@@ -97,12 +99,16 @@ class ObjectFile:
         tables = self._of_type(_DYNAMIC_SYMBOLS)
         return [symbol for table in tables for symbol in self._read_symbols(table)]
 
-    def retype_relocations(self, old: int, new: int) -> None:
+    def retype_relocations(self, old: int, new: int, symbol: int = 0, code: bytes = b"") -> None:
+        """They may also get another symbol, by its index, and other code where they apply."""
         for section in self._of_type(_RELOCATIONS):
-            for number, (type_, _) in enumerate(_RELOCATION.iter_unpack(self._contents(section))):
+            rows = _RELOCATION.iter_unpack(self._contents(section))
+            for number, (offset, type_, own_symbol) in enumerate(rows):
                 if type_ == old:
                     at = section.offset + number * _RELOCATION.size + 8
-                    struct.pack_into("<I", self._data, at, new)
+                    struct.pack_into("<II", self._data, at, new, symbol or own_symbol)
+                    place = self.sections[section.info].offset + offset
+                    self._data[place : place + len(code)] = code
 
     def __bytes__(self) -> bytes:
         """The old file, with new tables of names and symbols after it."""

@@ -11,6 +11,7 @@ writes
     lea x.irlink.tls@TLSGD(%rip), %rdi;  call __tls_get_addr
 
 In the object that relocation becomes `x@GOTPCREL`, and the call goes to our runtime.
+aarch64.py does the same for AArch64.
 """
 
 from __future__ import annotations
@@ -34,7 +35,7 @@ from irlink.support import elf
 from irlink.support.demangle import describe
 from irlink.support.diagnostics import error
 
-from . import lowering
+from . import aarch64, lowering
 from .jit_object import (
     CONSTRUCTORS,
     DESTRUCTORS,
@@ -100,8 +101,10 @@ def _thread_locals(module: Module) -> list[Symbol]:
 def _emulate_thread_locals(module: Module, triple: str) -> None:
     if not _thread_locals(module):
         return
-    if architecture(triple) != "x86_64":
-        raise Unsupported("the JIT has thread-local variables on x86-64 only")
+    if architecture(triple) == "aarch64":
+        module.add(aarch64.offset_function())
+    elif architecture(triple) != "x86_64":
+        raise Unsupported("the JIT has thread-local variables on x86-64 and AArch64 only")
     if any(symbol.name.startswith(lexer.UNNAMED) for symbol in _thread_locals(module)):
         unnamed = [name for name in module.symbols if name.startswith(lexer.UNNAMED)]
         module.rename({name: module.fresh_name(f"unnamed.{name[1:]}") for name in unnamed})
@@ -161,7 +164,9 @@ def _redirect_thread_locals(file: elf.ObjectFile) -> list[str]:
         else:
             use.name, use.type = name, elf.NO_TYPE
             needed.append(name)
-    if uses:
+    if uses and file.machine == elf.AARCH64:
+        aarch64.redirect_descriptors(file)
+    elif uses:
         file.retype_relocations(_R_X86_64_TLSGD, _R_X86_64_GOTPCREL)
         for symbol in file.symbols:
             if symbol.name == "__tls_get_addr":

@@ -22,7 +22,7 @@ from irlink.jit.codegen.jit_object import JitObject
 from irlink.llvm import orc
 from irlink.support.diagnostics import Error
 
-from . import runtime, system
+from . import outline_atomics, runtime, system
 from .libraries import LAYOUT_SYMBOLS, ONLY_IN_LIBGCC, Shared, Static, compilers_archives
 
 _NUMBA_PREFIXES = ("numba_", "NRT_")
@@ -151,6 +151,8 @@ class Imports:
         for library in self._libraries:  # this time in what they depend on
             if isinstance(library, Shared) and (address := system.lookup(library.library, name)):
                 return Import("library", self._reach(name, library.library, address), library.name)
+        if address := outline_atomics.address(name, self._link.options.cache):
+            return Import("support", address)
         if name.startswith(_NUMBA_PREFIXES):
             _register_numbas_helpers()
         if address := orc.registered_address(name):
