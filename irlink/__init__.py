@@ -19,12 +19,14 @@ _HOMES = {"Module": "ir.module"} | dict.fromkeys(
 
 
 def __getattr__(name: str) -> object:
-    if name not in __all__:
+    if name not in __all__ and name != "jit":
         raise AttributeError(f"module 'irlink' has no attribute '{name}'")
     from importlib import import_module
 
+    if name == "jit":
+        return import_module("irlink.jit")
     return getattr(import_module(f"irlink.{_HOMES.get(name, 'api')}"), name)
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return [*__all__, "jit", "__version__"]

@@ -11,6 +11,8 @@ from typing import Any, Literal, Self
 
 from irlink.ir.syntax.headers import FunctionHeader
 from irlink.jit.calling import pointers
+from irlink.jit.calling.callbacks import Callbacks
+from irlink.jit.calling.forks import delaying_forks
 from irlink.jit.calling.thunks import BadArgument
 from irlink.jit.codegen.compiler import resolve
 from irlink.jit.codegen.jit_object import RESERVED, local_alias
@@ -58,14 +60,15 @@ class Loaded:
         self.resolved = compiled.resolved
         self.use_cache = self.resolved.original.options.cache
         self._libraries = libraries
-        self.callbacks = pointers.Callbacks()
+        self.callbacks = Callbacks(self.use_cache)
         self._kept: list[Any] = [self.callbacks]
-        runtime.guard_address(self.use_cache)
-        addresses = {name: self._symbol_address(name, value) for name, value in symbols.items()}
-        image = Image(compiled, libraries, {n: a for n, a in addresses.items() if a is not None})
-        image.warn_of_unused_replacements()
+        with delaying_forks():
+            runtime.guard_address(self.use_cache)
+            given = {name: self._symbol_address(name, value) for name, value in symbols.items()}
+            image = Image(compiled, libraries, {n: a for n, a in given.items() if a is not None})
+            image.warn_of_unused_replacements()
         self.image: Image | None = image
-        self.callbacks.handle = image.handle
+        self.callbacks.belong_to(image.handle)
         self.imports = image.imports.found
         # Python's buffer must be emptied first, or the two outputs would be out of order.
         needed = " ".join(name for each in compiled.objects for name in each.needs)
@@ -173,7 +176,8 @@ class Program:
             return self._functions[name]
         except KeyError:
             self._loaded.open_image()
-        return self._functions.setdefault(name, Function(self._loaded, name))
+        with delaying_forks():
+            return self._functions.setdefault(name, Function(self._loaded, name))
 
     def __iter__(self) -> Iterator[str]:
         """The names of the functions and variables that the program exports."""
@@ -225,6 +229,9 @@ def load(
     of `irlink.link`, except `verify_output` and `for_llvm`: no IR is written.
     """
     libraries = as_list(libraries)
-    resolved = resolve(as_list(inputs), options_from(locals())._replace(load=libraries))
-    compiled = compile_resolved(resolved, opt_level, shares_locals=True)
+    options = options_from(locals())._replace(load=libraries)
+    with delaying_forks():
+        compiled = compile_resolved(
+            resolve(as_list(inputs), options), opt_level, shares_locals=True
+        )
     return Program(compiled, libraries, symbols)

@@ -1,22 +1,16 @@
-"""Python objects as addresses: arrays and other buffers, ctypes objects, and callbacks."""
+"""Python objects as addresses: arrays and other buffers, and ctypes objects."""
 
 from __future__ import annotations
 
 import ctypes
 import operator
 import re
-import weakref
-from collections.abc import Callable
 from functools import lru_cache
-from itertools import repeat
-from types import BuiltinMethodType, MethodType
 from typing import TYPE_CHECKING, Any
 
-from irlink.ir.syntax.attributes import Attributes
-from irlink.ir.syntax.types import FLOAT_BITS, VOID, FunctionType, Integer, Pointer, Type
-from irlink.jit.loader import runtime
+from irlink.ir.syntax.types import FLOAT_BITS, VOID, FunctionType, Integer
 
-from .thunks import BadArgument, is_float, pack_number, shown
+from .thunks import BadArgument, is_float, shown
 
 if TYPE_CHECKING:
     from .usage import Usage
@@ -25,19 +19,8 @@ if TYPE_CHECKING:
 _LOWEST_ADDRESS = 4096
 _C_FUNCTION: Any = ctypes._CFuncPtr  # type: ignore[attr-defined]
 _C_POINTERS = (_C_FUNCTION, ctypes._Pointer, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_wchar_p)
-_METHODS = (MethodType, BuiltinMethodType)
 NO_BYTES = ctypes.c_char * 0
 _BY_REFERENCE = type(ctypes.byref(ctypes.c_int()))
-_C_TYPES: dict[str, tuple[Any, Any]] = {  # signed, and unsigned
-    "i1": (ctypes.c_bool, ctypes.c_bool),
-    "i8": (ctypes.c_int8, ctypes.c_uint8),
-    "i16": (ctypes.c_int16, ctypes.c_uint16),
-    "i32": (ctypes.c_int32, ctypes.c_uint32),
-    "i64": (ctypes.c_int64, ctypes.c_uint64),
-    "float": (ctypes.c_float, ctypes.c_float),
-    "double": (ctypes.c_double, ctypes.c_double),
-    "x86_fp80": (ctypes.c_longdouble, ctypes.c_longdouble),
-}
 _FLOAT_FORMATS = {"e": "half", "f": "float", "d": "double", "g": "x86_fp80"}
 _INTEGER_FORMATS = frozenset("bhHiIlLqQnN?")
 
@@ -118,15 +101,7 @@ def check_buffer(view: memoryview, usage: Usage) -> None:
         )
 
 
-def _c_type(type_: Type, attributes: Attributes) -> Any:
-    if isinstance(type_, Pointer) and not attributes.has("byval"):
-        return ctypes.c_void_p
-    if str(type_) not in _C_TYPES:
-        raise BadArgument(f"is called with the type '{type_}', which a Python callback can't have")
-    return _C_TYPES[str(type_)][attributes.has("zeroext")]
-
-
-def _check_c_function(function: Any, type_: FunctionType) -> None:
+def check_c_function(function: Any, type_: FunctionType) -> None:
     """Refuse a ctypes function whose values would be in other registers than the caller's."""
     if not isinstance(function, _C_FUNCTION) or function.argtypes is None or type_.variadic:
         return
@@ -144,69 +119,3 @@ def _check_c_function(function: Any, type_: FunctionType) -> None:
         given, wanted = [*given, function.restype], [*wanted, type_.result]
     if list(map(float_type, given)) != [str(t) if is_float(t) else None for t in wanted]:
         raise BadArgument(f"is called as '{type_}', which its ctypes prototype is not")
-
-
-def _returned(type_: Type, value: Any) -> Any:
-    if type_ == VOID:
-        return None
-    try:
-        if not isinstance(type_, Pointer):
-            pack_number(type_, value)
-            return float(value) if is_float(type_) else int(value)
-        address = plain_address(value)
-        return buffer_address(view_of(value)) if address is None else address
-    except BadArgument as fault:
-        raise BadArgument(f"a callback's result {fault.diagnostics[0].message}") from None
-
-
-class Callbacks:
-    """Those of one program. Native code may keep a callback, so each lives as long as this."""
-
-    def __init__(self) -> None:
-        self.handle = 0  # of the program, once it is loaded
-        self._kept: dict[tuple[object, FunctionType | None], tuple[int, object]] = {}
-
-    def address(
-        self,
-        function: Callable[..., Any],
-        type_: FunctionType | None,
-        attributes: list[Attributes] | None = None,
-    ) -> int:
-        """`type_` is how native code calls it, if that is known."""
-        # Each `x.method` is a new object, but equal to the last.
-        key = (function if isinstance(function, _METHODS) else id(function), type_)
-        if key not in self._kept:
-            native = function
-            if plain_address(function) is None:
-                native = self._wrapped(function, type_, attributes)
-            elif type_:
-                _check_c_function(function, type_)
-            self._kept.setdefault(key, (plain_address(native) or 0, native))
-        return self._kept[key][0]
-
-    def _wrapped(
-        self,
-        function: Callable[..., Any],
-        type_: FunctionType | None,
-        attributes: list[Attributes] | None,
-    ) -> Any:
-        """Native code can't be unwound for a Python exception. It gets 0 from this callback and
-        from later ones, and the exception is raised when the call from Python returns."""
-        if type_ is None or type_.variadic:
-            raise BadArgument(
-                "is a Python function, but the IR does not show with which types it is called; "
-                "wrap it in a ctypes.CFUNCTYPE"
-            )
-        owner, result = weakref.proxy(self), type_.result
-
-        def enter(*arguments: Any) -> Any:
-            if not runtime.has_pending(owner.handle):
-                try:
-                    return _returned(result, function(*arguments))
-                except BaseException as fault:
-                    runtime.leave_pending(fault, owner.handle)
-            return None if result == VOID else 0
-
-        parameters = map(_c_type, type_.parameters, attributes or repeat(Attributes()))
-        returned = None if result == VOID else _c_type(result, Attributes())
-        return ctypes.CFUNCTYPE(returned, *parameters)(enter)

@@ -2,7 +2,8 @@
 ; An exception raised in a ctypes callback is swallowed, so this is setjmp and longjmp. Guards nest,
 ; and each thread has its own.
 
-; Why a call ended early: { kind, code, text }. The kinds are 1 trap, 2 exit and 3 exception.
+; Why a call ended early: { kind, code, text }. The kinds are 1 trap, 2 exit, 3 C++ exception,
+; and 4 Python exception, which is in `runtime.pending`.
 %Stop = type { i64, i64, ptr }
 ; { where to write the Stop, a jmp_buf }
 %Guard = type { ptr, [64 x i64] }
@@ -26,12 +27,12 @@ entry:
   store ptr %stop, ptr %guard
   %key = load i32, ptr @irlink.shared
   %outer = call ptr @irlink.system.pthread_getspecific(i32 %key)
-  call i32 @irlink.system.pthread_setspecific(i32 %key, ptr %guard)
   %buffer = getelementptr %Guard, ptr %guard, i32 0, i32 1
   %jumped = call i32 @irlink.system._setjmp(ptr %buffer) returns_twice
   %is_back = icmp ne i32 %jumped, 0
   br i1 %is_back, label %done, label %run
 run:
+  call i32 @irlink.system.pthread_setspecific(i32 %key, ptr %guard)
   invoke void %function(ptr %argument) to label %done unwind label %thrown
 thrown:
   %caught = landingpad { ptr, i32 } catch ptr null

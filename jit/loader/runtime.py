@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import os
+import sys
 import threading
 from collections.abc import Mapping
 from functools import cache
@@ -22,7 +23,7 @@ from . import system
 
 TRAP_STATUS = 70
 _SYSTEM = "irlink.system."
-_TRAP, _EXIT = 1, 2
+_TRAP, _EXIT, _PENDING = 1, 2, 4
 _TRAP_MEANINGS = {
     0: "no adjoint could be generated",
     1: "unsupported return type",
@@ -46,15 +47,22 @@ class Stop(ctypes.Structure):
 
     _fields_ = (("kind", ctypes.c_int64), ("code", ctypes.c_int64), ("detail", ctypes.c_void_p))
 
-    def exception(self) -> BaseException:
+    def exception(self) -> BaseException | None:
+        """None if it is in `pending` already."""
         if self.kind == _TRAP:
             return trap_error(self.code, ctypes.cast(self.detail, ctypes.c_char_p).value)
         if self.kind == _EXIT:
             return SystemExit(self.code)
+        if self.kind == _PENDING:
+            return None
         # A `std::type_info` is a pointer to its table and then the mangled name.
         mangled = decode(ctypes.cast(self.detail, ctypes.POINTER(ctypes.c_char_p))[1]).lstrip("*")
         name = (demangle(f"_ZTS{mangled}") or mangled).removeprefix("typeinfo name for ")
         return Error(f"a C++ exception of the type '{name}' was not caught")
+
+    def leave_pending(self) -> None:
+        if fault := self.exception():
+            pending.setdefault(threading.get_ident(), fault)
 
 
 def die_of(trap: TrapError) -> NoReturn:
@@ -81,7 +89,7 @@ def _on_unguarded_trap(handle: int, code: int, site: bytes | None) -> None:
 
 
 def _on_stop(stop: ctypes._Pointer[Stop]) -> None:
-    pending.setdefault(threading.get_ident(), stop.contents.exception())
+    stop.contents.leave_pending()
 
 
 _UnguardedHandler = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_char_p)
@@ -127,7 +135,9 @@ def own_import(name: str) -> int | None:
         return ctypes.addressof(_shared())
     if name == "irlink.report_stop":
         return ctypes.cast(_report_stop, ctypes.c_void_p).value
-    return guard_address() if name == "irlink.guard" else None
+    if name == "irlink.hold_exception":
+        return id(leave_pending)
+    return guard_address() if name == "irlink.guard" else _provided.get(name)
 
 
 def support_job(name: str, text: str) -> Job:
@@ -142,16 +152,41 @@ def source_of(name: str) -> str:
 
 
 _libraries: dict[str, orc.Library] = {}
+_provided: dict[str, int] = {}
 
 
-def keep_loaded(identity: str, code: JitObject) -> Mapping[str, int]:
-    """Load code of our own for good, and give its symbols. The caller holds `lock`."""
+def _link_support(code: JitObject) -> orc.Library:
     # Any other name is that of a helper which LLVM's code calls.
     names = (*code.needs, *code.weak_needs)
     found = {name: own_import(name) or own_import(_SYSTEM + name) for name in names}
     imports = {name: address for name, address in found.items() if address}
-    _libraries[identity] = orc.Library([code.data], imports, code.defines)
+    return orc.Library([code.data], imports, code.defines)
+
+
+def keep_loaded(identity: str, code: JitObject) -> Mapping[str, int]:
+    """Load code of our own for good, and give its symbols. The caller holds `lock`."""
+    _libraries[identity] = _link_support(code)
     return _libraries[identity].addresses
+
+
+@cache
+def _compile_support(text: str, use_cache: bool) -> JitObject:
+    (dumped,) = compile_all([support_job("support", text)], Options(cache=use_cache))
+    code = JitObject.load(dumped)
+    if "irlink.guard" in code.needs:
+        guard_address(use_cache)
+    return code
+
+
+def fresh_support(text: str, use_cache: bool = True) -> orc.Library:
+    """Like `load_support`, but a new copy, which stays only while it is referenced."""
+    return _link_support(_compile_support(text, use_cache))
+
+
+def provide(text: str, use_cache: bool = True) -> Mapping[str, int]:
+    """Like `load_support`, and code of ours that is loaded later may use these symbols."""
+    _provided.update(addresses := load_support(text, use_cache))
+    return addresses
 
 
 def load_support(text: str, use_cache: bool = True) -> Mapping[str, int]:
@@ -162,10 +197,7 @@ def load_support(text: str, use_cache: bool = True) -> Mapping[str, int]:
     # A program may be collected in any thread, even one that compiling waits for, and then needs
     # the guard. So neither compiling nor finding what is loaded takes the lock.
     if text not in _libraries:
-        (dumped,) = compile_all([support_job("support", text)], Options(cache=use_cache))
-        code = JitObject.load(dumped)
-        if "irlink.guard" in code.needs:
-            guard_address(use_cache)
+        code = _compile_support(text, use_cache)
         with lock:
             if text not in _libraries:
                 keep_loaded(text, code)
@@ -177,13 +209,10 @@ def guard_address(use_cache: bool = True) -> int:
     return load_support(source_of("guard.ll"), use_cache)["irlink.guard"]
 
 
-def has_pending(handle: int) -> bool:
-    return threading.get_ident() in pending or handle in pending
-
-
 def leave_pending(fault: BaseException, handle: int) -> None:
     """From a callback. No call from Python waits in a thread that native code started."""
-    pending.setdefault(threading.get_ident() if _is_pythons_thread() else handle, fault)
+    is_awaited = sys._getframe().f_back is not None
+    pending.setdefault(threading.get_ident() if is_awaited else handle, fault)
 
 
 def raise_pending(handle: int) -> None:
@@ -201,5 +230,5 @@ def stops(function: int, argument: int | None) -> bool:
     stop, pointer = Stop(), ctypes.c_void_p
     guard = ctypes.CFUNCTYPE(ctypes.c_int, pointer, pointer, pointer)(guard_address())
     if stopped := guard(function, argument, ctypes.addressof(stop)):
-        pending.setdefault(threading.get_ident(), stop.exception())
+        stop.leave_pending()
     return bool(stopped)
