@@ -49,8 +49,8 @@ def lacking(
 
     The types are named as in IR, with "vector" for any vector.
     """
-    features, architecture = _features(attributes), Triple.parse(triple).architecture
-    types = {*arguments, *results}
+    features, target = _features(attributes), Triple.parse(triple)
+    architecture, types = target.architecture, {*arguments, *results}
     if architecture.startswith("riscv"):
         if not features or "+d" in features:
             return frozenset()
@@ -58,7 +58,7 @@ def lacking(
     if architecture.startswith("aarch64"):
         is_off = _is_switched_off(features, "fp-armv8", implied_by=("+neon", "+sve"))
         return frozenset({"fp-armv8"} if is_off else ())
-    if not _has_floats_in_registers(triple, architecture, bool(results)):
+    if not _has_floats_in_registers(target, bool(results)):
         return frozenset()
     if attributes.value('"use-soft-float"') == "true" or "+soft-float" in features:
         return frozenset({SOFT_FLOAT})
@@ -71,10 +71,11 @@ def lacking(
     return frozenset(missing)
 
 
-def _has_floats_in_registers(triple: str, architecture: str, has_float_result: bool) -> bool:
+def _has_floats_in_registers(target: Triple, has_float_result: bool) -> bool:
     """Whether soft floats would travel differently at all."""
+    architecture = target.architecture
     if architecture.startswith("arm"):
-        return triple.endswith("hf")
+        return target.is_hard_float
     if architecture == "x86":  # its arguments are on the stack either way
         return has_float_result
     return architecture == "" or architecture.startswith(("x86_64", "mips", "ppc", "sparc", "sys"))

@@ -13,6 +13,11 @@ from importlib import import_module
 from types import ModuleType
 from typing import NoReturn
 
+try:
+    import fcntl  # noqa: F401 (the workers need it, as they need the rest of POSIX)
+except ImportError:
+    sys.exit("error: irlink does not support this system; it needs Linux, which on Windows is WSL")
+
 from irlink import __version__
 from irlink.support import timing, workers
 from irlink.support.diagnostics import Diagnostic, Error, error, listening

@@ -5,10 +5,16 @@ from __future__ import annotations
 import argparse
 
 from irlink.jit.aot.build import Kind, build
+from irlink.jit.aot.processors import Request
 
 from .shared import add_link_flags, options_from
 
 _ASSEMBLY_SUFFIXES = (".s", ".S", ".asm", ".ptx")
+
+
+def _features(text: str) -> list[str]:
+    names = filter(None, map(str.strip, text.split(",")))
+    return [name if name.startswith(("+", "-")) else f"+{name}" for name in names]
 
 
 def add_native_flags(group: argparse._ArgumentGroup) -> None:
@@ -28,6 +34,15 @@ def add_native_flags(group: argparse._ArgumentGroup) -> None:
         choices=range(4),
         help="optimise; above 0, a reached 'unreachable' no longer traps",
     )
+    add("--cpu", help="such as native, x86-64-v3 or sm_80 (default: the target's baseline)")
+    add(
+        "--features",
+        action="extend",
+        type=_features,
+        default=[],
+        metavar="LIST",
+        help="features to add to every function, or take away, such as +avx2,-fma",
+    )
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -46,7 +61,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = group.add_argument
     add_native_flags(group)
     add("--target", metavar="TRIPLE", help="write an object or assembly for another machine")
-    add("--cpu", help="the processor, such as x86-64-v2 or sm_80 (default: this one)")
     add_link_flags(parser)
 
 
@@ -55,5 +69,6 @@ def run(args: argparse.Namespace) -> int:
     if kind != "shared" and args.output.endswith(_ASSEMBLY_SUFFIXES):
         kind = "assembly"
     options = options_from(args)
-    build(args.inputs, args.output, options, kind, args.load, args.level, args.target, args.cpu)
+    request = Request(args.target, args.cpu, args.features)
+    build(args.inputs, args.output, options, kind, args.load, args.level, request)
     return 0

@@ -39,6 +39,7 @@ _SYSTEMS = {
     "fuchsia": ("fuchsia",),
     "aix": ("aix",),
 }
+_OTHER_SYSTEMS = ("none", "wasi", "emscripten", "cuda", "amdhsa")
 _SYSTEMS_WITHOUT_ELF = ("darwin", "windows", "aix")
 _ARCHITECTURES_WITHOUT_ELF = ("nvptx", "wasm", "spir", "dxil")
 _GPUS = ("nvptx", "amdgcn", "spir")
@@ -56,6 +57,7 @@ class Triple(NamedTuple):
     has_short_pointers: bool
     is_elf: bool
     is_thumb: bool  # ARM's other instruction set, in the family "arm" or "armeb"
+    is_hard_float: bool  # ARM's floats travel in their own registers
 
     @classmethod
     def parse(cls, text: str) -> Triple:
@@ -74,7 +76,9 @@ class Triple(NamedTuple):
                 system in _SYSTEMS_WITHOUT_ELF or name.startswith(_ARCHITECTURES_WITHOUT_ELF)
             )
         has_short_pointers = bool(rest) and text.endswith(("x32", "ilp32"))
-        return cls(architecture, system, has_short_pointers, is_elf, name.startswith("thumb"))
+        is_thumb = name.startswith("thumb")
+        is_hard_float = architecture in ("arm", "armeb") and any("eabihf" in part for part in rest)
+        return cls(architecture, system, has_short_pointers, is_elf, is_thumb, is_hard_float)
 
     @property
     def is_gpu(self) -> bool:
@@ -95,6 +99,18 @@ def architecture(triple: str) -> str:
 
 def is_elf(triple: str) -> bool:
     return Triple.parse(triple).is_elf
+
+
+def with_each_part_in_place(triple: str) -> str:
+    """LLVM reads by position, and would miss the system and the ABI of `arm-linux-gnueabihf`."""
+    parts = triple.split("-")
+    if len(parts) in (2, 3) and (
+        _family(parts[1], _SYSTEMS) or parts[1].startswith(_OTHER_SYSTEMS)
+    ):
+        parts.insert(1, "unknown")
+    if len(parts) in (2, 3) and parts[-1].startswith("eabi"):
+        parts[-1:-1] = ["unknown"] * (4 - len(parts))
+    return "-".join(parts)
 
 
 def merged_triple(triples: list[str]) -> str:

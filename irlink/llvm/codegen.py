@@ -20,6 +20,11 @@ class Machine(NamedTuple):
     features: str = ""
     reloc: str = "pic"
     code_model: str = "default"
+    abi: str = ""  # LLVM's name, such as "lp64d"
+    # `irlink build` puts these around the features that a function has of its own.
+    features_before: str = ""
+    features_after: str = ""
+    largest_near_data: int = 0  # in bytes, under x86-64's medium and large code models
 
 
 @cache
@@ -30,17 +35,28 @@ def host() -> Machine:
     return Machine(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
 
 
+def _target_machine(machine: Machine, level: int) -> Any:
+    return native.target_machine(
+        machine.triple,
+        machine.cpu,
+        machine.features,
+        opt=level,
+        reloc=machine.reloc,
+        codemodel=machine.code_model,
+        abiname=machine.abi,
+    )
+
+
+def layout_of(machine: Machine) -> str:
+    with _target_machine(machine, 0) as target:
+        return str(target.target_data)
+
+
 @contextmanager
 def _targeted(data: bytes, machine: Machine, level: int) -> Iterator[tuple[Any, Any]]:
     """The verified module, with the machine's triple and layout, and LLVM's target machine."""
-    triple, cpu, features, reloc, code_model = machine
-    with (
-        native.target_machine(
-            triple, cpu, features, opt=level, reloc=reloc, codemodel=code_model
-        ) as target,
-        native.loaded(data) as module,
-    ):
-        module.triple, module.data_layout = triple, str(target.target_data)
+    with _target_machine(machine, level) as target, native.loaded(data) as module:
+        module.triple, module.data_layout = machine.triple, str(target.target_data)
         yield module, target
 
 

@@ -9,6 +9,7 @@ from functools import cache, partial
 from typing import Any
 
 from irlink.ir.bitcode.files import MAGICS
+from irlink.ir.target import architecture
 from irlink.support import limits, workers
 from irlink.support.worker_process import limit_cpu_time
 
@@ -149,8 +150,7 @@ def disposing(manager: Any) -> Iterator[Any]:
 
 
 def _machine_for(module: Any, level: int) -> AbstractContextManager[Any]:
-    has_target = module.triple and not module.triple.startswith("unknown")
-    triple = module.triple if has_target else binding().get_process_triple()
+    triple = module.triple if architecture(module.triple) else binding().get_process_triple()
     try:
         return closing(target_machine(triple, opt=level))
     except Rejected:

@@ -23,6 +23,7 @@ from irlink.support.options import Options, Source
 
 from . import support
 from .link_driver import Driver, LinkFailed
+from .processors import Request
 from .targets import is_native, machine_for
 
 Kind = Literal["program", "shared", "object", "assembly"]
@@ -110,7 +111,7 @@ def link_in(
     objects += _support(resolved, objects, tools, settings.machine)
     if kind == "shared":
         flags = [*flags, "-shared"]
-    elif _has_fixed_addresses(resolved):
+    elif settings.machine.reloc == "static" or _has_fixed_addresses(resolved):
         flags = [*flags, "-no-pie"]
     result = os.path.join(os.path.abspath(folder), "linked")
     try:
@@ -170,17 +171,16 @@ def build(
     kind: Kind = "program",
     libraries: Sequence[Path] = (),
     level: int | None = None,
-    target: str | None = None,
-    cpu: str | None = None,
+    request: Request = Request(),  # noqa: B008 (it is immutable)
 ) -> None:
     """Write `path` whole, or leave it as it was."""
     codegen.host()  # workers that are forked after this need not import LLVM again
-    if kind == "program" and target and not is_native(target):
+    if kind == "program" and request.triple and not is_native(request.triple):
         kind = "object"
     tools = Toolchain.find(libraries) if kind in ("program", "shared") else None
     roots = [*options.roots, "main"] if kind == "program" else options.roots
     resolved = compiler.resolve(sources, options._replace(roots=roots), merge=tools is None)
-    machine = machine_for(resolved.original.resolution, target, cpu)
+    machine = machine_for(resolved.original, request)
     settings = CodegenSettings(machine, level, init_arrays=is_elf(machine.triple))
     if tools is None:
         _write_unlinked(resolved, path, libraries, settings, kind)

@@ -6,27 +6,45 @@ They run in a worker. Up to the code generator a module is treated exactly as in
 from __future__ import annotations
 
 from irlink.ir.module import Module
-from irlink.ir.target import architecture
+from irlink.ir.syntax.attributes import string_attribute
+from irlink.ir.target import Triple, architecture
 from irlink.jit.codegen import lowering
 from irlink.jit.codegen.settings import CodegenSettings
 from irlink.llvm import codegen, native
+from irlink.llvm.codegen import Machine
 
 from . import support
+from .processors import CPU, FEATURES
 
-_PROCESSOR_ATTRIBUTES = ('"target-cpu"', '"target-features"', '"tune-cpu"')
 
-
-def _retargeted(text: str, settings: CodegenSettings) -> str:
-    module, triple = Module(text), settings.machine.triple
-    if module.triple == triple and module.datalayout:
-        return text
-    if architecture(module.triple) not in ("", architecture(triple)):
+def _retargeted(text: str, machine: Machine) -> str:
+    module, target = Module(text), Triple.parse(machine.triple)
+    is_foreign = architecture(module.triple) not in ("", target.architecture)
+    if is_foreign or target.is_gpu:  # all code in a GPU's file is for one processor
         for function in module.functions:
-            function.remove_attributes(*_PROCESSOR_ATTRIBUTES)
-    with native.target_machine(triple) as target:
-        module.set_directive("datalayout", str(target.target_data))
-    module.set_directive("triple", triple)
+            if is_foreign or function.attributes.value(CPU) not in (None, machine.cpu):
+                function.remove_attributes(CPU, FEATURES, '"tune-cpu"')
+    if machine.features_before or machine.features_after:
+        for function in module.definitions:
+            if (own := function.attributes.value(FEATURES)) is not None:
+                joined = ",".join(
+                    filter(None, (machine.features_before, own, machine.features_after))
+                )
+                function.add_attributes(string_attribute("target-features", joined))
+    if module.triple != machine.triple or not module.datalayout:
+        module.set_directive("datalayout", codegen.layout_of(machine))
+        module.set_directive("triple", machine.triple)
     return str(module)
+
+
+def _keep_small_data_near(module: Module, most_bytes: int) -> None:
+    """llvmlite can't set the threshold, and other objects take data below it to be near."""
+    for variable in module.variables:
+        header = variable.header
+        is_placed = header.section or any(each.startswith("code_model") for each in header.clauses)
+        is_ours = header.is_definition and not is_placed
+        if is_ours and 0 < module.layout.size(header.value_type) <= most_bytes:
+            variable.update(clauses=(*header.clauses, 'code_model "small"'))
 
 
 def _fit_for_a_library(module: Module) -> None:
@@ -50,15 +68,19 @@ def _with_support(module: Module, triple: str) -> bytes:
 
 
 def _compile(text: str, settings: CodegenSettings, kind: str) -> bytes:
-    module = lowering.lower(_retargeted(text, settings), settings)
+    machine = settings.machine
+    module = lowering.lower(_retargeted(text, machine), settings)
     level = lowering.generator_level(module, settings)
-    if settings.init_arrays:  # other formats than ELF have no GOT, or other rules for it
+    if machine.largest_near_data:
+        _keep_small_data_near(module, machine.largest_near_data)
+    # Other formats than ELF have no GOT, or other rules for it.
+    if settings.init_arrays and machine.reloc == "pic":
         lowering.assume_nothing_is_near(module)
         if kind != "program":
             _fit_for_a_library(module)
     stands_alone = kind in ("object", "assembly")
-    data = _with_support(module, settings.machine.triple) if stands_alone else bytes(module)
-    return codegen.emit(data, settings.machine, level, assembly=kind == "assembly")
+    data = _with_support(module, machine.triple) if stands_alone else bytes(module)
+    return codegen.emit(data, machine, level, assembly=kind == "assembly")
 
 
 def for_program(text: str, settings: CodegenSettings) -> bytes:

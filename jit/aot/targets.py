@@ -3,49 +3,40 @@
 from __future__ import annotations
 
 from irlink.ir.data_layout import DataLayout
-from irlink.ir.target import Triple, architecture, is_elf
+from irlink.ir.target import Triple, architecture, is_elf, with_each_part_in_place
+from irlink.linker.linked import Link
+from irlink.linker.resolution.flags import number
 from irlink.linker.resolution.resolve import Resolution
+from irlink.linker.resolution.suspects import target_abi
 from irlink.llvm import codegen, native
 from irlink.llvm.codegen import Machine
 from irlink.support import workers
 from irlink.support.diagnostics import Error, Location, emit, error, warning
 
-# With no features LLVM would assume no floating-point unit, and an ABI that no distribution has.
-_RISCV_LINUX_FEATURES = "+m,+a,+f,+d,+c"
-# LLVM's own defaults for these are older than today's drivers and tools support.
-_BASELINE_GPUS = {"amdgcn": "gfx900", "nvptx": "sm_52", "nvptx64": "sm_52"}
+from .processors import Request, with_processor
+
+# By the value of the module flag. llvmlite lacks the first, "tiny", and "small" reaches further.
+_CODE_MODELS = {0: "small", 1: "small", 2: "kernel", 3: "medium", 4: "large"}
+# llvmlite's default is always "small". These have another in LLVM, at least in ELF.
+_MEDIUM_BY_DEFAULT = ("ppc64", "ppc64le", "loongarch64")
 
 
 def is_native(triple: str) -> bool:
     """Whether this machine's own compiler can link code for it."""
     target = Triple.parse(triple)
-    return target.architecture == architecture(codegen.host().triple) and target.system == "linux"
+    is_same = target.architecture == architecture(codegen.host().triple)
+    return is_same and target.system == "linux" and not target.has_short_pointers
 
 
-def layout_of(machine: Machine) -> str:
-    """A task: LLVM's data layout for a machine that it knows."""
-    with native.target_machine(*machine[:3]) as target:
-        if "not a recognized" in workers.messages():
-            raise native.Rejected(f"'{machine.cpu}' is not a processor of '{machine.triple}'")
-        return str(target.target_data)
-
-
-def _processor_of_functions(resolution: Resolution) -> tuple[str, str]:
-    """A GPU's or a RISC-V object's header must say what its functions were compiled for."""
-    for unit in resolution.units:
-        for function in unit.module.definitions:
-            if cpu := function.attributes.value('"target-cpu"'):
-                return cpu, function.attributes.value('"target-features"') or ""
-    return "", ""
+def check_abi(machine: Machine) -> None:
+    """A task. LLVM only warns of an ABI that the features do not allow, and takes another."""
+    codegen.emit(b"define void @f() { ret void }", machine, 0, assembly=True)
+    for line in workers.messages().splitlines():
+        if why := line.rpartition(" (ignoring target-abi)")[0]:
+            raise native.Rejected(f"the inputs are for the ABI '{machine.abi}': {why}")
 
 
 def _check_fit(resolution: Resolution, machine: Machine) -> None:
-    try:
-        wanted = DataLayout(workers.call(layout_of, machine))
-    except native.Rejected as fault:
-        raise Error(fault.message) from None
-    except workers.WorkerDied as fault:
-        raise Error(f"LLVM cannot make code for '{machine.triple}': {fault.reason}") from None
     own = resolution.triple
     same_format = is_elf(own) == is_elf(machine.triple)
     if not architecture(own) or (architecture(own) == architecture(machine.triple) and same_format):
@@ -53,6 +44,7 @@ def _check_fit(resolution: Resolution, machine: Machine) -> None:
     unit = next(u for u in resolution.units if u.summary.directives.get("triple") == own)
     message = f"this module is for '{own}', but is being compiled for '{machine.triple}'"
     way_out = "have the front end compile for that target"
+    wanted = DataLayout(workers.call(codegen.layout_of, machine))
     given = DataLayout(resolution.datalayout) if resolution.datalayout else wanted
     differs = (given.pointer_bits(), given.big_endian) != (wanted.pointer_bits(), wanted.big_endian)
     if differs and not resolution.options.allow_mismatch:
@@ -62,20 +54,51 @@ def _check_fit(resolution: Resolution, machine: Machine) -> None:
     emit(warning(message, Location(unit.name), why, way_out))
 
 
-def machine_for(resolution: Resolution, target: str | None, cpu: str | None) -> Machine:
-    """This very processor, as in the JIT, unless the inputs or the flags name another."""
-    own = resolution.triple if architecture(resolution.triple) else ""
-    if not target and (not own or is_native(own)):
-        if not cpu:
-            return codegen.host()
-        target = codegen.host().triple
-    triple, features = target or own, ""
-    if not cpu and not is_native(triple) and architecture(own) == architecture(triple):
-        cpu, features = _processor_of_functions(resolution)
-    parsed = Triple.parse(triple)
-    if not features and (parsed.architecture, parsed.system) == ("riscv64", "linux"):
-        features = _RISCV_LINUX_FEATURES
-    cpu = cpu or _BASELINE_GPUS.get(parsed.architecture, "")
-    machine = Machine(triple, cpu, features, "pic" if parsed.is_elf else "default")
-    _check_fit(resolution, machine)
+def _abi(resolution: Resolution, target: Triple) -> str:
+    # PowerPC has no flag for it, but function pointers are aligned differently.
+    if target.architecture == "ppc64" and "Fn32" in resolution.datalayout.split("-"):
+        return "elfv2"
+    return target_abi(resolution)
+
+
+def _relocation_model(target: Triple, is_marked_pic: bool, code_model: str) -> str:
+    """As in clang, code is position-independent unless it is for a kernel or for no system."""
+    if not (target.is_elf or target.is_wasm):
+        return "default"
+    has_loader = target.is_elf and (target.system or target.is_gpu) and code_model != "kernel"
+    return "pic" if is_marked_pic or has_loader else "static"
+
+
+def _as_the_flags_say(link: Link, triple: str) -> Machine:
+    """What a front end chose for another architecture means nothing here."""
+    target = Triple.parse(triple)
+    applies = architecture(link.resolution.triple) in ("", target.architecture)
+    flags = {merged.flag.name: number(merged.flag) for merged in link.flags.flags if applies}
+    usual = "medium" if target.is_elf and target.architecture in _MEDIUM_BY_DEFAULT else "default"
+    code_model = _CODE_MODELS.get(flags.get("Code Model", -1), usual)
+    return Machine(
+        triple,
+        reloc=_relocation_model(target, bool(flags.get("PIC Level")), code_model),
+        code_model=code_model,
+        abi=_abi(link.resolution, target) if applies else "",
+        largest_near_data=flags.get("Large Data Threshold", 0),
+    )
+
+
+def machine_for(link: Link, request: Request) -> Machine:
+    """With no triple in the request or in the inputs, it is of this machine's kind."""
+    resolution = link.resolution
+    own = resolution.triple if architecture(resolution.triple) else codegen.host().triple
+    machine = _as_the_flags_say(link, with_each_part_in_place(request.triple or own))
+    try:
+        if not is_native(machine.triple):  # so that a target which LLVM lacks is named first
+            workers.call(codegen.layout_of, machine)
+        machine = with_processor(machine, resolution, request)
+        if machine.abi:
+            workers.call(check_abi, machine)
+        _check_fit(resolution, machine)
+    except native.Rejected as fault:
+        raise Error(fault.message) from None
+    except workers.WorkerDied as fault:
+        raise Error(f"LLVM cannot make code for '{machine.triple}': {fault.reason}") from None
     return machine
