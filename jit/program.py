@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, Self
 
 from irlink.ir.syntax.headers import FunctionHeader
-from irlink.jit.calling import pointers
+from irlink.jit.calling import interrupts, pointers
 from irlink.jit.calling.callbacks import Callbacks
 from irlink.jit.calling.forks import delaying_forks
 from irlink.jit.calling.thunks import BadArgument
@@ -62,16 +62,21 @@ class Loaded:
         self._libraries = libraries
         self.callbacks = Callbacks(self.use_cache)
         self._kept: list[Any] = [self.callbacks]
+        needs = {name for each in compiled.objects for name in each.needs}
+        interrupts.note_program(self, needs)
         with delaying_forks():
             runtime.guard_address(self.use_cache)
+            watch_interrupts = interrupts.prepare(self.use_cache)
             given = {name: self._symbol_address(name, value) for name, value in symbols.items()}
+            if not libraries:  # which may have their own `read` or `poll`
+                given = interrupts.interruptible_waits(needs, self.use_cache) | given
             image = Image(compiled, libraries, {n: a for n, a in given.items() if a is not None})
             image.warn_of_unused_replacements()
         self.image: Image | None = image
         self.callbacks.belong_to(image.handle)
         self.imports = image.imports.found
         # Python's buffer must be emptied first, or the two outputs would be out of order.
-        needed = " ".join(name for each in compiled.objects for name in each.needs)
+        needed = " ".join(needs)
         self.prints = bool(libraries) or any(word in needed for word in _PRINTING)
         self._finisher = weakref.finalize(self, _finish, image, self._kept)
         runtime.contained.add(image.handle)
@@ -80,6 +85,7 @@ class Loaded:
             for constructor in image.constructors():
                 if self.prints and sys.stdout:
                     sys.stdout.flush()
+                watch_interrupts()
                 runtime.stops(constructor, None)
                 system.flush_streams()
                 runtime.raise_pending(image.handle)

@@ -33,6 +33,8 @@ from irlink.ir.syntax.types import (
 from irlink.jit.loader import runtime
 from irlink.support.diagnostics import Error
 
+from . import interrupts
+
 _QUICK_SLOTS = {
     "i8": "b7x",
     "i16": "h6x",
@@ -168,6 +170,7 @@ _THUNK = """
 
 declare i32 @irlink.guard(ptr, ptr, ptr)
 declare void @irlink.report_stop(ptr)
+declare void @irlink.watch_interrupts()
 declare i32 @fflush(ptr)
 declare ptr @PyBytes_AsString(ptr)
 declare ptr @PyLong_AsVoidPtr(ptr)
@@ -194,6 +197,7 @@ define private ptr @call(ptr %address, ptr %bytes) uwtable {{
   %first = insertvalue {{ ptr, ptr }} poison, ptr %target, 0
   %both = insertvalue {{ ptr, ptr }} %first, ptr %frame, 1
   store {{ ptr, ptr }} %both, ptr %locals
+  call void @irlink.watch_interrupts()
   %thread = call ptr @PyEval_SaveThread()
   %stopped = call i32 @irlink.guard(ptr @body, ptr %locals, ptr %stop)
   %stdout = load ptr, ptr @stdout
@@ -297,6 +301,7 @@ class CallFrame:
 
     def thunk(self, address: int, use_cache: bool) -> Callable[[bytes], Any]:
         """What makes the call, given the frame. It leaves an exception in `runtime.pending`."""
+        interrupts.prepare(use_cache)
         method = runtime.load_support(self._thunk_text(), use_cache)["irlink.method"]
         thunk: Callable[[bytes], Any] = _new_builtin(method, address, None)
         return thunk

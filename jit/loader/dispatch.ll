@@ -15,9 +15,11 @@
 @irlink.system.stdout = external global ptr
 declare i32 @irlink.system.fflush(ptr)
 declare i32 @irlink.system.pthread_create(ptr, ptr, ptr, ptr)
-declare i32 @irlink.system.pthread_join(i64, ptr)
 declare i32 @irlink.guard(ptr, ptr, ptr)
 declare void @irlink.report_stop(ptr)
+; See interrupts.ll.
+declare void @irlink.watch_interrupts()
+declare void @irlink.join(i64, ptr)
 
 define private void @run_tiles(ptr %worker) uwtable {
 entry:
@@ -109,7 +111,7 @@ entry:
 stopped:
   %run = load ptr, ptr %worker
   %stopped.at = getelementptr %Run, ptr %run, i32 0, i32 4
-  %earlier = atomicrmw xchg ptr %stopped.at, i32 1 monotonic
+  %earlier = atomicrmw umax ptr %stopped.at, i32 1 monotonic
   %is_first = icmp eq i32 %earlier, 0
   br i1 %is_first, label %record, label %done
 record:
@@ -133,11 +135,14 @@ entry:
   %threads = extractvalue { ptr, i64, i64, i64, i64 } %asked, 4
   %handed_out = mul i64 %threads, %chunk
   %unclaimed = add i64 %first, %handed_out
-  %with_plan = insertvalue %Run zeroinitializer, ptr %plan, 0
+  %blank = insertvalue %Run zeroinitializer, i64 4, 5, 0 ; why, if only an interrupt stops it
+  %with_plan = insertvalue %Run %blank, ptr %plan, 0
   %with_end = insertvalue %Run %with_plan, i64 %end, 1
   %with_chunk = insertvalue %Run %with_end, i64 %chunk, 2
   %whole = insertvalue %Run %with_chunk, i64 %unclaimed, 3
   store %Run %whole, ptr %run
+  %stopped.at = getelementptr %Run, ptr %run, i32 0, i32 4
+  call void @irlink.watch_interrupts()
   %workers = alloca %Worker, i64 %threads
   br label %prepare
 prepare:
@@ -174,12 +179,11 @@ look:
   %is_running = icmp ne i64 %thread, 0
   br i1 %is_running, label %join, label %next_to_join
 join:
-  call i32 @irlink.system.pthread_join(i64 %thread, ptr null)
+  call void @irlink.join(i64 %thread, ptr %stopped.at)
   br label %next_to_join
 finish:
   %stdout = load ptr, ptr @irlink.system.stdout
   call i32 @irlink.system.fflush(ptr %stdout)
-  %stopped.at = getelementptr %Run, ptr %run, i32 0, i32 4
   %stopped = load i32, ptr %stopped.at
   %all_returned = icmp eq i32 %stopped, 0
   br i1 %all_returned, label %done, label %report

@@ -75,10 +75,13 @@ def die_of(trap: TrapError) -> NoReturn:
 contained: set[int] = set()
 
 
-def _is_pythons_thread() -> bool:
+def pythons_threads() -> list[threading.Thread]:
     # `threading` makes a stand-in, of a private class, for a native thread that asks about itself.
-    known = (each for each in threading.enumerate() if type(each).__name__ != "_DummyThread")
-    return any(thread.ident == threading.get_ident() for thread in known)
+    return [each for each in threading.enumerate() if type(each).__name__ != "_DummyThread"]
+
+
+def _is_pythons_thread() -> bool:
+    return any(thread.ident == threading.get_ident() for thread in pythons_threads())
 
 
 def _on_unguarded_trap(handle: int, code: int, site: bytes | None) -> None:
