@@ -57,6 +57,7 @@ class Noise(NamedTuple):
     gate2: float = 0.0  # the same for two
     measure: float = 0.0  # of a flip before a measurement
     reset: float = 0.0  # of a flip after a reset
+    channels: tuple[tuple[int, str], ...] = ()  # CUDA-Q's names for the keys of `apply_noise`
 
 
 class Needs(NamedTuple):
