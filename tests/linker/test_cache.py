@@ -107,3 +107,12 @@ def test_a_verdict_is_not_lent_to_a_text_that_differs_in_one_byte(folder, write)
         irlink.link([write("a.ll", text.format(0))])
         with pytest.raises(irlink.Error, match="zero initializer"):
             irlink.link([write("a.ll", text.format(1))])
+
+
+def test_many_tiny_inputs_link_alike_and_leave_no_entries(folder, write):
+    text = "@s = internal global i32 {0}\n@p{0} = global ptr @s\n"
+    inputs = [write(f"{number}.ll", text.format(number)) for number in range(300)]
+    linked = command("link", *inputs, "-j2", check=True).stdout
+    assert "@s.m299 = internal global i32 299\n@p299 = global ptr @s.m299" in linked
+    assert linked == command("link", *inputs, "-j1", "--no-cache", check=True).stdout
+    assert len(entries(folder)) <= 1  # the digest of the code

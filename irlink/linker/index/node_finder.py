@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from functools import cached_property
+from contextlib import suppress
+from functools import cached_property, lru_cache
 from hashlib import sha256
 
 from irlink.ir.syntax import lexer
@@ -13,6 +14,13 @@ from irlink.ir.syntax.scanner import Entity
 from .summary import UNIQUE, Flag, Operand
 
 _NODE = re.compile(r"!(\d++)\s*+=\s*+")
+# One that holds only numbers and strings, as nearly all flags do, means the same in any module.
+_PLAIN_TUPLE = re.compile(r'!\{(?:(?:i\d++ -?\d++|!"_*+")(?:, |(?=\})))*+\}')
+
+
+@lru_cache(maxsize=2**10)
+def _plain_flag(text: str) -> Flag:
+    return NodeFinder(text, text, []).flag_at(0, 0, len(text))
 
 
 class NodeFinder:
@@ -48,6 +56,8 @@ class NodeFinder:
             raise Malformed(f"use of undefined metadata '!{number}'", mention)
         head = _NODE.match(self._masked, start)
         assert head
+        if plain := _PLAIN_TUPLE.match(self._masked, head.end()):
+            return start, head.end(), plain.end()
         cursor = Cursor(self._text, head.end())
         cursor.accept("distinct")
         cursor.value()
@@ -87,6 +97,12 @@ class NodeFinder:
 
     def flag(self, reference: str) -> Flag:
         start, value, end = self.span(int(reference[1:]))
+        if _PLAIN_TUPLE.fullmatch(self._masked, value, end):
+            with suppress(Malformed):
+                return _plain_flag(self._text[value:end])._replace(offset=start)
+        return self.flag_at(start, value, end)
+
+    def flag_at(self, start: int, value: int, end: int) -> Flag:
         parts = elements(self._text[value:end])
         tokens = lexer.tokenize(parts[0]) if len(parts) == 3 else []
         if len(tokens) != 2 or not tokens[1].isdigit() or not parts[1].startswith('!"'):

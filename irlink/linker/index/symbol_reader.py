@@ -10,7 +10,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import TypeVar
 
 from irlink.ir import marks
@@ -147,12 +147,16 @@ class SymbolReader:
         self.indirect: dict[str, tuple[str, ...]] = {}
         self._types: dict[str, Type] = {}
         self._expansions: dict[Type, Type] = {}
-        self._layout = DataLayout(datalayout or X86_64, self._resolve)
+        self._datalayout = datalayout or X86_64
         self._shared = _shared_by_modules(datalayout)
         self._functions = _Memo(self._shared_or_own)
         self._signatures = _Memo[str, str](lambda text: self._spell_parameters(*_parameters(text)))
         self._variables = _Memo(self._plain_variable)
         self._values = _Memo(self._spell_value)
+
+    @cached_property
+    def _layout(self) -> DataLayout:
+        return DataLayout(self._datalayout, self._resolve)
 
     def close(self) -> None:
         """The memos refer back to this object, which would keep both texts until a collection."""

@@ -71,13 +71,13 @@ class InputModule:
 
     @property
     def has_cached_summary(self) -> bool:
-        return self.cache.has(key("summary", self.digest))
+        return self.cache.enabled and self.cache.has(key("summary", self.digest))
 
     @cached_property
     def summary(self) -> Summary:
         from irlink.linker.index.summary import Summary
 
-        entry = key("summary", self.digest)
+        entry = key("summary", self.digest) if self.cache.enabled else ""
         if cached := self.cache.get(entry):
             return Summary.load(cached)
         if self.delegated_summary and (delivered := self.delegated_summary()):

@@ -12,19 +12,29 @@ from irlink.support import workers
 from .input_module import InputModule
 
 _LEAST_BYTES_FOR_A_WORKER = 1_000_000
+# Any module at all takes as long to summarize as this much more text.
+_BYTES_FOR_A_MODULE = 8000
+
+
+def _work(unit: InputModule) -> int:
+    return len(unit.data) + _BYTES_FOR_A_MODULE
+
+
+def are_tiny(units: list[InputModule]) -> bool:
+    return sum(len(unit.data) for unit in units) < len(units) * _BYTES_FOR_A_MODULE // 4
 
 
 def shares(units: list[InputModule], cores: int) -> list[list[InputModule]]:
     """What each core but this one takes. They take from the end, which this process needs last."""
-    total = sum(len(unit.data) for unit in units)
+    total = sum(map(_work, units))
     budget = max(total // max(cores, 1), _LEAST_BYTES_FOR_A_WORKER)
     taken: list[list[InputModule]] = [[] for _ in range(min(cores, total // budget) - 1)]
     room = [budget] * len(taken)
     for unit in reversed(units) if taken else ():
         emptiest = room.index(max(room))
-        if len(unit.data) <= room[emptiest]:
+        if _work(unit) <= room[emptiest]:
             taken[emptiest].append(unit)
-            room[emptiest] -= len(unit.data)
+            room[emptiest] -= _work(unit)
     return [share for share in taken if share]
 
 

@@ -32,6 +32,8 @@ from .input_module import InputModule
 _RUST_METADATA = ("lib.rmeta", "lib.rmeta-link", "rust.metadata.bin")
 _MEMBERS_NAMED = 3
 _CHUNK_BYTES = 2**16
+# Writing a tiny input's cache entries takes as long as linking it, which shows if there are many.
+_TINY_BYTES, _MOST_TINY_CACHED = 2000, 200
 
 
 def _too_large(name: str) -> Error:
@@ -275,4 +277,9 @@ def read_as_given(sources: Source | list[Source], options: Options) -> list[Inpu
         checkpoint([*findings, *_disassemble(bitcode, options.jobs)])
     if not units:
         raise Error("there is nothing to link: no archive has a member that is IR")
+    tiny = [unit for unit in units if len(unit.data) < _TINY_BYTES]
+    if len(tiny) > _MOST_TINY_CACHED and not options.native:
+        no_cache = Cache(False)
+        for unit in tiny:
+            unit.cache = no_cache
     return units

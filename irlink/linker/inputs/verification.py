@@ -42,7 +42,7 @@ def _entry(unit: InputModule) -> str:
 
 
 def _is_known_to_be_valid(unit: InputModule) -> bool:
-    digests = unit.cache.get(_entry(unit))
+    digests = unit.cache.get(_entry(unit)) if unit.cache.enabled else None
     return digests is not None and unit.digest.encode() in digests.split()
 
 
@@ -99,7 +99,7 @@ def _refusals(
     for unit in dict.fromkeys(chain(*bundles)):
         if unit not in verdicts:  # one by one, to find which of them killed a worker
             verdicts[unit] = _alone(unit)
-        if verdicts[unit] is None:
+        if verdicts[unit] is None and unit.cache.enabled:
             _remember_as_valid(unit)
     return {unit: fault for unit, fault in verdicts.items() if fault}
 
@@ -136,8 +136,9 @@ def verifying(units: list[InputModule], jobs: int | None, summaries: bool = True
         return
     said: list[Diagnostic] = []
     failure: Exception | None = None
-    # Verifying takes as long as all the rest, so it fills one core by itself.
-    shares = parallel_summaries.shares(unknown, jobs - 1) if summaries else []
+    # Verifying takes as long as all the rest, so it fills one core, unless the inputs are tiny.
+    cores = jobs if parallel_summaries.are_tiny(unknown) else jobs - 1
+    shares = parallel_summaries.shares(unknown, cores) if summaries else []
     calls: list[tuple[object, ...]] = [
         *((parallel_summaries.summaries, [unit.data for unit in share]) for share in shares),
         *((verifier.verdicts, [unit.data for unit in bundle], claims) for bundle in bundles),

@@ -72,11 +72,13 @@ class Splicer:
                 # A bare `comdat` means the one named like the symbol, so it must be spelled out.
                 replacements[old] = plan.edits.get(old, Edit())._replace(spell_comdat=True)
         joined = [name for name in self._resolution.appending if name in unit.symbols]
-        facts = repr((sorted(replacements.items()), plan.copies, renaming, joined))
-        names = (sorted(plan.losers), sorted(plan.unneeded))
-        entry = key("fragment", unit.digest, facts, *map("\0\0".join, names))
-        if (cached := unit.cache.get(entry)) is not None:
-            return [cached]
+        entry = ""
+        if unit.cache.enabled:
+            facts = repr((sorted(replacements.items()), plan.copies, renaming, joined))
+            names = (sorted(plan.losers), sorted(plan.unneeded))
+            entry = key("fragment", unit.digest, facts, *map("\0\0".join, names))
+            if (cached := unit.cache.get(entry)) is not None:
+                return [cached]
 
         replacements |= dict.fromkeys([*plan.losers, *plan.unneeded, *joined])
         changes = [(span, "") for span in (*unit.summary.merged_spans, *unit.summary.comdat_spans)]
