@@ -5,10 +5,10 @@ Positions count bits. A block states its length, so one that is of no interest c
 
 from __future__ import annotations
 
+import re
 from binascii import b2a_base64
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from functools import lru_cache
-from string import ascii_lowercase, ascii_uppercase, digits
+from functools import cache, lru_cache
 
 BLOCK_INFO = 0
 NESTED = -1  # the code of an entry that is a block; `Block.nested` is then that block
@@ -19,10 +19,14 @@ _END_BLOCK, _ENTER_BLOCK, _DEFINE_ABBREVIATION, _UNABBREVIATED, _FIRST_ABBREVIAT
 _LITERAL, _FIXED, _VARIABLE, _ARRAY, _CHAR6, _BLOB = range(6)
 _SET_BLOCK_KIND = 1
 _WIDEST_FIELD = 32
-_CHAR6_ALPHABET = (ascii_lowercase + ascii_uppercase + digits + "._").encode()
-_BASE64_VALUES = bytes.maketrans(
-    (ascii_uppercase + ascii_lowercase + digits + "+/").encode(), bytes(range(64))
-)
+_LONGEST_NUMBER = 78  # 64 bits, in groups of six
+_FEW = 8
+_WINDOW_BITS, _MOST_PARTS = 3 * 2**12, 2**16
+_LETTERS, _DIGITS = b"abcdefghijklmnopqrstuvwxyz", b"0123456789"
+_CHAR6_ALPHABET = _LETTERS + _LETTERS.upper() + _DIGITS + b"._"
+_BASE64_VALUES = bytes.maketrans(_LETTERS.upper() + _LETTERS + _DIGITS + b"+/", bytes(range(64)))
+# From two octal digits, the lower first, that were read as one hexadecimal byte.
+_OCTAL_VALUES = bytes(byte >> 4 & 7 | (byte & 7) << 3 for byte in range(256))
 _CHAR6_VALUES = bytes.maketrans(bytes(range(64)), _CHAR6_ALPHABET)
 # A group of six bits with its highest set says that the number goes on.
 _ENDS_A_NUMBER = bytes(group < 32 for group in range(256))
@@ -39,8 +43,7 @@ def _six_bit_groups(bits: int, count: int) -> bytes:
     return encoded.translate(_BASE64_VALUES)[::-1]
 
 
-@lru_cache(maxsize=2**12)
-def _joined(groups: bytes) -> list[int]:
+def _join(groups: bytes) -> list[int]:
     numbers, number, shift = [], 0, 0
     for group in groups:
         if group < 32:
@@ -52,6 +55,30 @@ def _joined(groups: bytes) -> list[int]:
             if shift > 2 * _WIDEST_FIELD:
                 raise Unreadable("a number is too long")
     return numbers
+
+
+_joined = lru_cache(maxsize=2**12)(_join)
+
+
+@cache
+def _row_pattern(code: int, lengths: tuple[int, ...]) -> re.Pattern[str]:
+    """An unabbreviated record in octal digits, the lowest first, or else the empty string."""
+    count, number = sum(lengths), "(?:.[4-7])*+.."
+    parts = "".join(f"((?:{number}){{{length}}})" for length in lengths)
+    return re.compile(f"{_UNABBREVIATED}{code & 7}{code >> 3}{count & 7}{count >> 3}{parts}|")
+
+
+class _Parts(dict[str, list[int]]):
+    """Numbers, by their octal digits. A hit never leaves C."""
+
+    def __missing__(self, digits: str) -> list[int]:
+        if len(self) > _MOST_PARTS:
+            self.clear()
+        numbers = self[digits] = _join(bytes.fromhex(digits).translate(_OCTAL_VALUES))
+        return numbers
+
+
+_parts = _Parts()
 
 
 class Block:
@@ -120,8 +147,25 @@ class Block:
             bits >>= width
         raise Unreadable("a number is too long")
 
+    def _few_variables(self, count: int) -> list[int]:
+        """For so few, a loop costs half as much as cutting the groups in bulk."""
+        bits, used, numbers = self._peek(count * _LONGEST_NUMBER), 0, []
+        for _ in range(count):
+            group = bits >> used & 63
+            number, shift, used = group & 31, 5, used + 6
+            while group > 31:
+                group = bits >> used & 63
+                number, shift, used = number | (group & 31) << shift, shift + 5, used + 6
+            numbers.append(number)
+        if used > count * _LONGEST_NUMBER:
+            raise Unreadable("a number is too long")
+        self.position += used
+        return numbers
+
     def variables(self, count: int, wanted: bool = True) -> Sequence[int]:
         """Numbers in groups of six bits, as most are."""
+        if count <= _FEW:
+            return self._few_variables(count)
         self._require(count * 6)
         taken = 2 * count
         while True:
@@ -197,6 +241,28 @@ class Block:
             else:
                 raise Unreadable("a field has an unknown encoding")
         return tuple(fields)
+
+    def rows(self, code: int, lengths: tuple[int, ...]) -> list[list[int]]:
+        """The next records, while they are unabbreviated, of this code and `sum(lengths)` long.
+
+        This takes half the time of `records`, where parts of these `lengths` often come again.
+        """
+        rows: list[list[int]] = []
+        if self._width != 3 or max(code, sum(lengths)) >= 32:
+            return rows
+        pattern, numbers_of = _row_pattern(code, lengths), _parts.__getitem__
+        while True:
+            ahead = min(_WINDOW_BITS, max(0, self.end - self.position)) // 3
+            digits = f"{self._peek(3 * ahead) & (1 << 3 * ahead) - 1:0{ahead}o}"[::-1]
+            used = 0
+            for found in pattern.finditer(digits):
+                if not found.lastindex:
+                    break
+                rows.append(sum(map(numbers_of, found.groups()), []))  # noqa: RUF017
+                used = found.end()
+            if not used:
+                return rows
+            self.position += 3 * used
 
     def records(self, skipped: Collection[int] = ()) -> Iterator[Record]:
         """From `position` on. Records with the `skipped` codes may come without their numbers."""

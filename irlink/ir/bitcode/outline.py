@@ -2,7 +2,8 @@
 
 The text has what resolution and the comparison of declarations read, and is summarized like any
 other. It is not the module: hints and intrinsics are left out, only appending arrays have their
-initializers, and a body has only its inline assembly and the addresses of blocks.
+initializers, and a body has only its inline assembly and the addresses of blocks. Most
+functions differ from an earlier one only in name and comdat, and those are just listed.
 """
 
 from __future__ import annotations
@@ -10,6 +11,8 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
+from operator import itemgetter
+from typing import NamedTuple
 
 from irlink.ir.syntax import lexer
 
@@ -52,12 +55,23 @@ _THREAD_MODELS = (
     "thread_local(initialexec) ",
     "thread_local(localexec) ",
 )
+# How a record is cut up for `Block.rows`, before its last part: what often differs stands alone.
+_PARTS = {_COMDAT: (1,), _FUNCTION: (1, 1, 1, 3, 8, 1)}
+# A function's type, convention, definedness, linkage, attributes, visibility, and so on.
+_FORM = itemgetter(2, 3, 4, 5, 6, 9, 11, 13, 18)
 _PADDING = (0,) * 12  # for the fields that an older or a shorter record lacks
 _FLAGS, _COMPILE_UNITS = "llvm.module.flags", "llvm.dbg.cu"
 # Its strings may mark device functions.
 _ANNOTATIONS = "llvm.global.annotations"
 _INTEL_DIALECT = 4
 _UNUSED_NODE = 2**31
+
+
+class Outline(NamedTuple):
+    text: str
+    # Each function's name, the name of one in the text that has its header, and its comdat.
+    functions: list[tuple[str, str, str | None]]
+    comdats: dict[str, str]  # the selection kind of each
 
 
 @lru_cache(maxsize=64)
@@ -86,17 +100,24 @@ class _Outliner:
         self._strings = strings.blob
         self._module = Block.at_top(data, top[files.MODULE])
         self._read_up_to_bodies()
-        self._references = [lexer.spell("@", name) for name in self._symbol_names()]
+        self._names = self._symbol_names()
+        comdats = self._other_records.get(_COMDAT, [])
+        self._comdat_names = [None, *self._names_in(comdats)]
+        selections = [_SELECTIONS[numbers[2]] for numbers in comdats]
+        self.comdats = dict(zip(filter(None, self._comdat_names), selections, strict=True))
+        self.functions: list[tuple[str, str, str | None]] = []
         self._types = tables.Types(self._blocks.get(_TYPES))
 
     def _read_up_to_bodies(self) -> None:
         module = self._module
-        for record in module.records():
-            code, numbers = record
+        for code, numbers in module.records():
+            rows = [numbers]
+            if code in _PARTS and (last := len(numbers) - sum(_PARTS[code])) > 0:
+                rows += module.rows(code, (*_PARTS[code], last))
             if code in (_FUNCTION, _VARIABLE, _ALIAS, _IFUNC):
-                self._symbols.append(record)
+                self._symbols += [(code, row) for row in rows]
             elif code != NESTED:
-                self._other_records.setdefault(code, []).append(numbers)
+                self._other_records.setdefault(code, []).extend(rows)
             elif module.nested.kind == BLOCK_INFO:
                 module.shared = _shared_abbreviations(module.nested.contents)
             elif self._blocks.setdefault(module.nested.kind, module.nested) is not module.nested:
@@ -106,11 +127,22 @@ class _Outliner:
         if self._other_records[_VERSION][0][0] != _NAMES_IN_STRING_TABLE:
             raise Unreadable("it is from before LLVM 5")
 
-    def _name(self, numbers: Sequence[int]) -> str:
-        return lexer.decode(self._strings[numbers[0] : numbers[0] + numbers[1]])
+    def _names_in(self, rows: list[Sequence[int]]) -> list[str]:
+        if self._strings.isascii():
+            text = self._strings.decode()
+            return [text[row[0] : row[0] + row[1]] for row in rows]
+        return [lexer.decode(self._strings[row[0] : row[0] + row[1]]) for row in rows]
+
+    def _reference(self, number: int) -> str:
+        return lexer.spell("@", self._names[number])
+
+    def _comdat(self, number: int, owner: int) -> str:
+        if (name := self._comdat_names[number]) is None:
+            return ""
+        return "comdat" if name == self._names[owner] else f"comdat({lexer.spell('$', name)})"
 
     def _symbol_names(self) -> list[str]:
-        names = [self._name(numbers) for _, numbers in self._symbols]
+        names = self._names_in([numbers for _, numbers in self._symbols])
         if _ANNOTATIONS in names:
             raise Unreadable("it has annotations")
         # LLVM numbers variables, aliases and ifuncs before functions.
@@ -120,16 +152,18 @@ class _Outliner:
             names[index] = f"{lexer.UNNAMED}{number}"
         return names
 
+    def _typed_reference(self, number: int) -> str:
+        code, numbers = self._symbols[number]
+        if code == _FUNCTION:
+            space = numbers[18] if len(numbers) > 18 else 0
+        else:
+            space = numbers[3] >> 2 if code == _VARIABLE else numbers[3]
+        return f"{_pointer(space)} {self._reference(number)}"
+
     @cached_property
     def _values(self) -> tables.Values:
-        typed = []
-        for (code, numbers), reference in zip(self._symbols, self._references, strict=True):
-            if code == _FUNCTION:
-                space = numbers[18] if len(numbers) > 18 else 0
-            else:
-                space = numbers[3] >> 2 if code == _VARIABLE else numbers[3]
-            typed.append(f"{_pointer(space)} {reference}")
-        return tables.Values(typed, self._blocks.get(tables.CONSTANTS), self._types)
+        block = self._blocks.get(tables.CONSTANTS)
+        return tables.Values(len(self._symbols), self._typed_reference, block, self._types)
 
     def lines(self) -> Iterator[str]:
         records = self._other_records
@@ -140,45 +174,44 @@ class _Outliner:
             for line in string(numbers).removesuffix("\n").split("\n"):
                 yield f"module asm {lexer.quote(line)}"
         yield from self._types.definitions
-        comdats = [lexer.spell("$", self._name(numbers)) for numbers in records.get(_COMDAT, ())]
-        for comdat, numbers in zip(comdats, records.get(_COMDAT, ()), strict=True):
-            yield f"{comdat} = comdat {_SELECTIONS[numbers[2]]}"
         groups = tables.attribute_groups(self._blocks.get(_ATTRIBUTE_GROUPS), self._types)
-        yield from self._headers(["", *comdats], groups)
+        yield from self._headers(groups)
         for number, group in groups.items():
             if group.place == tables.FUNCTION:
                 yield f"attributes #{number} = {{ {group.text} }}"
         yield from self._metadata()
         if addressed := self._values.addressed_functions():
             # Which variable holds each is not worked out, so it is as if metadata did.
-            addresses = (f"ptr blockaddress({self._references[n]}, %0)" for n in sorted(addressed))
+            addresses = (f"ptr blockaddress({self._reference(n)}, %0)" for n in sorted(addressed))
             yield f"!{_UNUSED_NODE} = !{{{', '.join(addresses)}}}"
 
-    def _headers(
-        self, comdats: list[str], groups: dict[int, tables.AttributeGroup]
-    ) -> Iterator[str]:
+    def _headers(self, groups: dict[int, tables.AttributeGroup]) -> Iterator[str]:
         block = self._blocks.get(_ATTRIBUTE_LISTS)
         lists = [(), *(numbers for _, numbers in block.records())] if block else [()]
+        # Most lists differ only in hints, which no group here has.
+        kept = [tuple(filter(groups.__contains__, numbers)) for numbers in lists]
+        # An alias is in the comdat of its target, which must therefore be in the text.
+        targets = {numbers[4] for code, numbers in self._symbols if code in (_ALIAS, _IFUNC)}
         functions: list[str] = []
         bodies = self._bodies()
-        parts: dict[tuple[int, ...], tuple[str, str]] = {}
-        for (code, numbers), reference in zip(self._symbols, self._references, strict=True):
+        models: dict[object, str] = {}
+        for number, (code, numbers) in enumerate(self._symbols):
             if code != _FUNCTION:
                 spell = self._variable if code == _VARIABLE else self._indirect
-                yield f"{reference} = {spell(code, (*numbers, *_PADDING), reference, comdats)}"
+                yield f"{self._reference(number)} = {spell(number, (*numbers, *_PADDING))}"
                 continue
-            is_declared, attributes = numbers[4], numbers[6]
-            if is_declared and reference.startswith("@llvm."):
+            name, is_declared = self._names[number], numbers[4]
+            if is_declared and name.startswith("llvm."):
                 continue
-            form = (*numbers[2:7], numbers[9], numbers[11], numbers[13], *numbers[18:19])
-            if form not in parts:
-                parts[form] = self._function(form, lists[attributes], groups)
-            before, after = parts[form]
-            if is_declared:
-                functions.append(f"{before}{reference}{after}")
-            else:
-                comdat, body = _comdat(comdats[numbers[14]], reference), next(bodies)
-                functions.append(f"{before}{reference}{after} {comdat} {{\n{body}  unreachable\n}}")
+            form = _FORM(numbers if len(numbers) > 18 else (*numbers, *_PADDING))
+            body = "" if is_declared else next(bodies)
+            model = models.setdefault((form[:4], kept[form[4]], form[5:]), name)
+            self.functions.append((name, model, self._comdat_names[numbers[14]]))
+            if model is name or body or number in targets:
+                before, after = self._function(form, kept[form[4]], groups)
+                if not is_declared:
+                    after += f" {self._comdat(numbers[14], number)} {{\n{body}  unreachable\n}}"
+                functions.append(f"{before}{self._reference(number)}{after}")
         yield from functions
 
     def _function(
@@ -188,12 +221,11 @@ class _Outliner:
         groups: dict[int, tables.AttributeGroup],
     ) -> tuple[str, str]:
         """What comes before its name, and after."""
-        type_, convention, is_declared, linkage, _, visibility, unnamed_addr, dll, *space = form
+        type_, convention, is_declared, linkage, _, visibility, unnamed_addr, dll, space = form
         result, parameters = self._types.functions[type_]
         parameters, clauses = list(parameters), _UNNAMED_ADDRS[unnamed_addr]
-        if space:
-            clauses += f"addrspace({space[0]})"
-        for number in filter(groups.__contains__, group_numbers):
+        clauses += f"addrspace({space})"
+        for number in group_numbers:
             place, text = groups[number]
             if place == tables.FUNCTION:
                 clauses += f" #{number}"
@@ -205,7 +237,7 @@ class _Outliner:
         before += _binding(linkage, visibility, dll) + (f"cc{convention} " if convention else "")
         return f"{before}{result} ", f"({', '.join(parameters)}) {clauses}".rstrip()
 
-    def _variable(self, _: int, numbers: Sequence[int], reference: str, comdats: list[str]) -> str:
+    def _variable(self, number: int, numbers: Sequence[int]) -> str:
         type_, flags, initializer, linkage, alignment, section = numbers[2:8]
         visibility, thread_model, unnamed_addr, _, dll, comdat = numbers[8:14]
         text = _binding(linkage, visibility, dll) if initializer or linkage else "external "
@@ -223,10 +255,11 @@ class _Outliner:
         else:
             text += self._types.spellings[type_] + (" undef" if initializer else "")
         if comdat:
-            text += f", {_comdat(comdats[comdat], reference)}"
+            text += f", {self._comdat(comdat, number)}"
         return f"{text}, align {1 << min(alignment, 64) - 1}" if alignment else text
 
-    def _indirect(self, code: int, numbers: Sequence[int], *_: object) -> str:
+    def _indirect(self, number: int, numbers: Sequence[int]) -> str:
+        code = self._symbols[number][0]
         type_, _space, target, linkage, visibility = numbers[2:7]
         dll, thread_model, unnamed_addr = numbers[7:10] if code == _ALIAS else (0, 0, 0)
         text = _binding(linkage, visibility, dll)
@@ -265,20 +298,16 @@ class _Outliner:
                     assembly = lexer.quote(string(numbers[3 : 3 + numbers[2]]))
                     lines += f'  call void asm {dialect}{assembly}, ""()\n'
                 elif numbers[1] != function:
-                    lines += f"  ret ptr blockaddress({self._references[numbers[1]]}, %0)\n"
+                    lines += f"  ret ptr blockaddress({self._reference(numbers[1])}, %0)\n"
             yield lines
 
 
-def outline(data: bytes) -> str:
+def outline(data: bytes) -> Outline:
     """Of a file with one module. Whatever this can't read raises `Unreadable`."""
     try:
-        return "\n".join(_Outliner(files.unwrapped(data)).lines()) + "\n"
+        outliner = _Outliner(files.unwrapped(data))
+        text = "\n".join(outliner.lines()) + "\n"
+        return Outline(text, outliner.functions, outliner.comdats)
     except (LookupError, ValueError, OverflowError, RuntimeError, StopIteration, struct.error):
         # Damage shows as a number that is in no table, or a record that is too short.
         raise Unreadable("it is damaged, or has an unknown form") from None
-
-
-def _comdat(comdat: str, reference: str) -> str:
-    if not comdat:
-        return ""
-    return "comdat" if comdat[1:] == reference[1:] else f"comdat({comdat})"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -196,9 +196,12 @@ class Values:
     # Strings and floats, which only initializers have.
     _SKIPPED = frozenset((6, 8, 9, _DATA))
 
-    def __init__(self, symbols: list[str], block: Block | None, types: Types) -> None:
-        """`symbols` has the type and name of each, as in `ptr @f`."""
-        self._symbols, self._types, self._block = symbols, types, block
+    def __init__(
+        self, symbol_count: int, symbol: Callable[[int], str], block: Block | None, types: Types
+    ) -> None:
+        """`symbol` gives the type and name of one, as in `ptr @f`."""
+        self._symbol_count, self._symbol = symbol_count, symbol
+        self._types, self._block = types, block
         self._constants: list[tuple[int, Record]] = []
         self._ends: list[int] = []
         if block:
@@ -218,9 +221,9 @@ class Values:
 
     def spell(self, number: int, depth: int = 0) -> str:
         """With its type."""
-        if number < len(self._symbols):
-            return self._symbols[number]
-        index = number - len(self._symbols)
+        if number < self._symbol_count:
+            return self._symbol(number)
+        index = number - self._symbol_count
         type_number, (code, numbers) = self._constants[index]
         type_ = self._types.spellings[type_number]
         if depth > _DEEPEST_CONSTANT:

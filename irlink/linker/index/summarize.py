@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from operator import attrgetter, itemgetter
 from sys import intern
+from typing import TYPE_CHECKING
 
 from irlink.ir import marks
 from irlink.ir.syntax import lexer
@@ -29,6 +30,9 @@ from .summary import (
     records,
 )
 from .symbol_reader import SymbolReader
+
+if TYPE_CHECKING:
+    from irlink.ir.bitcode.outline import Outline
 
 FLAGS = "llvm.module.flags"
 _SYMBOL_KINDS = ("define", "declare", "global")
@@ -282,3 +286,19 @@ def _with_alias_comdats(
 def summarize(text: str) -> Summary:
     """Raises `Malformed` for text that is not IR. LLVM usually has more to say about such text."""
     return _Summarizer(text).summary()
+
+
+def summarize_outline(outline: Outline) -> Summary:
+    """A function that the outline only lists has its model's shape, and no text."""
+    summary = summarize(outline.text)
+    shapes = {symbol.name: symbol.shape for symbol in summary.symbols}
+    try:
+        rows = [(name, shapes[model], comdat, 0, 0) for name, model, comdat in outline.functions]
+    except KeyError:
+        raise Malformed("a function's name can't be spelled", 0) from None
+    others = [symbol for symbol in summary.symbols if symbol.shape.kind != "function"]
+    traits = summary.traits
+    if marks.RESOLVE_POINTER_PREFIX in "".join(map(itemgetter(0), rows)):
+        traits |= {Trait.DEVICE_CALLS}
+    symbols = others + records(Symbol, rows)
+    return summary._replace(symbols=symbols, comdats=outline.comdats, traits=traits)

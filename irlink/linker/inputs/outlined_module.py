@@ -10,6 +10,7 @@ from irlink.support.diagnostics import Location
 from .input_module import InputModule
 
 if TYPE_CHECKING:
+    from irlink.ir.bitcode.outline import Outline
     from irlink.linker.index.summary import Summary, Symbol
 
 
@@ -37,7 +38,7 @@ class OutlinedModule(InputModule):
         raise NeedsText("the link must look at its code", self)
 
     @cached_property
-    def outline(self) -> str:
+    def _outline(self) -> Outline:
         from irlink.ir.bitcode.bitstream import Unreadable
         from irlink.ir.bitcode.outline import outline
 
@@ -47,12 +48,16 @@ class OutlinedModule(InputModule):
             raise NeedsText(str(fault), self) from None
 
     @cached_property
+    def outline(self) -> str:
+        return self._outline.text
+
+    @cached_property
     def summary(self) -> Summary:
         from irlink.ir.syntax.cursor import Malformed
-        from irlink.linker.index.summarize import summarize
+        from irlink.linker.index.summarize import summarize_outline
 
         try:
-            return summarize(self.outline)
+            return summarize_outline(self._outline)
         except Malformed as fault:
             raise NeedsText(fault.message, self) from None
 

@@ -5,12 +5,13 @@ import re
 
 import pytest
 
+from helpers import workloads
 from helpers.bitcode import assembled
 from helpers.tools import run_tool
 from irlink.ir.bitcode.bitstream import Unreadable
 from irlink.ir.bitcode.outline import outline
 from irlink.ir.syntax.cursor import Malformed
-from irlink.linker.index.summarize import summarize
+from irlink.linker.index.summarize import summarize, summarize_outline
 from irlink.llvm import native
 from irlink.support import workers
 
@@ -50,8 +51,8 @@ attributes #0 = { nounwind "device-call" "cudaq-fnid"="7" }
 """  # noqa: E501
 
 
-def what_a_link_reads(text):
-    summary = summarize(text)
+def what_a_link_reads(module):
+    summary = summarize(module) if isinstance(module, str) else summarize_outline(module)
     symbols = {}
     for name, shape, comdat, _, _ in summary.symbols:
         if shape.is_definition or not name.startswith("llvm."):
@@ -78,8 +79,8 @@ CONVENTION = re.compile(r"(?!fastcc|coldcc)(cc\d|\w+cc |[a-z0-9]+_(?!fp|amx)\w+ 
 @pytest.mark.parametrize("version", [15, 16, 19, 22])
 def test_each_kind_of_symbol_from_each_writer(version):
     data = run_tool(f"llvm-as-{version}", input=MODULE.encode(), text=False).stdout
-    text = outline(data)
-    assert what_a_link_reads(text) == what_a_link_reads(workers.call(native.reprint, data))
+    text = outline(data).text
+    assert what_a_link_reads(outline(data)) == what_a_link_reads(workers.call(native.reprint, data))
     assert 'asm inteldialect "call second"' in text
     assert 'ptr addrspacecast (ptr addrspace(3) @"\\01odd name" to ptr)]' in text
 
@@ -99,6 +100,14 @@ def test_the_corpus(corpus):
     assert read > 600
 
 
+def test_hundreds_of_functions_keep_their_order_shapes_and_comdats():
+    (path,) = (path for path in workloads.googletest("O0") if path.stem == "gtest-port")
+    data = assembled(path.read_bytes())
+    ours, theirs = map(what_a_link_reads, (outline(data), workers.call(native.reprint, data)))
+    assert ours == theirs
+    assert list(ours["symbols"]) == list(theirs["symbols"])
+
+
 def test_typed_pointers_are_left_to_llvm():
     data = run_tool("llvm-as-14", input=b"declare void @f(i8*)", text=False).stdout
     with pytest.raises(Unreadable, match="typed pointers"):
@@ -112,7 +121,9 @@ def test_damage_is_never_an_internal_error():
         for _ in range(chance.choice([1, 1, 4])):
             data[chance.randrange(4, len(data))] ^= 1 << chance.randrange(8)
         try:
-            summarize(outline(bytes(data[: chance.choice([len(data)] * 9 + [len(data) // 2])])))
+            summarize_outline(
+                outline(bytes(data[: chance.choice([len(data)] * 9 + [len(data) // 2])]))
+            )
         except (Unreadable, Malformed):
             refused += 1
     assert 100 < refused < 1400
