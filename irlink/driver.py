@@ -108,7 +108,8 @@ def _begin(sources: Source | list[Source], options: Options, as_text: bool) -> M
     passes_for(options, False)
     with phase("read"):
         given = read_as_given(sources, options)
-    if any(unit.data.startswith(MAGICS) for unit in given):
+    # Only the splice keeps the spelling of an input in text, which a result in text must have.
+    if not as_text or all(unit.data.startswith(MAGICS) for unit in given):
         from irlink.linker.bitcode_link import link_bitcode
 
         if merged := link_bitcode(given, options, as_text):

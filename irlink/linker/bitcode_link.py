@@ -1,4 +1,4 @@
-"""Links bitcode without printing it.
+"""Links bitcode without printing it, and links to bitcode with one parse of each input.
 
 A worker loads the inputs into LLVM. Meanwhile the usual phases run here, on outlines, and their
 plan becomes orders for LLVM's linker. An input whose code a check must read is printed alone.
@@ -29,6 +29,7 @@ from irlink.support.timing import phase
 
 from .inputs.input_module import InputModule, Taken
 from .inputs.outlined_module import NeedsText, OutlinedModule
+from .inputs.parallel_outlines import Outlines, shared_outlines
 from .inputs.reading import print_bitcode
 from .link import link
 
@@ -86,10 +87,10 @@ def _copy(unit: InputModule) -> InputModule:
     return copy
 
 
-def _checked(given: list[InputModule], options: Options) -> tuple[Link, list[Diagnostic]]:
+def _checked(
+    units: list[InputModule], given: list[InputModule], options: Options
+) -> tuple[Link, list[Diagnostic]]:
     """The link of the outlines, and all that it has to say."""
-    units = [_copy(unit) for unit in given]
-    units = [OutlinedModule(unit) if unit.data.startswith(MAGICS) else unit for unit in units]
     printed: list[Diagnostic] = []
     while True:
         said: list[Diagnostic] = []
@@ -113,29 +114,35 @@ def _checked(given: list[InputModule], options: Options) -> tuple[Link, list[Dia
         return result, [*printed, *said, *result.findings]
 
 
-def _merged(units: list[InputModule], options: Options, as_text: bool) -> Merged:
-    inputs, jobs = [unit.data for unit in units], workers.usable_jobs(options.jobs)
-    with workers.Session(module_linking.load, inputs, options.verify, jobs) as session:
-        result, said = _checked(units, options)
+def _load(inputs: list[bytes], jobs: int, outlines: Outlines | None) -> object:
+    """The session's first task."""
+    module_linking.load(inputs, jobs)
+    return outlines and outlines.make_smallest()
+
+
+def _merged(given: list[InputModule], options: Options, as_text: bool) -> Merged:
+    inputs, jobs = [unit.data for unit in given], workers.usable_jobs(options.jobs)
+    units = [_copy(unit) for unit in given]
+    units = [OutlinedModule(unit) if unit.data.startswith(MAGICS) else unit for unit in units]
+    outlines = shared_outlines(units, jobs)
+    with workers.Session(_load, inputs, jobs, outlines) as session:
+        if outlines:
+            with phase("summarize"):
+                outlines.make_largest(session)
+        result, said = _checked(units, given, options)
         with phase("plan"):
             from .merge.llvm_orders import orders_for
 
             orders = orders_for(result.planner)
         with phase("wait for LLVM to read, merge and write"):
-            session.submit(module_linking.merge, orders, as_text)
+            session.submit(module_linking.merge, orders, options.verify, as_text)
             merged: bytes = session.result()
     checkpoint(said)
     return Merged(merged, result, orders)
 
 
 def link_bitcode(units: list[InputModule], options: Options, as_text: bool) -> Merged | None:
-    """The linked module, or None if the units, as `read_as_given` has them, need a link in text.
-
-    For a result in text, inputs in text always do: only the splice keeps their spelling.
-    """
-    is_bitcode = [unit.data.startswith(MAGICS) for unit in units]
-    if not (all(is_bitcode) if as_text else any(is_bitcode)):
-        return None
+    """The linked module, or None if the units, as `read_as_given` has them, need a link in text."""
     if (reason := _obstacle(units, options)) is None:
         try:
             return _merged(units, options, as_text)

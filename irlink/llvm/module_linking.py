@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from irlink.ir.bitcode.files import MAGICS
 from irlink.support import limits
-from irlink.support.worker_process import fork_helper, is_next_request_waiting, limit_cpu_time
+from irlink.support.worker_process import fork_helper, limit_cpu_time
 
 from .library import library
 from .verifier import Rejected, digestible
@@ -58,7 +58,6 @@ class _Loaded:
         self.context: Any = None
         self.modules: list[Any] = []
         self.sizes: list[int] = []
-        self.unverified: list[Any] = []
         self.may_fork = False
 
     def reset(self, sizes: list[int], jobs: int) -> None:
@@ -119,14 +118,11 @@ def _wait_for(helper: int) -> None:
         raise Rejected("LLVM finds an input, or its own result, invalid")
 
 
-def load(inputs: Sequence[bytes], verify: bool, jobs: int) -> None:
-    """The first task of a session. It verifies for as long as there is nothing else to do."""
+def load(inputs: Sequence[bytes], jobs: int) -> None:
+    """The first task of a session."""
     _loaded.reset(list(map(len, inputs)), jobs)
     limit_cpu_time(limits.seconds_to_read(sum(_loaded.sizes)))
     _loaded.modules = list(map(_parse, inputs))
-    _loaded.unverified = list(_loaded.modules) if verify else []
-    while _loaded.unverified and not is_next_request_waiting():
-        _verify([_loaded.unverified.pop()])
 
 
 def _finder(module: Any) -> Callable[[bytes], Any]:
@@ -201,10 +197,10 @@ def _written(module: Any, as_text: bool) -> bytes:
     return result
 
 
-def merge(orders: Orders, as_text: bool) -> bytes:
+def merge(orders: Orders, verify: bool, as_text: bool) -> bytes:
     """The second task of a session. The result is verified, as valid inputs can join badly."""
     limit_cpu_time(limits.seconds_to_read(sum(_loaded.sizes)))
-    verdict = _verify_meanwhile(_loaded.unverified)
+    verdict = _verify_meanwhile(_loaded.modules if verify else ())
     try:
         for module, changes in zip(_loaded.modules, orders.before, strict=True):
             _prepare(module, changes)

@@ -44,11 +44,6 @@ def limit_cpu_time(seconds: float) -> None:
     signal.setitimer(signal.ITIMER_PROF, seconds)
 
 
-def is_next_request_waiting() -> bool:
-    """In a task."""
-    return bool(select.select([_REQUESTS], [], [], 0)[0])
-
-
 def fork_helper() -> int:
     """In a task: as `os.fork`. The child holds none of the worker's pipes, and dies with it."""
     worker = os.getpid()

@@ -2,9 +2,11 @@
 
 import irlink
 from helpers.equivalence import differences
+from irlink import driver
 from irlink.llvm import module_linking, native
 from irlink.support import workers
 from irlink.support.diagnostics import listening
+from irlink.support.options import Options
 
 
 def assembled(text):
@@ -14,12 +16,21 @@ def assembled(text):
     )
 
 
+def _through_bitcode(inputs, options):
+    pieces = []
+    driver.link_to_file(inputs, Options(cache=False, **options), pieces.extend, as_text=False)
+    return workers.call(native.reprint, b"".join(pieces))
+
+
 class Outcome:
-    def __init__(self, inputs, **options):
+    def __init__(self, inputs, to_bitcode=False, **options):
         self.text, self.said = None, []
         try:
             with listening(self.said.append):
-                self.text = str(irlink.link(inputs, cache=False, **options))
+                if to_bitcode:
+                    self.text = _through_bitcode(inputs, options)
+                else:
+                    self.text = str(irlink.link(inputs, cache=False, **options))
         except irlink.Error as fault:
             self.said += fault.diagnostics
         self.findings = [(d.severity, d.message) for d in self.said if d.severity != "remark"]
@@ -46,6 +57,19 @@ def disagreements(bitcode, bodies=True, **options):
     in_text = Outcome(
         [str(irlink.read(data, verify=False)).encode() for data in bitcode], **options
     )
+    return _compared(direct, in_text, bodies)
+
+
+def disagreements_in_writing(texts, bodies=True, **options):
+    """The same for a link of text to bitcode, which LLVM's linker also merges if it can."""
+    direct = Outcome(texts, to_bitcode=True, **options)
+    in_text = Outcome(texts, **options)
+    if in_text.text and not direct.went_by_text:  # LLVM upgrades the layout as it reads bitcode
+        in_text.text = workers.call(native.reprint, assembled(in_text.text))
+    return _compared(direct, in_text, bodies)
+
+
+def _compared(direct, in_text, bodies):
     if direct.findings != in_text.findings:
         return [f"it says {direct.findings}, not {in_text.findings}"], direct.went_by_text
     if direct.text is None or direct.went_by_text:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from irlink.ir.metadata import Metadata
 from irlink.ir.syntax import lexer
@@ -11,7 +12,8 @@ from irlink.ir.syntax.headers import AliasHeader
 from irlink.linker.index.summary import Symbol, Trait
 from irlink.support.diagnostics import Error, Location, Note
 
-from .input_module import InputModule
+if TYPE_CHECKING:
+    from .input_module import InputModule
 
 _DEEPEST_SCOPE = 100
 

@@ -38,6 +38,10 @@ def _refuse_edits(plan: Plan, resolution: Resolution) -> None:
 def _refuse_other_comdats(resolution: Resolution) -> None:
     """As a tree, LLVM's linker compares other pairs than irlink did."""
     for unit in resolution.units:
+        if not unit.from_bitcode:  # only text can have a comdat with no member
+            used = {symbol.comdat for symbol in unit.summary.symbols}
+            if not used.issuperset(unit.summary.comdats):
+                raise NeedsText("a comdat with no member might win")
         if not set(unit.summary.comdats.values()) <= {"any", "nodeduplicate"}:
             for name, selection in unit.summary.comdats.items():
                 choice = resolution.comdats.get(name)
@@ -95,6 +99,9 @@ def _refuse_mixed_targets(resolution: Resolution) -> None:
     summaries = [unit.summary for unit in resolution.units]
     if len({summary.directives.get("datalayout", "") for summary in summaries} - {""}) > 1:
         raise NeedsText("their data layouts differ")
+    in_text = [unit.summary for unit in resolution.units if not unit.from_bitcode]
+    if resolution.datalayout and not all(text.directives.get("datalayout") for text in in_text):
+        raise NeedsText("an input leaves its alignments to another's data layout")
     triples = {summary.directives.get("triple", "") for summary in summaries if summary.asm}
     if any(Triple.parse(triple).architecture in ("arm", "armeb") for triple in triples):
         raise NeedsText("ARM assembly must name its instruction set")
