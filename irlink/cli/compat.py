@@ -6,6 +6,7 @@ from __future__ import annotations
 import argparse
 import json
 
+from irlink.jit.aot.processors import Request
 from irlink.jit.compat.compare import DEFAULT_SECONDS, compare
 from irlink.support import output
 
@@ -45,6 +46,7 @@ def run(args: argparse.Namespace) -> int:
         entry=args.entry,
         libraries=args.load,
         level=args.level,
+        request=Request(cpu=args.cpu, features=args.features),
         arguments=args.program_arguments,
         seconds=args.timeout,
     )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import pickle
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from irlink.jit.loader import runtime, system
@@ -33,17 +33,19 @@ class JitSide(NamedTuple):
         with open(os.path.join(self.folder, "program"), "wb") as file:
             pickle.dump(self, file, pickle.HIGHEST_PROTOCOL)
 
-    def _in_child(self, task: str, seconds: float) -> children.Outcome:
+    def _in_child(
+        self, task: str, seconds: float, environment: Mapping[str, str]
+    ) -> children.Outcome:
         path = [entry or os.getcwd() for entry in sys.path]
         command = [sys.executable, "-P", "-c", _START, task, self.folder, *path]
-        return children.run(command, seconds=seconds)
+        return children.run(command, environment=environment, seconds=seconds)
 
-    def run(self, seconds: float) -> children.Outcome:
-        return self._in_child("run", seconds)
+    def run(self, seconds: float, environment: Mapping[str, str]) -> children.Outcome:
+        return self._in_child("run", seconds, environment)
 
     def providers(self, seconds: float) -> dict[str, Provider]:
         """Load the program without running it, and tell where each import was found."""
-        outcome = self._in_child("load", seconds)
+        outcome = self._in_child("load", seconds, os.environ)
         if outcome.status != 0:
             said = os.fsdecode(outcome.stderr).strip().splitlines()[-1:]
             raise Error(": ".join((f"loading the program ended with {outcome.ending}", *said)))

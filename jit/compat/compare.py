@@ -1,7 +1,7 @@
 """Answers whether a program behaves the same ahead of time and in the JIT. It runs the program.
 
-Both sides come from one resolution, and share the processor, the options and the passes. Their
-symbols are compared first, and then their runs.
+Both sides come from one resolution, and share the options and the passes. Each has the code that
+`build` or `run` would make. Their symbols are compared first, and then their runs.
 """
 
 from __future__ import annotations
@@ -9,24 +9,26 @@ from __future__ import annotations
 import os
 import tempfile
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from irlink.ir.module import Module
 from irlink.ir.target import architecture
 from irlink.jit.aot.build import Toolchain, Undefined, link_in
-from irlink.jit.aot.targets import is_native
+from irlink.jit.aot.processors import Request
+from irlink.jit.aot.targets import is_native, machine_for
 from irlink.jit.codegen import compiler
 from irlink.jit.codegen.compiler import Resolved
 from irlink.jit.codegen.settings import CodegenSettings
 from irlink.jit.loader import image, lookup
 from irlink.linker.inputs.reading import read_file
-from irlink.llvm import codegen
-from irlink.support import children
-from irlink.support.diagnostics import Error, emit, listening, warning
+from irlink.support import cache, children
+from irlink.support.diagnostics import Error, listening
 from irlink.support.options import Options, Source
 
 from .child import JitSide, Provider
 from .findings import Finding, Report
-from .harness import MARK, START, harness
+from .folder_copy import CannotCopy, FolderCopy
+from .harness import CALLS, START, harness
 from .runs import compare_runs
 from .symbols import BuiltProgram, SymbolComparison, describe_provider, process_only
 
@@ -69,10 +71,25 @@ def _unlinked(fault: Error, providers: dict[str, Provider]) -> Iterator[Finding]
             yield Finding("provider", message, "nothing", describe_provider(provider), name)
 
 
-def _warn_of_an_early_end(outcome: children.Outcome) -> None:
-    made = outcome.stdout.count(MARK.encode())
-    message = f"generated call {made + 1} did not return on either side ({outcome.ending})"
-    emit(warning(message, None, "no later call was compared; a main of your own can do better"))
+def _run_both(
+    program: str, jit: JitSide, copy: FolderCopy, seconds: float, generated_calls: int
+) -> tuple[list[Finding], str | None]:
+    """The findings, and how the native run ended."""
+    # The JIT's side must not keep its cache among the files that are compared.
+    moved = {"PWD": copy.path, "IRLINK_CACHE_DIR": os.path.abspath(cache.directory())}
+    environment = os.environ | moved
+    native = partial(
+        children.run, jit.arguments, executable=program, environment=environment, seconds=seconds
+    )
+    try:
+        findings, outcome = compare_runs(
+            partial(copy.run, native),
+            partial(copy.run, partial(jit.run, seconds + _SECONDS_TO_LOAD, environment)),
+            generated_calls,
+        )
+    except CannotCopy as fault:
+        return [Finding("folder", str(fault), "not compared", "not compared")], None
+    return findings, outcome.ending
 
 
 def compare(
@@ -82,14 +99,12 @@ def compare(
     entry: str | None = None,
     libraries: Sequence[str] = (),
     level: int | None = None,
+    request: Request = Request(),  # noqa: B008 (it is immutable)
     arguments: Sequence[str] = (),
     seconds: float = DEFAULT_SECONDS,
 ) -> Report:
     """Raises `Error` for a program that neither side can run."""
-    tools, settings = (
-        Toolchain.find(libraries, keep_symbols=True),
-        CodegenSettings(codegen.host(), level),
-    )
+    tools = Toolchain.find(libraries, keep_symbols=True)
     if entry is None or entry == "main":
         start, flags = "main", []
         resolved = compiler.resolve(list(sources), options._replace(roots=[start]))
@@ -97,11 +112,14 @@ def compare(
     else:
         start, flags = START, ["-Wl,--wrap=main"]
         resolved = _with_harness(sources, options, entry, arguments)
-    argv = [os.fspath(sources[0]) if isinstance(sources[0], str | os.PathLike) else "a", *arguments]
+    name = os.fspath(sources[0]) if isinstance(sources[0], str | os.PathLike) else "a"
     if architecture(triple := resolved.link.resolution.triple) and not is_native(triple):
         image.compile_resolved(resolved, level)  # which refuses it, and says why
+    settings = CodegenSettings(machine_for(resolved.original, request), level)
 
     with tempfile.TemporaryDirectory(prefix="irlink-") as folder:
+        copy = FolderCopy(folder)
+        argv = [name, *map(copy.redirected, arguments)]
         refusal: Error | None = None
         try:
             jit = JitSide(image.compile_resolved(resolved, level), libraries, start, argv, folder)
@@ -119,13 +137,6 @@ def compare(
             return Report(list(_lacking(refusal, "the JIT")))
 
         symbols = SymbolComparison(resolved, providers, BuiltProgram(program, tools.libraries))
-        findings, outcome = compare_runs(
-            lambda: children.run(argv, executable=program, seconds=seconds),
-            lambda: jit.run(seconds + _SECONDS_TO_LOAD),
-            is_generated=start != "main" and not arguments,
-        )
-    if start != "main" and outcome.status != 0 and not (findings or arguments):
-        _warn_of_an_early_end(outcome)
-    return Report(
-        symbols.findings + findings, symbols.count, tuple(symbols.imports), outcome.ending
-    )
+        generated_calls = 0 if start == "main" or arguments else CALLS
+        findings, ending = _run_both(program, jit, copy, seconds, generated_calls)
+    return Report(symbols.findings + findings, symbols.count, tuple(symbols.imports), ending)

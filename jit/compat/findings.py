@@ -18,12 +18,16 @@ Kind = Literal[
     "feature",
     "exit-status",
     "output",
+    "file",
     "trap",
+    "crash",
+    "unfinished",
+    "folder",
     "nondeterministic",
     "timeout",
 ]
 # These leave the question open. Every other kind is a difference.
-_INCONCLUSIVE = ("nondeterministic", "timeout")
+_INCONCLUSIVE = ("crash", "unfinished", "folder", "nondeterministic", "timeout")
 
 
 class Finding(NamedTuple):
@@ -79,6 +83,6 @@ class Report(NamedTuple):
             )
         conclusion = {
             "different": "no: it does not behave the same ahead of time and in the JIT",
-            "unknown": "cannot tell: the runs could not be compared",
+            "unknown": "unknown: the runs could not be compared",
         }
         return "\n".join((*self._table(), "", conclusion[self.verdict]))

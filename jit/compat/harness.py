@@ -43,6 +43,7 @@ START = "__wrap_main"
 MARK = "irlink call "
 # The range of the numbers in each call. A crash ends the run, so the risky ones come last.
 _RANGES = (*[(1, 20)] * 20, (1, 1), *[(-20, 20)] * 6, (-20, -1), (-1, -1), (0, 20), (0, 1), (0, 0))
+CALLS = len(_RANGES)
 _BUFFER_WORDS = 2**15
 _PATTERN_WORDS = 251
 _LARGEST_AGGREGATE = 256
@@ -264,7 +265,7 @@ class _Harness:
 
     def text(self) -> str:
         patterns = [self._constant(pattern) for pattern in _patterns(self._random)]
-        for index in range(1 if self._given else len(_RANGES)):
+        for index in range(1 if self._given else CALLS):
             self._call(index + 1, patterns[index % len(patterns)])
         if self._given:
             raise self._unsupported("it takes fewer numbers than follow '--'")

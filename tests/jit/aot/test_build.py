@@ -328,7 +328,7 @@ def test_noinline_alone_is_not_taken_for_unoptimised(write):
 def test_a_trap_in_a_clone_names_the_original(write):
     text = """define void @f(i32 %n) { unreachable }
         define i32 @main() { call void @f(i32 1) ret i32 0 }"""
-    assert "unreachable code was run in 'f'\n" in built(write("a.ll", text), "-pspecialize").stderr
+    assert "unreachable code was run in 'f'\n" in built(write("a.ll", text), "-p=specialize").stderr
 
 
 @pytest.mark.parametrize("linker", ["bfd", "lld"])

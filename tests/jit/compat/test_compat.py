@@ -8,7 +8,7 @@ from functools import partial
 
 import pytest
 
-from helpers.tools import CASES, compile_to_ir, irlink, missing, run_tool, tool
+from helpers.tools import CASES, compile_to_ir, execute, irlink, missing, run_tool, tool
 from irlink.support import children
 
 # True in the JIT's process alone.
@@ -75,9 +75,48 @@ def test_arguments_reach_both_sides(c):
     assert compat(c(source), "--", "a", "-b")["native_ending"] == "exit status 3"
 
 
-def test_the_same_crash_or_trap_on_both_sides_is_agreement(c):
-    crashes = compat(c("#include <assert.h>\nint main(int n) { assert(n == 9); }"))
-    assert (crashes["verdict"], crashes["native_ending"]) == ("same", "SIGABRT")
+@pytest.mark.parametrize(
+    ("statement", "verdict", "found"),
+    [
+        ("abort();", "unknown", ["crash"]),
+        ("if (IN_PYTHON) __builtin_trap(); abort();", "unknown", ["crash"]),
+        ('printf("%d", IN_PYTHON); fflush(0); abort();', "different", ["output", "crash"]),
+    ],
+)
+def test_two_crashes_are_no_agreement(c, statement, verdict, found):
+    report = compat(c(f"{IN_PYTHON} void abort(void); int main() {{ {statement} }}"))
+    assert (report["verdict"], [each["kind"] for each in report["findings"]]) == (verdict, found)
+
+
+def test_the_native_side_is_what_build_makes(write):
+    text = """@x = global double 0x3FF0000000400000
+        define i32 @main() {
+          %x = load volatile double, ptr @x
+          %rest = call double @llvm.fmuladd.f64(double %x, double %x, double 0xBFF0000000800000)
+          %is_fused = fcmp one double %rest, 0.0
+          %status = zext i1 %is_fused to i32
+          ret i32 %status }"""
+    irlink("build", path := write("a.ll", text), "-o", "program", check=True)
+    agree = execute("./program").returncode == irlink("run", path).returncode
+    assert compat(path)["compatible"] == agree and compat(path, "--cpu=native")["compatible"]
+
+
+def test_files_are_compared_and_the_users_own_stay_as_they_are(c, write, tmp_path):
+    source = """int main(int n, char **v) {
+        FILE *f = fopen("log", "a"); fprintf(f, "%d\\n", IN_PYTHON); fclose(f);
+        fclose(fopen(v[1], "w"));
+        if (IN_PYTHON) remove("old"); }"""
+    module = c(IN_PYTHON + source)
+    own = [write(name, "mine\n") for name in ("log", "old", "named")]
+    findings = compat(module, "--", tmp_path / "named")["findings"]
+    assert [(each["message"], each["native"], each["jit"]) for each in findings] == [
+        ("the file 'log' differs at line 2", '"0"', '"1"'),
+        ("the file 'old' differs", "not written", "removed"),
+    ]
+    assert [path.read_text() for path in own] == ["mine\n"] * 3
+
+
+def test_the_same_trap_on_both_sides_is_agreement(c):
     traps = compat(c("int f(void); int main() { return f(); }"), "--device=f", "--insert-trap")
     assert (traps["verdict"], traps["native_ending"]) == ("same", "exit status 70")
     assert {"symbol": "f", "native": "a stub", "jit": "a stub"} in traps["imports"]
@@ -248,26 +287,31 @@ def test_a_given_number_must_fit_as_it_must_for_run(c, number, fits):
         assert (done.returncode == 0) == fits == ("does not fit in i8" not in done.stderr)
 
 
-def test_an_entry_that_crashes_on_both_sides_is_warned_of(c):
-    module = c("int f(int (*g)(void)) { return g(); }").read_text()
-    done = irlink("compat", "-", "--entry", "f", input=module, check=True)
-    assert "call 1 did not return on either side (SIGSEGV)" in done.stderr
-
-
-def test_an_entry_that_loops_on_a_late_argument_still_agrees(c):
-    module = c("void f(unsigned long n) { for (volatile unsigned long i = 0; i < n; i++); }")
-    done = irlink("compat", module, "--entry", "f", "--timeout", "1", check=True)
-    assert "did not return on either side (out of time)" in done.stderr
+@pytest.mark.parametrize(
+    ("source", "kind", "message"),
+    [
+        ("int f(int (*g)(void)) { return g(); }", "crash", "call 1 did not return"),
+        ("void exit(int); void f(int n) { if (n < 0) exit(0); }", "unfinished", "did not return"),
+        ("int pause(); void f(int n) { if (n < 0) pause(); }", "timeout", "time limit"),
+    ],
+)
+def test_an_entry_that_does_not_return_on_either_side_is_unknown(c, source, kind, message):
+    flags = ["--entry=f", *["--timeout=1"] * (kind == "timeout")]
+    report = compat("-", *flags, input=c(source).read_text())
+    (finding,) = report["findings"]
+    assert (report["verdict"], finding["kind"]) == ("unknown", kind)
+    assert message in finding["message"]
 
 
 def test_an_interrupt_ends_the_running_program(c, tmp_path):
     source = """#include <stdio.h>
         #include <signal.h>
         #include <unistd.h>
-        int main() { FILE *f = fopen("pid", "w"); fprintf(f, "%d", getpid()); fclose(f);
+        int main() { FILE *f = fopen(PID, "w"); fprintf(f, "%d", getpid()); fclose(f);
                      kill(getppid(), SIGINT); for (;;) pause(); }"""
     os.mkdir("scratch")
-    done = irlink("compat", c(source), env=os.environ | {"TMPDIR": str(tmp_path / "scratch")})
+    module = c(source, f'-DPID="{tmp_path}/pid"')
+    done = irlink("compat", module, env=os.environ | {"TMPDIR": str(tmp_path / "scratch")})
     assert (done.returncode, done.stderr, os.listdir("scratch")) == (130, "", [])
     assert not os.path.exists(f"/proc/{(tmp_path / 'pid').read_text()}")
 
