@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import resource
 import statistics
 import subprocess
 import sys
@@ -38,14 +37,6 @@ def wall_time(*command: str | Path, env: Mapping[str, str] | None = None) -> flo
     start = time.perf_counter()
     subprocess.run(command, env=env, check=True, stdout=subprocess.DEVNULL)
     return time.perf_counter() - start
-
-
-def cpu_time(*command: str | Path) -> float:
-    """As `wall_time`, but the seconds that it and its workers compute, which load hardly moves."""
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    wall_time(*command)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
 def race(contenders: Sequence[Callable[[], float]], rounds: int = 7) -> list[float]:

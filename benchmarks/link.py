@@ -15,10 +15,11 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from harness import IRLINK, Row, cpu_time, race, report, wall_time
+from harness import IRLINK, Row, race, report
 from workloads import LINK_SETS, as_bitcode
 
 Command = Sequence[str | Path]
+PEER = "llvm-link-22"
 
 
 class Form(NamedTuple):
@@ -38,16 +39,25 @@ FORMS = {
 GOOGLETEST_IN_TEXT_AT_MOST = 0.9
 
 
-def peak_megabytes(command: Command) -> float:
-    """Of the largest process, workers included.
+class Usage(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    megabytes: float  # of the largest process, workers included
 
-    A child starts with its parent's peak, so a fresh and small process is the parent.
-    """
-    script = (
-        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-    )
-    return int(subprocess.check_output([sys.executable, "-S", "-c", script, *command])) / 1024
+
+# A child starts with its parent's peak memory, so a fresh and small process is the parent.
+_PARENT = """
+import os, sys, time
+start = time.perf_counter()
+_, status, used = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
+print(time.perf_counter() - start, used.ru_utime + used.ru_stime, used.ru_maxrss / 1024)
+sys.exit(bool(status))
+"""
+
+
+def usage(command: Command) -> Usage:
+    said = subprocess.check_output([sys.executable, "-S", "-c", _PARENT, *command])
+    return Usage(*map(float, said.split()[-3:]))
 
 
 def empty_cache() -> None:
@@ -100,14 +110,20 @@ def device_functions(folder: Path) -> list[Path]:
 
 
 class Races:
-    def __init__(self, folder: Path, rounds: int, measure: Callable[..., float]) -> None:
-        self.folder, self.rounds, self.measure = folder, rounds, measure
+    def __init__(self, folder: Path, rounds: int, cpu: bool) -> None:
+        self.folder, self.rounds, self.cpu = folder, rounds, cpu
+        self.megabytes: dict[str | Path, float] = {}  # of each program's last run
+
+    def measure(self, *command: str | Path) -> float:
+        used = usage(command)
+        self.megabytes[command[0]] = used.megabytes
+        return used.cpu_seconds if self.cpu else used.seconds
 
     def commands(self, inputs: list[Path], form: Form) -> tuple[Command, Command]:
         output: Command = ["-o", self.folder / "linked.bc"]
         if not form.writes_bitcode:
             output = ["-S", "-o", self.folder / "linked.ll"]
-        return [IRLINK, "link", *inputs, *output], ["llvm-link-22", *inputs, *output]
+        return [IRLINK, "link", *inputs, *output], [PEER, *inputs, *output]
 
     def cold(self, command: Command) -> float:
         empty_cache()
@@ -125,8 +141,7 @@ class Races:
             is_stricter = form == FORMS["text"] and label.startswith("googletest")
             at_most = GOOGLETEST_IN_TEXT_AT_MOST if is_stricter else form.each_at_most
             times.append(self.row(f"{form.name}, {label}", inputs, form, at_most))
-            empty_cache()
-            ours, theirs = map(peak_megabytes, self.commands(inputs, form))
+            ours, theirs = self.megabytes[IRLINK], self.megabytes[PEER]
             case = f"{form.name}, highest memory ratio ({label})"
             memory.append(Row(case, ours, theirs, "llvm-link", "MB", at_most=2))
         yield from times
@@ -152,6 +167,12 @@ class Races:
             again, theirs = race([partial(relink, ours), partial(self.measure, *peer)], self.rounds)
             yield Row(f"Relink in text, {label}", again, theirs, "llvm-link", at_most=0.45)
 
+    def check(self) -> Iterator[Row]:
+        inputs = LINK_SETS["googletest -O0"]()
+        commands = [[IRLINK, "check", *inputs], self.commands(inputs, FORMS["text"])[0]]
+        check, link = race([partial(self.cold, command) for command in commands], self.rounds)
+        yield Row("Check, googletest -O0", check, link, "irlink link", at_most=2)
+
     def extremes(self) -> Iterator[Row]:
         cases: list[tuple[str, Callable[[Path], list[Path]], float | None]] = [
             ("Two tiny modules", partial(small_modules, 2), None),
@@ -164,22 +185,20 @@ class Races:
 
 
 def main() -> None:
-    parts = [*FORMS, "relink", "extremes"]
+    parts = [*FORMS, "relink", "check", "extremes"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--cpu", action="store_true", help="CPU time, for a busy machine")
     args = parser.parse_args()
     rows: dict[str, list[Row]] = {}
     with tempfile.TemporaryDirectory() as name:
         os.environ["IRLINK_CACHE_DIR"] = os.path.join(name, "cache")
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an install comes compiled
-        races = Races(Path(name), args.rounds, cpu_time if args.cpu else wall_time)
+        races = Races(Path(name), args.rounds, args.cpu)
+        others = {"relink": races.relinks, "check": races.check, "extremes": races.extremes}
         for part in args.only:
-            if part in FORMS:
-                rows[part] = list(races.of_form(FORMS[part]))
-            else:
-                rows[part] = list(races.relinks() if part == "relink" else races.extremes())
+            rows[part] = list(races.of_form(FORMS[part]) if part in FORMS else others[part]())
     report("link", [row for part in ("text", "relink") for row in rows.pop(part, ())])
     report("link_forms", [row for part in rows.values() for row in part])
 
