@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -64,8 +64,15 @@ def passes_for(options: Options, lower_device_calls: bool) -> list[Pass]:
     return with_device_lowering(passes, options, lower_device_calls)
 
 
-def transform(module: Module, passes: list[Pass], options: Options) -> Module:
-    """Apply the passes in place, then make the result fit for whoever will read it."""
+def transform(
+    module: Module, passes: list[Pass], options: Options, inputs: Iterable[Module] | None = None
+) -> Module:
+    """Apply the passes in place, then make the result fit for whoever will read it.
+
+    `inputs` are those with typed pointers that the module was linked from.
+    """
+    if inputs is None:
+        inputs = [module.copy()] if options.for_llvm is not None else []
     for each in passes:
         each.run(module, options.verify)
     if options.verify_output:
@@ -73,7 +80,7 @@ def transform(module: Module, passes: list[Pass], options: Options) -> Module:
     if options.for_llvm is not None:
         from irlink.transforms.for_llvm.downgrade import downgrade
 
-        module = downgrade(module, options.for_llvm)
+        module = downgrade(module, options.for_llvm, inputs)
     return module
 
 
@@ -100,7 +107,8 @@ def resolve(
 def finish(link: Link, merged: Module) -> Module:
     """Lower the device calls of a link's result, and run its pipeline."""
     with phase("passes"):
-        return transform(merged, passes_for(link.options, link.has_device_calls), link.options)
+        passes = passes_for(link.options, link.has_device_calls)
+        return transform(merged, passes, link.options, link.typed_inputs())
 
 
 def _begin(sources: Source | list[Source], options: Options, as_text: bool) -> Merged | Taken:

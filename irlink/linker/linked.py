@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -39,6 +40,13 @@ class Link:
         """Whether the device-call passes may have something to do."""
         marked = (Trait.DEVICE_CALLS in unit.summary.traits for unit in self.units)
         return bool(self.options.device) or (self.options.lowers_device_calls and any(marked))
+
+    def typed_inputs(self) -> Iterator[Module]:
+        """The inputs that were given with typed pointers, as they were given."""
+        for unit in self.units:
+            given = unit.original or unit
+            if Trait.TYPED_POINTERS in given.summary.traits:
+                yield given.module
 
     @cached_property
     def _splicer(self) -> Splicer:

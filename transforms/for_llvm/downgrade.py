@@ -8,12 +8,12 @@ promise to the optimiser, but never strengthens one; what it can't spell is an e
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 
 from irlink.ir.entities import Function
 from irlink.ir.module import Module
 from irlink.ir.syntax import lexer
 from irlink.ir.syntax.cursor import Malformed
-from irlink.ir.syntax.dialect import uses_opaque_pointers
 from irlink.llvm import judge
 from irlink.support.demangle import describe
 from irlink.support.diagnostics import Diagnostic, Error, Location, emit, error, remark
@@ -26,26 +26,25 @@ OLDEST, OWN = min(CHANGES) - 1, max(CHANGES)
 _OPAQUE_POINTERS = 15
 
 
-def downgrade(module: Module, version: int) -> Module:
-    """A module that means the same as `module`, and that LLVM `version` accepts."""
+def downgrade(module: Module, version: int, inputs: Iterable[Module] = ()) -> Module:
+    """A module that means the same as `module`, and that LLVM `version` accepts.
+
+    If that needs typed pointers, they get the types that they had in the `inputs`.
+    """
     if not isinstance(version, int) or not OLDEST <= version <= OWN:
         raise Error(f"cannot write for LLVM {version!r}: the versions are {OLDEST} to {OWN}")
     if version == OWN:
         return module
     draft = _draft_of(module, version)
-    if version < _OPAQUE_POINTERS and not draft.typed_pointers:
-        raise Error(_needs_typed_pointers(module, draft, version))
     if reason := _reason_to_reprint(draft, version):
         emit(remark(f"LLVM reprints the module, because {reason}", Location(module.name)))
         reprinted = Module(judge.reprint(module), module.name)
-        if version < _OPAQUE_POINTERS and uses_opaque_pointers(lexer.mask(reprinted.source)):
-            raise Error(error(f"LLVM {version} can't read this: {reason}", Location(module.name)))
         try:
-            return _lowered(reprinted, _draft_of(reprinted, version), version)
+            return _lowered(reprinted, _draft_of(reprinted, version), version, inputs)
         except Error:
-            _lowered(module, draft, version)  # the same errors, but with the inputs' own lines
+            _lowered(module, draft, version, ())  # the same errors, but with the inputs' own lines
             raise
-    return _lowered(module, draft, version)
+    return _lowered(module, draft, version, inputs)
 
 
 def _draft_of(module: Module, version: int) -> Draft:
@@ -61,19 +60,9 @@ def _draft_of(module: Module, version: int) -> Draft:
     return draft
 
 
-def _needs_typed_pointers(module: Module, draft: Draft, version: int) -> Diagnostic:
-    first = next(draft.find("ptr"))
-    return error(
-        f"LLVM {version} needs typed pointers, but this is an opaque pointer, 'ptr'",
-        _locate(module, draft.first_offset(first.start())),
-        f"--for-llvm {version} works only if every input has typed pointers, such as 'i8*'",
-        "bitcode, '--engine llvm' and 'default<O2>' always give opaque pointers",
-    )
-
-
 def _reason_to_reprint(draft: Draft, version: int) -> str | None:
     """Rare spellings that only LLVM's parser can resolve."""
-    if not draft.typed_pointers and "*" in draft.masked:
+    if version >= _OPAQUE_POINTERS and not draft.typed_pointers and "*" in draft.masked:
         return "it has both typed and opaque pointers"
     declared = re.findall(r"declare(?![-\w$.:])[^@]*+@(llvm\.[-\w$.]++)", draft.masked)
     for name in sorted(draft.intrinsics.difference(declared)):
@@ -87,7 +76,7 @@ def _reason_to_reprint(draft: Draft, version: int) -> str | None:
     return None
 
 
-def _lowered(module: Module, draft: Draft, version: int) -> Module:
+def _lowered(module: Module, draft: Draft, version: int, inputs: Iterable[Module]) -> Module:
     errors: dict[int, Diagnostic] = {}
     try:
         syntax.drop_use_list_orders(draft)
@@ -105,7 +94,13 @@ def _lowered(module: Module, draft: Draft, version: int) -> Module:
                     errors.setdefault(offset, error(message, None, *filter(None, (reason, note))))
         syntax.drop_empty_groups(draft)
         draft.commit()
-    except (Malformed, ValueError, LookupError):
+        text = draft.text
+        if version < _OPAQUE_POINTERS and not draft.typed_pointers and not errors:
+            from .typed.convert import with_typed_pointers
+            from .typed.known import KnownTypes
+
+            text = with_typed_pointers(text, draft.masked, KnownTypes(inputs), module.name)
+    except (Malformed, ValueError, LookupError, AssertionError):
         judge.verify(module)  # remedies expect valid IR, which `--no-verify` does not ensure
         raise
     if errors:
@@ -113,7 +108,7 @@ def _lowered(module: Module, draft: Draft, version: int) -> Module:
         first = {errors[offset].message: offset for offset in sorted(errors, reverse=True)}
         offsets = sorted(first.values())
         raise Error(*(errors[at]._replace(location=_locate(module, at)) for at in offsets))
-    return Module(draft.text, module.name)
+    return Module(text, module.name)
 
 
 def _locate(module: Module, offset: int) -> Location | None:

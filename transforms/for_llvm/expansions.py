@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from irlink.ir.syntax.headers import Parameter
-from irlink.ir.syntax.types import FLOAT_BITS, PRIMITIVES, Integer, Primitive, Struct, Type, Vector
+from irlink.ir.syntax.types import FLOAT_BITS, PRIMITIVES, Integer, Struct, Type, Vector
 
 from .draft import Inexpressible
 from .intrinsics import Builder
+from .overloads import mangled
 
 _I1, _I32, _FLOAT = Integer(1), Integer(32), PRIMITIVES["float"]
-_MANGLED = {"bfloat": "bf16", "x86_fp80": "f80", "ppc_fp128": "ppcf128"}
 _X86_CONDITIONS = {"4": "eq", "5": "ne", "8": "slt", "9": "sge"}
 # The intrinsics promise to leave `errno` alone. This is how clang says so of a library call.
 _PURE = "nounwind willreturn readnone"
@@ -23,14 +23,6 @@ def _element(type_: Type) -> Type:
 
 def _shaped_like(type_: Type, element: Type) -> Type:
     return Vector(type_.count, element, type_.scalable) if isinstance(type_, Vector) else element
-
-
-def _mangled(type_: Type) -> str:
-    if isinstance(type_, Vector):
-        return f"{'nx' * type_.scalable}v{type_.count}{_mangled(type_.element)}"
-    if isinstance(type_, Primitive):
-        return _MANGLED.get(type_.name, f"f{FLOAT_BITS[type_.name]}")
-    return str(type_)
 
 
 def _typed(value: Parameter) -> str:
@@ -55,7 +47,7 @@ def _cast(b: Builder, opcode: str, value: Parameter, type_: Type) -> Parameter:
 
 def _intrinsic(b: Builder, name: str, *arguments: Parameter) -> Parameter:
     type_ = arguments[0].type
-    return b.call(f"llvm.{name}.{_mangled(type_)}", type_, *arguments)
+    return b.call(f"llvm.{name}.{mangled(type_)}", type_, *arguments)
 
 
 def _pack(b: Builder, *fields: Parameter) -> None:
@@ -114,7 +106,7 @@ def scalar_calls(b: Builder) -> None:
     """For a conversion that an older LLVM has, but not for vectors."""
     result = _element(b.type)
     name = f"llvm.{b.name.split('.')[1]}.{result}"
-    _lane_by_lane(b, lambda x: b.call(f"{name}.{_mangled(x.type)}", result, x))
+    _lane_by_lane(b, lambda x: b.call(f"{name}.{mangled(x.type)}", result, x))
 
 
 def frexp(b: Builder) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 _PTR = re.compile(r"ptr(?<![-\w$.@%!#]ptr)(?![-\w$.:])", re.ASCII)
+_OPAQUE_TYPE = re.compile(rf"{_PTR.pattern}(\s++addrspace\s*+\([^)]*+\))?", re.ASCII)
 
 
 def uses_opaque_pointers(masked: str) -> bool:
@@ -14,3 +15,12 @@ def uses_opaque_pointers(masked: str) -> bool:
 def uses_typed_pointers(masked: str) -> bool:
     """Outside strings and comments, only a typed pointer has a `*`."""
     return "*" in masked and not uses_opaque_pointers(masked)
+
+
+def as_byte_pointers(text: str, masked: str) -> str:
+    """`text` with `i8*` for each `ptr`. Its types may no longer agree."""
+    pieces, position = [], 0
+    for found in _OPAQUE_TYPE.finditer(masked):
+        pieces += [text[position : found.start()], f"i8{found[1]}*" if found[1] else "i8*"]
+        position = found.end()
+    return "".join(pieces) + text[position:]

@@ -70,6 +70,7 @@ class Operation(NamedTuple):
     operands: tuple[Operand, ...] = ()
     # The type that belongs to no operand: what is allocated, loaded, indexed, cast to or called.
     type: Type | None = None
+    type_span: Span = (0, 0)
     flags: frozenset[str] = frozenset()
     flags_span: Span = (0, 0)  # from the end of the opcode
     keyword: str = ""  # a comparison's predicate, or the operation of an `atomicrmw`
@@ -87,6 +88,13 @@ class _Reader:
         self.cursor = Cursor(text)
         self.operands: list[Operand] = []
         self.described: list[Operand] = []
+        self.type_span = (0, 0)
+
+    def own_type(self) -> Type:
+        start = self.cursor.start
+        type_ = self.cursor.type()
+        self.type_span = (start, self.cursor.consumed)
+        return type_
 
     def value(self, type_: Type | None, type_span: Span | None = None) -> Operand:
         start = self.cursor.start
@@ -165,7 +173,7 @@ class _Reader:
         cursor.calling_convention()
         cursor.attributes(stop=("addrspace",))
         address_space = cursor.address_space()
-        type_ = cursor.type()
+        type_ = self.own_type()
         self.operands.append(self.value(None))
         self.arguments()
         argument_count = len(self.operands) - 1
@@ -183,6 +191,7 @@ class _Reader:
         return head._replace(
             operands=tuple(self.operands),
             type=type_,
+            type_span=self.type_span,
             address_space=address_space,
             argument_count=argument_count,
             described=tuple(self.described),
@@ -190,19 +199,19 @@ class _Reader:
 
     def phi(self, head: Operation) -> Operation:
         cursor = self.cursor
-        type_ = cursor.type()
+        type_ = self.own_type()
         while cursor.accept("["):
             self.operands.append(self.value(type_))
             cursor.expect(",")
             self.operands.append(self.value(LABEL))
             cursor.expect("]")
             cursor.accept(",")
-        return head._replace(operands=tuple(self.operands), type=type_)
+        return head._replace(operands=tuple(self.operands), type=type_, type_span=self.type_span)
 
     def rest(self, head: Operation) -> Operation:
         """Most opcodes take typed operands, among a few words and numbers."""
         cursor, opcode, operands = self.cursor, head.opcode, self.operands
-        type_ = cursor.type() if opcode in _OPEN_WITH_A_TYPE else None
+        type_ = self.own_type() if opcode in _OPEN_WITH_A_TYPE else None
         ends_with_a_type = opcode in CAST_OPCODES or opcode == "va_arg"
         awaits_list = opcode in _END_WITH_A_LIST
         indices, orderings, align, address_space = [], [], 0, None
@@ -212,7 +221,7 @@ class _Reader:
                 cursor.next()
             elif starts_type(token):
                 if ends_with_a_type and operands:
-                    type_ = cursor.type()
+                    type_ = self.own_type()
                 else:
                     operands.append(self.typed_value())
             elif token == "addrspace":
@@ -230,6 +239,7 @@ class _Reader:
         return head._replace(
             operands=tuple(operands),
             type=type_,
+            type_span=self.type_span,
             indices=tuple(indices),
             align=align,
             address_space=address_space,
