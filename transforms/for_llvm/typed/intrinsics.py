@@ -41,6 +41,8 @@ _POINTEES: list[tuple[str, int | None, Callable[[FunctionType], Type]]] = [
     (r"gcroot|objc\.((copy|destroy|init|load|move|store)Weak\w*|storeStrong)", 0, _SLOT),
     (r"gcread|gcwrite|stackprotector|objc\.(copy|move)Weak", _LAST, _SLOT),
     (r"swift\.async\.context\.addr", _RESULT, _SLOT),
+    (r"invariant\.start", _RESULT, _always(Struct(()))),
+    (r"invariant\.end", 0, _always(Struct(()))),
     (r"aarch64\.neon\.(ld(1x\d|\dr?)|st(1x)?\d)|arm\.neon\.vld1x\d", _LAST, _data),
     (r"aarch64\.sve\.(ld|st)(ff|nf|nt)?\d(r[oq])?(?=\.nx)", _LAST, _element),
     (r"amdgcn\.ds\.(f(add|max|min)|ordered)|nvvm\.(atomic|ld[gu]\.global)", 0, _data),
