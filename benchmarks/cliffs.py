@@ -90,6 +90,11 @@ class Cliffs:
         times = race([self.link(*modules, "-p", "specialize"), self.link(*modules)], self.rounds)
         return Row(case, *times, peer_name="a plain link", at_most=8)
 
+    def typed_pointers(self, case: str) -> Row:
+        modules = googletest("O2")
+        times = race([self.link(*modules, "--for-llvm", "14"), self.link(*modules)], self.rounds)
+        return Row(case, *times, peer_name="a plain link", at_most=10)
+
     def qir(self, case: str, is_varied: bool) -> Row:
         path = self.write("circuit", circuit(is_varied))
         peer = partial(wall_time, "llvm-link-22", "-S", path, "-o", self.folder / "out.ll")
@@ -102,9 +107,11 @@ class Cliffs:
         return Row(case, *times, peer_name="a tenth of them", at_most=12)
 
     def cases(self) -> dict[str, Callable[[str], Row]]:
-        specialize = ("-p", "specialize")
+        specialize, typed = ("-p", "specialize"), ("--for-llvm", "14")
         return {
             "`-p specialize` on googletest `-O2`": self.specialize,
+            "Typed pointers for googletest `-O2`": self.typed_pointers,
+            f"Typed pointers for {10 * SMALL:,} phis": lambda c: self.growth(c, phis, *typed),
             f"A QIR circuit of {GATES:,} gates": lambda case: self.qir(case, is_varied=False),
             "The same, with distinct gates": lambda case: self.qir(case, is_varied=True),
             f"{10 * SMALL:,} calls in a function": lambda c: self.growth(c, calls, *specialize),

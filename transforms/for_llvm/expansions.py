@@ -12,6 +12,7 @@ from .intrinsics import Builder
 from .overloads import mangled
 
 _I1, _I32, _FLOAT = Integer(1), Integer(32), PRIMITIVES["float"]
+_FRACTION_BITS = {"half": 10, "bfloat": 7, "float": 23, "double": 52, "x86_fp80": 63, "fp128": 112}
 _X86_CONDITIONS = {"4": "eq", "5": "ne", "8": "slt", "9": "sge"}
 # The intrinsics promise to leave `errno` alone. This is how clang says so of a library call.
 _PURE = "nounwind willreturn readnone"
@@ -143,6 +144,39 @@ def extreme_number(b: Builder) -> None:
     is_tie = _compare(b, "fcmp oeq", x, y.value)
     x_wins = _select(b, is_tie, has_sign, _compare(b, f"fcmp {float_order}", x, y.value))
     _select(b, _compare(b, "fcmp uno", y, y.value), x, _select(b, x_wins, x, y))
+
+
+def float_class(b: Builder) -> None:
+    """Without its sign, each class is a range of bit patterns."""
+    x, mask = b.arguments
+    name = str(_element(x.type))
+    if name not in _FRACTION_BITS:
+        raise Inexpressible
+    width, fraction = FLOAT_BITS[name], _FRACTION_BITS[name]
+    leading = 1 << fraction if name == "x86_fp80" else 0  # only there is that bit stored
+    integer, sign = Integer(width), 1 << width - 1
+    infinity, normal = sign - (1 << fraction), (1 << fraction) + 2 * leading
+    quiet = infinity + (1 << fraction - 1)
+    # Zero, subnormal, normal and infinite. The mask's bits 2 to 9 go from -inf to +inf.
+    finite = [(0, 1), (1, normal), (normal, infinity), (infinity, infinity + 1)]
+    classes = [
+        [(start + half, end + half) for half in (0, sign)]
+        for start, end in ((infinity + 1, quiet), (quiet, sign))
+    ]
+    classes += [[(start + sign, end + sign)] for start, end in reversed(finite)]
+    classes += [[each] for each in finite]
+    wanted = [each for bit, own in enumerate(classes) if int(mask.value) >> bit & 1 for each in own]
+
+    def test(lane: Parameter) -> Parameter:
+        bits = _cast(b, "bitcast", lane, integer)
+        result = _cast(b, "bitcast", _constant(_I1, "false"), _I1)
+        for start, end in wanted:
+            offset = b.emit(integer, f"sub {_typed(bits)}, {start}")
+            is_inside = _compare(b, "icmp ult", offset, str(end - start))
+            result = b.emit(_I1, f"or {_typed(result)}, {is_inside.value}")
+        return result
+
+    _from_lanes(b, b.type, [test(lane) for lane in _lanes(b, x)])
 
 
 def three_way_comparison(b: Builder) -> None:

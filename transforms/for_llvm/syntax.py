@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+from irlink.ir.data_layout import DataLayout
 from irlink.ir.syntax import lexer
 from irlink.ir.syntax.calls import FAST_MATH_FLAGS
-from irlink.ir.syntax.types import Type, Vector
+from irlink.ir.syntax.types import Pointer, Type, Vector
 
 from .draft import Draft, Remedy
 
@@ -199,6 +200,30 @@ def refuse_atomic(kind: type[Type]) -> Remedy:
     return remedy
 
 
+def exchange_integers(draft: Draft, opcodes: Sequence[str]) -> None:
+    """An atomic exchange of pointers becomes one of their addresses."""
+    for opcode in opcodes:
+        starts = (found.start() for found in draft.find(opcode, r"(?:\s++volatile)?\s++xchg\b"))
+        for entity in set(map(draft.entity_at, starts)):
+            for exchange in draft.function(entity).instructions(opcode):
+                value = exchange.operation.operands[1]
+                if not isinstance(value.type, Pointer):
+                    continue
+                integer = f"i{DataLayout(draft[draft.setting('datalayout')]).bits(value.type)}"
+                new, old = draft.fresh_local(), draft.fresh_local()
+                start = exchange.text.index(opcode, len(exchange.result))
+                named, text = exchange.text[:start], exchange.text[start:]
+                assert value.type_span
+                lines = [
+                    f"{new} = ptrtoint {value.type} {value.text} to {integer}",
+                    f"{old} = {text[: value.type_span[0]]}{integer} {new}{text[value.span[1] :]}",
+                    f"{named}inttoptr {integer} {old} to {value.type}",
+                ]
+                start = entity.start + exchange.offset
+                draft.replace(start, start + len(exchange.text), "\n  ".join(lines))
+                draft.typed_pointers = False  # so that the address is cast
+
+
 def refuse_in_arrays(draft: Draft, words: Sequence[str]) -> None:
     for word in words:
         for found in draft.find(word):
@@ -235,6 +260,22 @@ def expand_splats(draft: Draft, _: Sequence[str]) -> None:
             draft.replace(found.start(), end, shuffle)
         else:
             draft.replace(found.start(), end, f"<{', '.join([draft[element]] * type_.count)}>")
+
+
+def define_before_use(draft: Draft, words: Sequence[str]) -> None:
+    """Older parsers crash if such a constant names a later function, so its variable goes last."""
+    for word in words:
+        moved = set()
+        for found in draft.find(word):
+            user = draft.entity_at(found.start())
+            if draft.symbols[draft.cursor(found.end()).name("@")].start > user.start:
+                if user.kind == "global" and not draft.text[user.name_start].isdigit():
+                    moved.add(user)
+                else:
+                    draft.refuse(found.start(), word, "here it names a function further down")
+        for variable in sorted(moved):
+            draft.drop(variable.start, variable.end)
+            draft.append(draft.text[variable.start : variable.end])
 
 
 def drop_block_comments(draft: Draft, _: Sequence[str]) -> None:

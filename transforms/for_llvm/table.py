@@ -9,7 +9,7 @@ from __future__ import annotations
 from functools import partial
 from typing import NamedTuple
 
-from irlink.ir.syntax.types import VOID, FunctionType, Integer, Pointer, Vector
+from irlink.ir.syntax.types import VOID, FunctionType, Integer, Vector
 
 from . import arguments, callbr, expansions, intrinsics, metadata, numbers, syntax, target
 from .draft import Remedy
@@ -269,6 +269,7 @@ CHANGES: dict[int, list[Change]] = {
                 target.drop_features),
         respelled(ATTRIBUTE, "memory", syntax.respell_memory),
         respelled(SIGNATURE, "llvm.var.annotation", intrinsics.drop_pointer_suffix),
+        respelled("{} of a later function", "dso_local_equivalent", syntax.define_before_use),
         respelled(INTRINSIC, "llvm.threadlocal.address", expand(expansions.identity)),
         respelled(INTRINSIC, "llvm.get.rounding",
                   intrinsics.rename("llvm.get.rounding", "llvm.flt.rounds")),
@@ -307,12 +308,13 @@ CHANGES: dict[int, list[Change]] = {
         respelled("module flag behaviour {}", "Min", metadata.respell_minimum_flags),
         respelled("{} with no name", "!DIGlobalVariable",
                   metadata.require_field('name: "<unnamed>"', unless=("name",))),
+        respelled(INTRINSIC, "llvm.is.fpclass", expand(expansions.float_class)),
+        respelled("present form of {}", "callbr", callbr.pass_labels),
+        respelled("{} of a pointer", "atomicrmw", syntax.exchange_integers),
         refused(ATTRIBUTE, "fn_ret_thunk_extern presplitcoroutine", _REFUSE),
         refused(UPDATE, "fmax fmin", _REFUSE),
-        refused("present form of {}", "callbr", _REFUSE),
-        refused("{} of a pointer", "atomicrmw", syntax.refuse_atomic(Pointer)),
         refused(BUNDLE, "ptrauth", syntax.refuse_bundles),
-        refused(INTRINSIC, "llvm.experimental.vp.strided llvm.fptrunc.round llvm.is.fpclass "
+        refused(INTRINSIC, "llvm.experimental.vp.strided llvm.fptrunc.round "
                 "llvm.memset.inline llvm.public.type.test llvm.vp.[fi]cmp llvm.vp.fma llvm.vp.fneg "
                 "llvm.vp.*ext llvm.vp.*tofp llvm.vp.fpto* llvm.vp.inttoptr llvm.vp.ptrtoint "
                 "llvm.vp.*trunc llvm.x86.atomic.bt* llvm.x86.rdpru", intrinsics.refuse),

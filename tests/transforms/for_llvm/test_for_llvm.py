@@ -391,7 +391,7 @@ def test_mixed_dialects_are_written_with_opaque_pointers(write):
 
 @pytest.mark.parametrize(
     ("first", "version", "place", "words"),
-    [(TYPED, 14, 2, "needs typed pointers"), (TYPED, 19, 3, "usub_sat"), ("", 19, 3, "usub_sat")],
+    [(TYPED, 14, 3, "usub_sat"), (TYPED, 19, 3, "usub_sat"), ("", 19, 3, "usub_sat")],
 )
 def test_an_error_after_a_link_names_the_input_and_spares_the_output(
     write, first, version, place, words

@@ -1,7 +1,7 @@
 """Puts casts into a function, wherever a value has another type than its use needs.
 
 Instructions that differ only in their locals and metadata have one *shape*, which is read once.
-In optimised C++ one instruction in ten has a new shape.
+In optimised C++ one instruction in 25 has a new shape.
 """
 
 from __future__ import annotations

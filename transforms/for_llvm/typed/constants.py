@@ -54,7 +54,8 @@ class Constants:
 
     def _expression(self, wanted: Type, text: str, operation: Operation) -> tuple[Type, str]:
         opcode, plain = operation.opcode, self._scope.plain
-        operands, edits = [], []
+        operands: list[Operand] = []
+        edits: list[SpanEdit] = []
         for operand in operation.operands:
             assert operand.type
             type_ = plain(operand.type)

@@ -51,7 +51,7 @@ _POINTEES: list[tuple[str, int | None, Callable[[FunctionType], Type]]] = [
     (r"wasm\.memory\.atomic\.(notify|wait32)", 0, _I32),
     (r"wasm\.memory\.atomic\.wait64", 0, _I64),
 ]
-_RULES = [(re.compile(rf"llvm\.(?:{names})(?:\.|\Z)"), *rest) for names, *rest in _POINTEES]
+_RULES = [(re.compile(rf"llvm\.(?:{names})(?:\.|\Z)"), at, of) for names, at, of in _POINTEES]
 
 
 def typed_signature(name: str, signature: FunctionType) -> FunctionType:

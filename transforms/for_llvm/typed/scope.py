@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from irlink.ir.entities import Function, Symbol
 from irlink.ir.module import Module
@@ -50,6 +50,7 @@ class Scope:
             not isinstance(definition.body, Struct | None) for definition in module.types.values()
         )
         self._value_types: dict[str, Type] = {}
+        self._known_signatures: list[FunctionType] = []
         self._resolved: dict[str, Type] = {}
         for name, definition in list(module.types.items()):
             if (body := known.structs.get(name)) and (own := definition.body):
@@ -98,20 +99,17 @@ class Scope:
 
     def named_pointers(self) -> set[str]:
         """The pointers to structs, such as `%Qubit*`, that known signatures have."""
-
-        def passed() -> Iterator[Type]:
-            for name in self._known.symbols.keys() & self._value_types.keys():
-                if isinstance(signature := self._value_types[name], FunctionType):
-                    yield from (signature.result, *signature.parameters)
-
-        return {str(t) for t in passed() if isinstance(t, Pointer) and isinstance(t.pointee, Named)}
+        passed = (t for known in self._known_signatures for t in (known.result, *known.parameters))
+        return {str(t) for t in passed if isinstance(t, Pointer) and isinstance(t.pointee, Named)}
 
     def _decide(self, symbol: Symbol) -> Type:
         type_ = self.plain(symbol.header.value_type)
         if symbol.name in _STRUCTORS:
             return type_.map(self._structor)
-        if known := self._known.symbols.get(symbol.name):
+        if known := self._known.symbol(symbol.name, type_):
             type_ = self._restored(type_, known)
+            if isinstance(type_, FunctionType):
+                self._known_signatures.append(type_)
         if isinstance(symbol, Function):
             assert isinstance(type_, FunctionType)
             return self.with_attributes(type_, [p.attributes for p in symbol.header.parameters])
@@ -137,5 +135,6 @@ class Scope:
                 missing[name] = body = self._known.structs[name]
                 waiting += sorted(_names_in(body))
         for name, body in missing.items():  # LLVM drops the structs that are only pointed at
-            self.module.add(f"{Named(name)} = type {with_typed_pointers(body) if body else 'opaque'}")
+            spelled = with_typed_pointers(body) if body else "opaque"
+            self.module.add(f"{Named(name)} = type {spelled}")
         return known
