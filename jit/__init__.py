@@ -8,14 +8,18 @@ if TYPE_CHECKING:
     from .executable import Executable
     from .function import Function
     from .program import Program, load
+    from .qir.sampling import sample
+    from .qir.shots import Shots
 
-__all__ = ["Executable", "Function", "Program", "load"]
+__all__ = ["Executable", "Function", "Program", "Shots", "load", "sample"]
 
 _HOMES = {
     "Executable": "executable",
     "Function": "function",
     "Program": "program",
+    "Shots": "qir.shots",
     "load": "program",
+    "sample": "qir.sampling",
 }
 
 

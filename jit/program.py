@@ -177,6 +177,10 @@ class Program:
         self._functions.clear()
         self._loaded.close()
 
+    @property
+    def may_print(self) -> bool:
+        return self._loaded.prints
+
     def __getitem__(self, name: str) -> Function:
         try:
             return self._functions[name]

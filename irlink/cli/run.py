@@ -12,6 +12,26 @@ from . import BAD_INPUT, show
 from .shared import add_link_flags, options_from, positive
 
 
+def _seed(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number")
+    return int(text)
+
+
+def _noise(text: str) -> list[tuple[str, float | str]]:
+    """A value that is no number is kept: it may name one of CUDA-Q's channels."""
+    settings: list[tuple[str, float | str]] = []
+    for setting in text.split(","):
+        kind, equals, value = map(str.strip, setting.partition("="))
+        if not equals:
+            raise argparse.ArgumentTypeError(f"'{setting}' is not KIND=P, such as gate1=0.001")
+        try:
+            settings.append((kind, float(value)))
+        except ValueError:
+            settings.append((kind, value))
+    return settings
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Arguments after '--' go to the program."
     parser.set_defaults(program_arguments=[])
@@ -31,8 +51,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=range(4),
         help="optimise each module; above 0, a reached 'unreachable' no longer traps",
     )
-    add("--runtime", choices=("qirrunner", "nvqir"), help="run QIR on this simulator")
-    add("--shots", type=positive, metavar="N", help="how often to run the QIR (default: 1)")
+    add = parser.add_argument_group("QIR (any of these runs it on a simulator)").add_argument
+    add("--runtime", choices=("qirrunner", "nvqir", "stim"), help="default: one that can run it")
+    add("--shots", type=positive, metavar="N", help="how often to run it (default: 1)")
+    add("--seed", type=_seed, metavar="N", help="the same seed gives the same shots")
+    add("--counts", action="store_true", help="print a histogram, and not each shot's records")
+    add(
+        "--noise",
+        type=_noise,
+        action="extend",
+        metavar="KIND=P,...",
+        help="probabilities of error: gate1, gate2, measure, reset",
+    )
     add_link_flags(parser)
 
 
@@ -43,21 +73,30 @@ def _report(fault: Error) -> int:
 
 
 def _run_qir(args: argparse.Namespace) -> int:
-    from irlink.jit.qir.shots import run_shots
+    from irlink.jit.qir.experiment import Experiment
+    from irlink.jit.qir.needs import noise_from
+    from irlink.jit.qir.printing import print_counts, print_records
 
-    return run_shots(
+    experiment = Experiment(
         args.inputs,
         options_from(args),
-        runtime=args.runtime,
-        shots=args.shots or 1,
         entry=args.entry,
+        arguments=args.program_arguments,
+        are_text=True,
+        runtime=args.runtime,
+        noise=noise_from(dict(args.noise or ())),
+        seed=args.seed,
         libraries=args.load,
+        symbols={},
         level=args.level,
+        keeps_labels=not args.counts,
     )
+    with experiment:
+        return (print_counts if args.counts else print_records)(experiment, args.shots or 1)
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.runtime or args.shots:
+    if args.runtime or args.shots or args.counts or args.noise or args.seed is not None:
         return process.supervise(lambda: _run_qir(args), _report)
     entry = args.entry or "main"
     compiled = image.compile_program(args.inputs, options_from(args, roots=[entry]), args.level)

@@ -59,6 +59,9 @@ class Noise(NamedTuple):
     reset: float = 0.0  # of a flip after a reset
     channels: tuple[tuple[int, str], ...] = ()  # CUDA-Q's names for the keys of `apply_noise`
 
+    def probabilities(self) -> dict[str, float]:
+        return {kind: getattr(self, kind) for kind in ("gate1", "gate2", "measure", "reset")}
+
 
 class Needs(NamedTuple):
     """What a program asks of a runtime."""

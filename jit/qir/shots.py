@@ -1,185 +1,140 @@
-"""Runs a QIR program shot by shot on a simulator, and prints its output records."""
+"""The result of sampling, and its histogram."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import html
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Any
 
-from irlink.ir import marks
-from irlink.ir.syntax import lexer
-from irlink.ir.syntax.attributes import attribute_key
-from irlink.ir.syntax.headers import FunctionHeader
-from irlink.ir.syntax.types import Integer
-from irlink.jit.codegen import compiler
-from irlink.jit.loader import image, lookup
-from irlink.jit.loader.libraries import Shared, open_all
-from irlink.jit.loader.native_files import NativeFile
-from irlink.jit.program import Program
-from irlink.linker.checks.qir import Kernel, entry_points
-from irlink.linker.checks.qir_names import PREFIX, QUBIT
-from irlink.linker.resolution.resolve import Resolution
-from irlink.support.demangle import describe
-from irlink.support.diagnostics import (
-    Diagnostic,
-    Error,
-    Location,
-    Note,
-    checkpoint,
-    emit,
-    error,
-    remark,
-)
-from irlink.support.options import Options, Source
+import numpy
+from numpy.typing import NDArray
 
-from .runtimes import RUNTIMES, Runtime, say
+from irlink.support.diagnostics import Error, error
 
-_CUDAQ_KERNEL = "__nvqpp__mlirgen__"
-_ALLOCATORS = f"{PREFIX}rt__qubit_allocate"
+from .records import Kind, Records
+
+Outcome = tuple[int | bool | float, ...]
+
+_ROWS_SHOWN = 32
+_BAR_WIDTH = 40
+_EXACT_IN_A_DOUBLE = 2**53
+_NAN = float("nan")
 
 
-def _unmarked_kernels(resolution: Resolution) -> list[Kernel]:
-    """A host's `main`, or else the kernels of CUDA-Q's full QIR that no other calls."""
-    if main := resolution.definition("main"):
-        return [Kernel(main.unit, "main")]
-    used = {n for unit in resolution.units for names in unit.references.values() for n in names}
-    return [
-        Kernel(winner.unit, name)
-        for name, winner in resolution.winners.items()
-        if name.startswith(_CUDAQ_KERNEL) and winner.defines and name not in used
-    ]
+def _typed(kind: Kind, column: NDArray[Any]) -> NDArray[Any]:
+    if kind is Kind.DOUBLE:
+        return column.view(numpy.float64)
+    return column.astype(bool) if kind is Kind.BOOL else column
 
 
-def _kernel(resolved: compiler.Resolved, entry: str | None) -> Kernel:
-    resolution = resolved.original.resolution
-    if entry is not None:
-        lookup.definition(resolved, entry)
-        return Kernel(resolution.winners[entry].unit, entry)
-    kernels = entry_points(resolution) or _unmarked_kernels(resolution)
-    if len(kernels) == 1:
-        return kernels[0]
-    if kernels:
-        message = "the program has several entry points"
-        notes = [Note(f"{describe(name)} is one", unit.locate(name)) for unit, name in kernels]
-    else:
-        message = "the program has no entry point"
-        notes = [Note(f'no function is marked "entry_point", or is named main or {_CUDAQ_KERNEL}*')]
-    raise Error(error(message, None, *notes, "choose a function with --entry NAME"))
+def outcomes(kinds: tuple[Kind, ...], values: NDArray[Any]) -> list[Outcome]:
+    """Rows of `Records.values` as Python's own numbers. All NaNs are one object, so equal."""
+    columns = [_typed(kind, values[:, index]).tolist() for index, kind in enumerate(kinds)]
+    for index, kind in enumerate(kinds):
+        if kind is Kind.DOUBLE:
+            columns[index] = [value if value == value else _NAN for value in columns[index]]
+    return list(zip(*columns, strict=True)) if kinds else [()] * len(values)
 
 
-def _gates(compiled: image.Compiled, libraries: Sequence[str]) -> set[str]:
-    """The QIR functions that are left for the runtime to provide."""
-    needed = {name for each in compiled.objects for name in each.needs if name.startswith(PREFIX)}
-    needed -= {marks.TRAP_FUNCTION, *(name for each in compiled.objects for name in each.defines)}
-    for library in open_all(libraries):
-        has = library.own_address if isinstance(library, Shared) else library.member_defining
-        needed = {name for name in needed if not has(name)}
-    return needed
+def count(batches: Iterable[Records]) -> Counter[Outcome]:
+    counts = Counter[Outcome]()
+    for batch in batches:
+        if not batch.values.size:
+            counts[()] += len(batch.values)
+            continue
+        values = numpy.ascontiguousarray(batch.values)
+        rows = values.view(f"V{values[0].nbytes}").ravel()  # sorts far faster than by axis
+        _, firsts, totals = numpy.unique(rows, return_index=True, return_counts=True)
+        distinct = outcomes(batch.value_kinds, values[firsts])
+        for outcome, total in zip(distinct, totals.tolist(), strict=True):
+            counts[outcome] += total
+    return counts
 
 
-def _use_of(resolution: Resolution, name: str) -> Location | None:
-    entries = resolution.entries.get(name)
-    return entries[0].unit.locate_use(name) if entries else None
+def _rows(counts: Counter[Outcome], most: int | None) -> Iterator[tuple[str, int]]:
+    """In order of outcome. Beyond `most`, the rarest share one row."""
+    shown = sorted(counts.most_common(most))
+    for outcome, total in shown:
+        yield " ".join(str(value).lower() for value in outcome) or "(nothing recorded)", total
+    if others := len(counts) - len(shown):
+        yield f"({others} others)", counts.total() - sum(total for _, total in shown)
 
 
-def _choose_runtime(name: str | None, gates: set[str], resolution: Resolution) -> type[Runtime]:
-    """The one that is named, or else the installed one that lacks the fewest of these gates."""
-    lacks = {
-        each: gates - NativeFile(each.paths()[0]).defined_among(gates)
-        for each in RUNTIMES.values()
-        if each.paths()
-    }
-    candidates = [RUNTIMES[name]] if name else list(RUNTIMES.values())
-    chosen = min(
-        lacks.keys() & candidates,
-        key=lambda c: (len(lacks[c]), c.name != "qirrunner"),
-        default=None,
+def histogram(counts: Counter[Outcome], most: int | None = None) -> str:
+    rows, shots = list(_rows(counts, most)), counts.total()
+    width, highest = max(len(text) for text, _ in rows), max(total for _, total in rows)
+    return "\n".join(
+        f"{text:<{width}}  {total:>{len(str(highest))}}  {total / shots:6.1%}  "
+        f"{'#' * round(_BAR_WIDTH * total / highest)}".rstrip()
+        for text, total in rows
     )
-    if chosen is None:
-        message = (
-            f"the runtime '{name}' is not installed" if name else "no QIR runtime is installed"
+
+
+class Shots:
+    """What `irlink.jit.sample` gives. `seed` repeats the run on the same `runtime`."""
+
+    def __init__(self, batches: list[Records], entry: str, runtime: str, seed: int) -> None:
+        self._batches = batches
+        self.entry, self.runtime, self.seed = entry, runtime, seed
+
+    def __len__(self) -> int:
+        return sum(len(batch.values) for batch in self._batches)
+
+    @cached_property
+    def counts(self) -> Counter[Outcome]:
+        """How often each tuple of recorded values came. Tuples and arrays in it are flattened."""
+        by_kinds = defaultdict(list)
+        for batch in self._batches:
+            by_kinds[batch.value_kinds].append(batch)
+        return count(
+            alike[0]._replace(values=numpy.concatenate([batch.values for batch in alike]))
+            for alike in by_kinds.values()
         )
-        raise Error(error(message, None, *(f"install it with: {c.install}" for c in candidates)))
 
-    def ways_out(gate: str) -> Iterator[str]:
-        for other in RUNTIMES.values():
-            if other not in lacks:
-                yield f"--runtime {other.name} may have it; install that with: {other.install}"
-            elif gate not in lacks[other]:
-                yield f"--runtime {other.name} has it (from {other.install})"
-        yield "an input, or a library given with --load, can define it"
+    @cached_property
+    def array(self) -> NDArray[Any]:
+        """A row for each shot, and a column for each recorded value.
 
-    checkpoint(
-        error(
-            f"the runtime '{chosen.name}' lacks '{gate}'",
-            _use_of(resolution, gate),
-            *ways_out(gate),
+        Its type is uint8 for results and bools, int64 with integers, and float64 with doubles,
+        unless that would round an integer: then it holds Python's numbers.
+        """
+        if len(widths := {batch.values.shape[1] for batch in self._batches}) > 1:
+            message = f"shots recorded from {min(widths)} to {max(widths)} values, so no array fits"
+            raise Error(error(message, None, "use .counts, or iterate over the shots"))
+        if not any(Kind.DOUBLE in batch.value_kinds for batch in self._batches):
+            return numpy.concatenate([batch.values for batch in self._batches])
+        parts = []
+        for batch in self._batches:
+            is_double = numpy.equal(batch.value_kinds, Kind.DOUBLE)
+            values = batch.values.astype(numpy.int64)
+            if (abs(values[:, ~is_double].astype(float)) >= _EXACT_IN_A_DOUBLE).any():
+                return numpy.array(list(self), dtype=object)
+            parts.append(numpy.where(is_double, values.view(numpy.float64), values))
+        return numpy.concatenate(parts)
+
+    def __iter__(self) -> Iterator[Outcome]:
+        for batch in self._batches:
+            yield from outcomes(batch.value_kinds, batch.values)
+
+    def _title(self) -> str:
+        return f"{len(self):,} shots of {self.entry} on {self.runtime}, seed {self.seed}"
+
+    def __repr__(self) -> str:
+        return f"{self._title()}\n{histogram(self.counts, _ROWS_SHOWN)}"
+
+    def _repr_html_(self) -> str:
+        rows, shots = list(_rows(self.counts, _ROWS_SHOWN)), len(self)
+        highest = max(total for _, total in rows)
+        lines = "".join(
+            f'<tr><td style="text-align:left"><code>{html.escape(text)}</code></td>'
+            f"<td>{total:,}</td><td>{total / shots:.1%}</td>"
+            f'<td style="width:20em"><div style="width:{total / highest:.1%};height:1em;'
+            f'background:#4878d0"></div></td></tr>'
+            for text, total in rows
         )
-        for gate in sorted(lacks[chosen])
-    )
-    return chosen
-
-
-def _unlabelled_records(gates: set[str], resolution: Resolution) -> Iterator[Diagnostic]:
-    """Early QIR recorded output with no label, and a runtime would read a stray one."""
-    for gate in sorted(gate for gate in gates if gate.endswith("_record_output")):
-        for unit, symbol, _ in resolution.entries.get(gate, ()):
-            header = unit.header(symbol)
-            takes = len(header.parameters) if isinstance(header, FunctionHeader) else 0
-            if takes < 2 and "message" not in gate:
-                message = f"'{gate}' is declared without the label that today's runtimes take"
-                yield error(message, unit.locate(gate), "add a last argument, which may be null")
-
-
-def _static_qubits(kernel: Kernel, resolution: Resolution, gates: set[str]) -> int:
-    """How many qubits must exist before the kernel starts; 0 if it allocates its own."""
-    if any(gate.startswith(_ALLOCATORS) for gate in gates):
-        return 0
-    promise, highest = kernel.promise(QUBIT), kernel.highest(resolution).get(QUBIT)
-    return max(promise[1] if promise else 0, highest.number + 1 if highest else 0)
-
-
-def _start_records(kernel: Kernel) -> bytes:
-    attributes, lines = kernel.attributes, ["START"]
-    for key in sorted({attribute_key(each) for each in attributes if each[0] == '"'}):
-        fields = ("METADATA", lexer.unescape(key), attributes.value(key))
-        lines.append("\t".join(filter(None, fields)))
-    return lexer.encode("\n".join(lines) + "\n")
-
-
-def run_shots(
-    sources: Source | list[Source],
-    options: Options,
-    *,
-    runtime: str | None = None,
-    shots: int = 1,
-    entry: str | None = None,
-    libraries: Sequence[str] = (),
-    level: int | None = None,
-) -> int:
-    """The exit status is that of the last shot that failed, if any. The runtime stays loaded."""
-    resolved = compiler.resolve(sources, options._replace(roots=[entry] if entry else []))
-    resolution, kernel = resolved.original.resolution, _kernel(resolved, entry)
-    header = lookup.function_header(resolved, kernel.name)
-    if header.parameters:
-        message = f"the entry point {describe(kernel.name)} takes arguments"
-        hint = "link a function that calls it with values, and name that with --entry"
-        raise Error(error(message, kernel.unit.locate(kernel.name), hint))
-    compiled = image.compile_resolved(resolved, level)
-    gates = _gates(compiled, libraries)
-    simulator = _choose_runtime(runtime, gates, resolution)()
-    checkpoint(_unlabelled_records(gates, resolution))
-    emit(remark(f"running {describe(kernel.name)} on {simulator.name}"))
-
-    qubits, start, status = _static_qubits(kernel, resolution, gates), _start_records(kernel), 0
-    # In CUDA-Q's full QIR a kernel's result is its value, and no status.
-    gives_status = header.result in (Integer(32), Integer(64)) and _CUDAQ_KERNEL not in kernel.name
-    replacements = {n: f for n, f in simulator.replacements().items() if n in gates}
-    with Program(compiled, libraries, replacements) as program:
-        function = program[kernel.name]
-        for _ in range(shots):
-            say(start)
-            with simulator.shot(qubits):
-                result = function()
-            code = int(result) if gives_status else 0
-            say(b"END\t%d\n" % code)
-            status = (code % 256 or 1) if code else status
-    return status
+        return (
+            f"<table><caption>{html.escape(self._title())}</caption>"
+            f"<tr><th>Recorded</th><th>Shots</th><th>Share</th><th></th></tr>{lines}</table>"
+        )

@@ -9,13 +9,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
+from irlink.ir.qir import PREFIX, QUBIT, RESULT, Role
 from irlink.ir.syntax.attributes import Attributes
 from irlink.linker.inputs.input_module import InputModule
 from irlink.linker.resolution.resolve import Resolution
 from irlink.support.demangle import describe
 from irlink.support.diagnostics import Diagnostic, Note, warning
-
-from .qir_names import PREFIX, QUBIT, RESULT
 
 if TYPE_CHECKING:
     from .qubits import Use
@@ -38,7 +37,7 @@ class Kernel(NamedTuple):
         function = self.unit.module.function(self.name)
         return function.attributes if function else Attributes()
 
-    def promise(self, kind: str) -> tuple[str, int] | None:
+    def promise(self, kind: Role) -> tuple[str, int] | None:
         """The attribute that says how many qubits or results it needs, and the number."""
         for key in _COUNT_KEYS[kind]:
             value = self.attributes.value(key) or ""
@@ -46,7 +45,7 @@ class Kernel(NamedTuple):
                 return key, int(value)
         return None
 
-    def highest(self, resolution: Resolution) -> dict[str, Use]:
+    def highest(self, resolution: Resolution) -> dict[Role, Use]:
         """Of the qubits and of the results that it addresses by number, the last one."""
         from .qubits import highest_operands
 
@@ -70,8 +69,8 @@ def _is_qir(resolution: Resolution) -> bool:
     return "qir_major_version" in flags or PREFIX in "\n".join(resolution.entries)
 
 
-def _is_dynamic(unit: InputModule, kind: str) -> bool:
-    name = f"dynamic_{kind}_management"
+def _is_dynamic(unit: InputModule, kind: Role) -> bool:
+    name = f"dynamic_{kind.name.lower()}_management"
     return any(f.name == name and f.value.meaning == "i1 true" for f in unit.summary.flags)
 
 
@@ -83,8 +82,8 @@ def _low_counts(resolution: Resolution, kernel: Kernel) -> Iterator[Diagnostic]:
         if promise and use.number >= promise[1] and not _is_dynamic(kernel.unit, kind):
             key, count = promise
             yield warning(
-                f"{describe(use.function)} uses {kind} {use.number}, but the entry point "
-                f'{describe(kernel.name)} has {key}="{count}"',
+                f"{describe(use.function)} uses {kind.name.lower()} {use.number}, but the entry "
+                f'point {describe(kernel.name)} has {key}="{count}"',
                 use.location,
                 Note("the entry point is here", kernel.unit.locate(kernel.name)),
                 f"that count is too low: raise it to {use.number + 1}",

@@ -16,17 +16,15 @@ from irlink.analysis.calls import callee_name
 from irlink.analysis.constants import signed
 from irlink.analysis.graphs import closure
 from irlink.analysis.pointer_flow import alternatives
-from irlink.ir import VOID, Argument, Constant, Function, Instruction, Named, Pointer, Value
+from irlink.ir import Argument, Constant, Function, Instruction, Named, Pointer, Value
+from irlink.ir.qir import PREFIX, QUBIT, RESULT, Role, meaning
+from irlink.ir.syntax.types import Type
 from irlink.linker.inputs.input_module import InputModule
 from irlink.linker.resolution.liveness import Place
 from irlink.linker.resolution.resolve import Resolution, final_target, winning_copy
 from irlink.support.diagnostics import Location
 
-from .qir_names import PREFIX, QUBIT, RESULT
-
-_MEASUREMENTS = frozenset(("m", "mx", "my", "mz", "mresetx", "mresety", "mresetz", "mzz", "mxx"))
-_READS_A_RESULT = frozenset(("read_result", "result_record_output", "write_result"))
-_TAKES_NO_QUBIT = frozenset(("dumpmachine", "dumpregister", "exp", "measure", "message"))
+_POINTEES: dict[Type | None, Role] = {Named("Qubit"): QUBIT, Named("Result"): RESULT}
 _CASTS = frozenset(("inttoptr", "ptrtoint", "bitcast", "zext", "sext"))
 
 # A line that is one call of a gate on constants, as every front end prints it.
@@ -69,21 +67,14 @@ def _without_lesser_gates(text: str) -> str:
     return "\n".join(kept)
 
 
-def _roles(name: str, call: Instruction) -> Iterator[tuple[str, Value]]:
+def _roles(name: str, call: Instruction) -> Iterator[tuple[Role, Value]]:
     """Each argument of a runtime function that is a qubit or a result, with which it is."""
-    family, operation, *form = [*name.removeprefix(PREFIX).split("__"), ""]
-    is_gate = family == "qis" and form[:1] in (["body"], ["adj"], ["ctl"], ["ctladj"])
-    pointers = [(a.type.pointee, a) for a in call.arguments if isinstance(a.type, Pointer)]
-    for index, (pointee, value) in enumerate(pointers):
-        if pointee is not None:
-            if pointee in (Named("Qubit"), Named("Result")):
-                yield QUBIT if pointee == Named("Qubit") else RESULT, value
-        elif operation in _READS_A_RESULT:
-            if index == 0:
-                yield RESULT, value
-        elif is_gate and operation not in _TAKES_NO_QUBIT:
-            writes = operation in _MEASUREMENTS and call.type == VOID
-            yield RESULT if writes and 0 < index == len(pointers) - 1 else QUBIT, value
+    if known := meaning(name, call.call.function_type):
+        yield from zip(known.parameters, call.arguments, strict=False)
+        return
+    for value in call.arguments:  # of a vendor's own function, only a typed pointer says
+        if isinstance(value.type, Pointer) and value.type.pointee in _POINTEES:
+            yield _POINTEES[value.type.pointee], value
 
 
 def _number(constant: Value) -> int | None:
@@ -100,7 +91,7 @@ class _Search:
         self._units: dict[Function, InputModule] = {}
         self._callers: defaultdict[Place, list[Instruction]] = defaultdict(list)
         self._stores: dict[Node, dict[int | None, list[Instruction]]] = {}
-        self._operands: list[tuple[str, Value, Instruction]] = []
+        self._operands: list[tuple[Role, Value, Instruction]] = []
         for function in filter(None, map(self._body, self._quantum_places(start))):
             for call in function.calls():
                 name = callee_name(call)
@@ -171,7 +162,7 @@ class _Search:
             for place in list(stores) if offset is None else (offset, None):
                 yield from stores.pop(place, ())
 
-    def highest(self, kind: str) -> Use | None:
+    def highest(self, kind: Role) -> Use | None:
         self._stores.clear()
         best: tuple[int, Instruction] | None = None
         seen: set[Value] = set()
@@ -191,6 +182,6 @@ class _Search:
         return Use(number, name, unit.locate(name, offset))
 
 
-def highest_operands(resolution: Resolution, start: Place) -> dict[str, Use]:
+def highest_operands(resolution: Resolution, start: Place) -> dict[Role, Use]:
     search = _Search(resolution, start)
     return {kind: use for kind in (QUBIT, RESULT) if (use := search.highest(kind))}

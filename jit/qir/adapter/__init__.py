@@ -1,0 +1,1 @@
+"""The native code between a QIR program and a runtime, made for what the program uses."""
