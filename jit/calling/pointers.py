@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import os
 import operator
 import re
 from functools import lru_cache
@@ -21,7 +22,8 @@ _C_FUNCTION: Any = ctypes._CFuncPtr  # type: ignore[attr-defined]
 _C_POINTERS = (_C_FUNCTION, ctypes._Pointer, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_wchar_p)
 NO_BYTES = ctypes.c_char * 0
 _BY_REFERENCE = type(ctypes.byref(ctypes.c_int()))
-_FLOAT_FORMATS = {"e": "half", "f": "float", "d": "double", "g": "x86_fp80"}
+_LONG_DOUBLE = "x86_fp80" if os.uname().machine == "x86_64" else "fp128"
+_FLOAT_FORMATS = {"e": "half", "f": "float", "d": "double", "g": _LONG_DOUBLE}
 _INTEGER_FORMATS = frozenset("bhHiIlLqQnN?")
 
 

@@ -120,7 +120,10 @@ def _emulate_thread_locals(module: Module, triple: str) -> None:
                 f"the JIT cannot alias a part of a thread-local, as '{symbol.name}' does"
             )
         else:
-            symbol.update(binding=symbol.binding._replace(thread_local=""))
+            binding = symbol.binding._replace(thread_local="")
+            if linkage == "extern_weak":  # LLVM lists it though unused, and ORC aborts on two
+                binding = binding.with_linkage("external")
+            symbol.update(binding=binding)
     signs = [name if lexer.spell("@", name)[1] != '"' else '@"' for name in uses]
     for function in module.definitions:
         if any(sign in function.text for sign in signs):

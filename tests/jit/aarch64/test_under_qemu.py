@@ -20,7 +20,7 @@ PROGRAMS = [
     *(
         CASES / "programs" / name
         for name in """alias atexit comdat common_size ctors eh_comdat_gap exceptions extern_weak
-        ifunc_cross rt_atomic128 rt_i128 tls_c_fpic tls_call_once tls_cpp""".split()  # noqa: SIM905
+        ifunc_cross rt_atomic128 rt_i128 tls_c_fpic tls_call_once tls_cpp tls_weak""".split()  # noqa: SIM905
     ),
     *sorted((HERE / "programs").iterdir()),
 ]
@@ -78,10 +78,11 @@ def test_python_calls_code_with_atomics_thread_locals_and_callbacks(python, writ
         long sum(void) { return total; }
         void stop(void) { __quantum__qis__trap(7); }
         int add(long n) { __atomic_fetch_add(&total, n, __ATOMIC_SEQ_CST); return ++calls; }
+        void halve(long double *x) { *x /= 2; }
         double twice(double x);
         void apply(double *x, int n) { while (n--) x[n] = twice(x[n]); }"""
     script = """if True:
-        import array, sys, threading, irlink, irlink.jit
+        import array, ctypes, sys, threading, irlink, irlink.jit
         program = irlink.jit.load(sys.argv[1], symbols={"twice": lambda x: 2 * x})
         add = program["add"]
         print(add(1), add(2))
@@ -90,10 +91,12 @@ def test_python_calls_code_with_atomics_thread_locals_and_callbacks(python, writ
         numbers = array.array("d", [1.5, 4])
         program["apply"](numbers, 2)
         print(program["sum"](), *numbers)
+        program["halve"](wide := (ctypes.c_longdouble * 1)(5))
+        print(*wide)
         try:
             program["stop"]()
         except irlink.TrapError as trap:
             print(trap.code)"""
     module = compile_to_ir(write("a.c", source), tmp_path, TARGET, "-O1")
     assert "+outline-atomics" in module.read_text()
-    assert python("-c", script, module).stdout == "1 2\n1\n33 3.0 8.0\n7\n"
+    assert python("-c", script, module).stdout == "1 2\n1\n33 3.0 8.0\n2.5\n7\n"
