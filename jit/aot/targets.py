@@ -62,11 +62,12 @@ def _abi(resolution: Resolution, target: Triple) -> str:
 
 
 def _relocation_model(target: Triple, is_marked_pic: bool, code_model: str) -> str:
-    """As in clang, code is position-independent unless it is for a kernel or for no system."""
+    """As in clang, code for an operating system is position-independent if its model allows."""
     if not (target.is_elf or target.is_wasm):
         return "default"
-    has_loader = target.is_elf and (target.system or target.is_gpu) and code_model != "kernel"
-    return "pic" if is_marked_pic or has_loader else "static"
+    has_loader = target.is_elf and (target.system or target.is_gpu)
+    is_fixed = code_model == "kernel" or (code_model == "large" and target.architecture != "x86_64")
+    return "pic" if is_marked_pic or (has_loader and not is_fixed) else "static"
 
 
 def _as_the_flags_say(link: Link, triple: str) -> Machine:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import ctypes
-import os
 import operator
+import os
 import re
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any

@@ -78,6 +78,7 @@ def test_native_is_this_processor(write, text):
         "x86_64-linux-gnu -fno-pic -mcmodel=kernel",
         "x86_64-linux-gnux32 -fPIC",
         "aarch64-linux-gnu -fPIC",
+        "aarch64-linux-gnu -fno-pic -mcmodel=large",
         "aarch64-none-elf -mcmodel=large",
         "riscv64-linux-gnu -fPIC",
         "riscv64-linux-gnu -fPIC -march=rv64imac -mabi=lp64",
