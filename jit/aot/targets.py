@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from irlink.ir.data_layout import DataLayout
 from irlink.ir.target import Triple, architecture, is_elf, with_each_part_in_place
+from irlink.linker.checks.idle_targets import has_idle_target
 from irlink.linker.linked import Link
 from irlink.linker.resolution.flags import number
 from irlink.linker.resolution.resolve import Resolution
@@ -42,6 +43,8 @@ def _check_fit(resolution: Resolution, machine: Machine) -> None:
     if not architecture(own) or (architecture(own) == architecture(machine.triple) and same_format):
         return
     unit = next(u for u in resolution.units if u.summary.directives.get("triple") == own)
+    if has_idle_target(unit) and is_native(machine.triple):
+        return
     message = f"this module is for '{own}', but is being compiled for '{machine.triple}'"
     way_out = "have the front end compile for that target"
     wanted = DataLayout(workers.call(codegen.layout_of, machine))

@@ -52,6 +52,10 @@ def _foreign_target(unit: InputModule, host: str) -> Iterator[Diagnostic]:
         or not target.is_elf
         or target.has_short_pointers
     ):
+        from irlink.linker.checks.idle_targets import has_idle_target
+
+        if has_idle_target(unit):
+            return
         what, quoted = f"is for the target '{triple}'", triple
     elif odd := [f for f in layout if f == "E" or f.startswith(("p:32", "p0:32", "p:16"))]:
         what, quoted = f"has '{odd[0]}' in its data layout", "-".join(layout)

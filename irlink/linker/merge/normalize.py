@@ -180,6 +180,10 @@ def normalized(units: list[InputModule], options: Options) -> list[InputModule]:
     """LLVM's reprints come first, since a unit that has been rewritten is taken to be current."""
     if not options.verify:
         units = list(map(_with_current_coro_end, units))
+    if len({unit.summary.directives.get("triple") for unit in units} - {None}) > 1:
+        from irlink.linker.checks.idle_targets import without_idle_targets
+
+        units = without_idle_targets(units)
     is_revived, layout = any(map(_has_debug_version, units)), merged_layout(units)
     units = [_for_layout(_without_stale_debug_info(unit, is_revived), layout) for unit in units]
     units, survey = _as_llvm_reads_them(units)
