@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from irlink.ir.syntax import lexer
 from irlink.ir.syntax.attributes import Attributes
+from irlink.ir.syntax.cursor import Cursor, Malformed
 from irlink.ir.syntax.headers import Binding, FunctionHeader, read_header
 
 if TYPE_CHECKING:
@@ -14,6 +16,7 @@ if TYPE_CHECKING:
 
 _BLOCK_ADDRESS = rf"(blockaddress(?:\s|{lexer.COMMENT})*\((?:\s|{lexer.COMMENT})*)(@{lexer.NAME})"
 _BARE_COMDAT = re.compile(r"(?<![-\w$.@%!])comdat(?![-\w$.:]|\s*\()")
+_FIRST_LINE = re.compile(r'(?P<before>define [^@"\n]*+)(?P<name>@[-\w$.]++)(?P<after>\(.*+)(?<=\{)')
 
 
 class Edit(NamedTuple):
@@ -65,8 +68,30 @@ def _header_changes(symbol: Symbol, edit: Edit) -> dict[str, Any]:
     return changes
 
 
+@lru_cache(maxsize=2**10)
+def _marked_header(before: str, after: str, marks: tuple[str, ...]) -> tuple[str, str] | None:
+    """The text on either side of a function's name. Thousands of device functions share these."""
+    cursor = Cursor(f"{before}@f{after}")
+    try:
+        header = FunctionHeader.read(cursor)
+    except Malformed:
+        return None
+    if cursor.start != len(cursor.text) - 1 or "$" in after:  # `comdat($f)` would be respelled
+        return None
+    header = header._replace(attributes=Attributes((*header.attributes, *marks)))
+    start, _, end = f"{header} {{".partition("@f")
+    return start, end
+
+
 def apply(text: str, edit: Edit) -> str:
     """One entity's text after an edit."""
+    line = _FIRST_LINE.match(text) if edit == Edit(marks=edit.marks) and edit.marks else None
+    if line and (parts := _marked_header(line["before"], line["after"], edit.marks)):
+        return parts[0] + line["name"] + parts[1] + text[line.end() :]
+    return _apply_to_model(text, edit)
+
+
+def _apply_to_model(text: str, edit: Edit) -> str:
     from irlink.ir.entities import Alias, Function
     from irlink.ir.module import Module
 
