@@ -126,15 +126,16 @@ def _merged(given: list[InputModule], options: Options, as_text: bool) -> Merged
     units = [OutlinedModule(unit) if unit.data.startswith(MAGICS) else unit for unit in units]
     outlines = shared_outlines(units, jobs)
     with workers.Session(_load, inputs, jobs, outlines) as session:
+        with phase("import"):  # only now, so that the worker starts sooner
+            from .merge.llvm_orders import orders_for
         if outlines:
             with phase("summarize"):
                 outlines.make_largest(session)
         result, said = _checked(units, given, options)
         with phase("plan"):
-            from .merge.llvm_orders import orders_for
-
             orders = orders_for(result.planner)
         with phase("wait for LLVM to read, merge and write"):
+            session.result()  # or each might wait for the other to empty a pipe
             session.submit(module_linking.merge, orders, options.verify, as_text)
             merged: bytes = session.result()
     checkpoint(said)
