@@ -14,6 +14,8 @@ from irlink.jit.running import process
 from irlink.support import children
 from irlink.support.diagnostics import Error, TrapError
 
+from .folder_copy import FolderCopy
+
 _START = "import sys; sys.path[:] = sys.argv[3:]; from irlink.jit.compat.child import main; main()"
 
 
@@ -43,9 +45,10 @@ class JitSide(NamedTuple):
     def run(self, seconds: float, environment: Mapping[str, str]) -> children.Outcome:
         return self._in_child("run", seconds, environment)
 
-    def providers(self, seconds: float) -> dict[str, Provider]:
+    def providers(self, copy: FolderCopy, seconds: float) -> dict[str, Provider]:
         """Load the program without running it, and tell where each import was found."""
-        outcome = self._in_child("load", seconds, os.environ)
+        # The constructors of its libraries do run.
+        outcome = copy.run(lambda: self._in_child("load", seconds, copy.environment)).outcome
         if outcome.status != 0:
             said = os.fsdecode(outcome.stderr).strip().splitlines()[-1:]
             raise Error(": ".join((f"loading the program ended with {outcome.ending}", *said)))
@@ -53,7 +56,7 @@ class JitSide(NamedTuple):
             found: dict[str, Provider] | Error = pickle.load(file)
         if isinstance(found, Error):
             raise found
-        return found
+        return {name: each._replace(file=copy.original(each.file)) for name, each in found.items()}
 
 
 def _providers(side: JitSide) -> dict[str, Provider] | Error:

@@ -21,7 +21,7 @@ from irlink.jit.codegen.compiler import Resolved
 from irlink.jit.codegen.settings import CodegenSettings
 from irlink.jit.loader import image, lookup
 from irlink.linker.inputs.reading import read_file
-from irlink.support import cache, children
+from irlink.support import children
 from irlink.support.diagnostics import Error, listening
 from irlink.support.options import Options, Source
 
@@ -71,13 +71,15 @@ def _unlinked(fault: Error, providers: dict[str, Provider]) -> Iterator[Finding]
             yield Finding("provider", message, "nothing", describe_provider(provider), name)
 
 
+def _uncopied(fault: CannotCopy) -> Finding:
+    return Finding("folder", str(fault), "not compared", "not compared")
+
+
 def _run_both(
     program: str, jit: JitSide, copy: FolderCopy, seconds: float, generated_calls: int
 ) -> tuple[list[Finding], str | None]:
     """The findings, and how the native run ended."""
-    # The JIT's side must not keep its cache among the files that are compared.
-    moved = {"PWD": copy.path, "IRLINK_CACHE_DIR": os.path.abspath(cache.directory())}
-    environment = os.environ | moved
+    environment = copy.environment
     native = partial(
         children.run, jit.arguments, executable=program, environment=environment, seconds=seconds
     )
@@ -88,7 +90,7 @@ def _run_both(
             generated_calls,
         )
     except CannotCopy as fault:
-        return [Finding("folder", str(fault), "not compared", "not compared")], None
+        return [_uncopied(fault)], None
     return findings, outcome.ending
 
 
@@ -124,7 +126,9 @@ def compare(
         try:
             jit = JitSide(image.compile_resolved(resolved, level), libraries, start, argv, folder)
             jit.save()
-            providers = jit.providers(_SECONDS_TO_LOAD_AT_WORST)
+            providers = jit.providers(copy, _SECONDS_TO_LOAD_AT_WORST)
+        except CannotCopy as fault:
+            return Report([_uncopied(fault)])
         except Error as fault:
             refusal, providers = fault, {}
         try:

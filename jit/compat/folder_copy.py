@@ -18,6 +18,7 @@ from contextlib import chdir, suppress
 from pathlib import PurePath
 from typing import NamedTuple
 
+from irlink.support import cache
 from irlink.support.children import Outcome
 
 # What is copied on a guess, for the working folder and for each folder that a run asks for.
@@ -88,7 +89,10 @@ class FolderCopy:
     def __init__(self, scratch: str) -> None:
         self._scratch, self._home = os.path.realpath(scratch), os.getcwd()
         self._root = os.path.join(self._scratch, "root")
-        self.path = os.path.normpath(self._root + self._home)
+        self._working = os.path.normpath(self._root + self._home)
+        # The JIT must not keep its cache among the files that are compared.
+        moved = {"PWD": self._working, "IRLINK_CACHE_DIR": os.path.abspath(cache.directory())}
+        self.environment = os.environ | moved
         self._sees_use = _keeps_access_times(scratch)
         self._asked_for: list[str] = []
         self._placeholders: set[str] = set()
@@ -104,6 +108,9 @@ class FolderCopy:
         ):
             return flag + self._root + real + "/" * path.endswith("/")
         return argument
+
+    def original(self, path: str) -> str:
+        return path.removeprefix(self._root)
 
     def _link_target(self, link: str) -> str:
         """It must lead to the copy, or a run could write through it."""
@@ -195,7 +202,7 @@ class FolderCopy:
         for _ in range(_MOST_ATTEMPTS):
             if not self._stamps:
                 self._refresh()
-            with chdir(self.path):
+            with chdir(self._working):
                 outcome = start()
             changed = {path for path, _ in self._stamps.items() ^ set(self._statuses())}
             copies = ((path, self._root + path) for path in sorted(self._placeholders))
@@ -203,7 +210,7 @@ class FolderCopy:
             if missed or changed:
                 self._stamps = {}
             if not missed:
-                files = {os.path.relpath(path, self.path): _written(path) for path in changed}
+                files = {os.path.relpath(path, self._working): _written(path) for path in changed}
                 return Run(outcome, files)
             self._asked_for += missed
         raise CannotCopy(f"a run still wants more files, such as '{missed[0]}'")

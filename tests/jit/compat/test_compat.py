@@ -116,6 +116,14 @@ def test_files_are_compared_and_the_users_own_stay_as_they_are(c, write, tmp_pat
     assert [path.read_text() for path in own] == ["mine\n"] * 3
 
 
+def test_a_librarys_constructor_writes_into_the_copy_too(c, write):
+    start = '__attribute__((constructor)) void start(void) { fclose(fopen("log", "w")); }'
+    library = shared(write, "d", f"#include <stdio.h>\n{start} int f(void) {{ return 0; }}")
+    report = compat(c("int f(void); int main() { return f(); }"), "--load", "./libd.so")
+    assert report["compatible"] and not os.path.exists("log")
+    assert {"symbol": "f", "native": library, "jit": library} in report["imports"]
+
+
 def test_the_same_trap_on_both_sides_is_agreement(c):
     traps = compat(c("int f(void); int main() { return f(); }"), "--device=f", "--insert-trap")
     assert (traps["verdict"], traps["native_ending"]) == ("same", "exit status 70")
