@@ -188,7 +188,8 @@ def link_to_file(
 def passes_without_link(options: Options) -> list[Pass]:
     """With no link nothing lowers device calls unasked, so their options need the pass."""
     passes = passes_for(options, False)
-    if (options.device or options.insert_trap) and "device-call" not in (p.name for p in passes):
+    readers = ("device-call",) if options.insert_trap else ("device-call", "device-dispatch")
+    if (options.device or options.insert_trap) and not any(p.name in readers for p in passes):
         raise Error("'device' and 'insert-trap' have no effect unless the pipeline has device-call")
     return passes
 

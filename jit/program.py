@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, Self
 
 from irlink.ir.syntax.headers import FunctionHeader
+from irlink.ir.syntax.types import Struct
 from irlink.jit.calling import interrupts, pointers
 from irlink.jit.calling.callbacks import Callbacks
 from irlink.jit.calling.forks import delaying_forks
@@ -99,6 +100,11 @@ class Loaded:
         header = winner.unit.header(winner.symbol) if winner else None
         try:
             if callable(value) and isinstance(header, FunctionHeader):
+                is_aggregate = (isinstance(each.type, Struct) for each in header.parameters)
+                if any(is_aggregate) and pointers.plain_address(value) is None:
+                    from irlink.jit.calling.vectors import with_arrays
+
+                    value, header = with_arrays(value, header, self.resolved.original.resolution)
                 attributes = [each.attributes for each in header.parameters]
                 return self.callbacks.address(value, header.value_type, attributes)
             if header and header.binding.thread_local:
@@ -242,6 +248,6 @@ def load(
     options = options_from(locals())._replace(load=libraries)
     with delaying_forks():
         compiled = compile_resolved(
-            resolve(as_list(inputs), options), opt_level, shares_locals=True
+            resolve(as_list(inputs), options, symbols=symbols), opt_level, shares_locals=True
         )
     return Program(compiled, libraries, symbols)

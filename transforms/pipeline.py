@@ -20,7 +20,7 @@ from irlink.support.options import Options, Pipeline, as_list
 
 from .base import Pass
 from .default import SIZE_LEVELS, Default
-from .device import DeviceCall, ResolveDevicePtr
+from .device import DeviceCall, DeviceDispatch, ResolveDevicePtr
 from .spelling import Step, read_steps
 
 
@@ -160,19 +160,22 @@ def with_device_lowering(passes: list[Pass], options: Options, is_needed: bool) 
     """Put the device-call passes first, unless the pipeline places them, and pass on the flags."""
     kinds = (DeviceCall, ResolveDevicePtr) if is_needed else ()
     missing: list[Pass] = [kind() for kind in kinds if kind not in map(type, passes)]
-    return [
-        dataclasses.replace(
-            each,
-            device=(*each.device, *options.device),
-            insert_trap=each.insert_trap or options.insert_trap,
-        )
-        if isinstance(each, DeviceCall)
-        else each
-        for each in (*missing, *passes)
-    ]
+    return [_with_flags(each, options) for each in (*missing, *passes)]
+
+
+def _with_flags(step: Pass, options: Options) -> Pass:
+    if isinstance(step, DeviceCall):
+        step = dataclasses.replace(step, insert_trap=step.insert_trap or options.insert_trap)
+    if isinstance(step, DeviceCall | DeviceDispatch):
+        step = dataclasses.replace(step, device=(*step.device, *options.device))
+    return step
 
 
 def device_globs(options: Options) -> list[str]:
     """Those of `--device`, and of the passes in the pipeline."""
-    passes = (each for each in parse_pipeline(options.pipeline) if isinstance(each, DeviceCall))
+    passes = (
+        each
+        for each in parse_pipeline(options.pipeline)
+        if isinstance(each, DeviceCall | DeviceDispatch)
+    )
     return [*options.device, *(glob for each in passes for glob in each.device)]

@@ -56,7 +56,7 @@ def _top_level(text: str) -> list[int]:
     return offsets if depth == 0 else []
 
 
-def _split_call(text: str) -> tuple[str, list[str]]:
+def split_call(text: str) -> tuple[str, list[str]]:
     """`head(a, b)` as its head and what is listed."""
     depth = 0
     for start in reversed(range(len(text) if text.endswith(")") else 0)):
@@ -100,7 +100,7 @@ def parameters(name: str) -> tuple[list[str], bool]:
     readable = demangle(name)
     if readable is None:
         raise Unprovable("the name is not a mangled C++ name, so it gives no signature")
-    head, listed = _split_call(_METHOD_QUALIFIERS.sub("", readable))
+    head, listed = split_call(_METHOD_QUALIFIERS.sub("", readable))
     if head.endswith(")") and not head.endswith("operator()"):
         raise Unprovable(f"the parameters of '{readable}' can't be read")
     return listed, name.startswith(("_ZN", "_ZZ", "_ZT"))
@@ -114,12 +114,12 @@ def read_callable(text: str, long_double: str) -> Callable:
     """The signature of a `std::function`, of a reference to one, or of a function pointer."""
     wrapped = _STD_FUNCTION.fullmatch(text)
     if wrapped and _top_level(wrapped[1]):
-        result, listed = _split_call(wrapped[1])
+        result, listed = split_call(wrapped[1])
     elif text.startswith(("std::__1::function<", "std::__ndk1::function<")):
         raise Unprovable("it is libc++'s std::function, and only libstdc++'s layout is known")
     else:
         bare = _QUALIFIERS.sub("", text)
-        head, listed = _split_call(bare) if bare.endswith(")") else ("", [])
+        head, listed = split_call(bare) if bare.endswith(")") else ("", [])
         if not head.endswith(("(*)", "(&)", "(&&)")):
             raise Unprovable(f"'{text}' is neither a std::function nor a function pointer")
         wrapped, result = None, head[: head.rindex("(")].strip()

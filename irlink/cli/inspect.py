@@ -8,9 +8,7 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-from irlink.linker.index.summary import Trait
 from irlink.linker.inputs import archive
-from irlink.linker.inputs.input_module import InputModule
 from irlink.linker.inputs.reading import read_file, read_units
 from irlink.linker.inputs.verification import while_verifying
 from irlink.linker.report.inventory import inventory
@@ -26,21 +24,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--no-cache", dest="cache", action="store_false", help="neither read nor write the cache")
 
 
-def _inventory(unit: InputModule) -> dict[str, Any]:
-    """A summary knows of marks on functions, but not of annotations or of marks on calls."""
-    found = inventory(unit)
-    if Trait.DEVICE_CALLS in unit.summary.traits:
-        from irlink.transforms.device.marked import called_device_functions
-
-        listed = {row["name"] for row in (*found["device_ids"], *found["stubs"])}
-        names = (function.name for function in called_device_functions(unit.module))
-        found["device_ids"] += [{"name": name, "id": None} for name in names if name not in listed]
-    return found
-
-
 def _modules(source: Source, options: Options) -> list[dict[str, Any]]:
     units = read_units([source], options)
-    return while_verifying(units, lambda valid: list(map(_inventory, valid)), options.jobs)
+    return while_verifying(units, lambda valid: list(map(inventory, valid)), options.jobs)
 
 
 def _executable(source: str | bytes, options: Options) -> dict[str, Any]:
@@ -73,9 +59,10 @@ def _describe(path: str, options: Options) -> dict[str, Any]:
 
 def _row(fields: dict[str, Any]) -> str:
     """A name, then what is known of it."""
-    if "id" in fields:
-        identity = "(the link assigns one)" if fields["id"] is None else fields["id"]
-        return f"{fields['name']}  {identity}"
+    if fields.get("id", "") is None:
+        return f"{fields['name']}  (the link assigns one)"
+    if "md5" in fields:
+        return f"{fields['name']}  md5 {fields['md5']}  fnv1a {fields['fnv1a']}"
     return "  ".join(str(value) for value in fields.values() if value is not None)
 
 

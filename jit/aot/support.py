@@ -10,7 +10,7 @@ from collections.abc import Collection
 from irlink.ir import marks
 from irlink.ir.syntax import lexer
 from irlink.ir.target import Triple
-from irlink.jit.codegen.settings import TRAP_SITE
+from irlink.jit.codegen.settings import DEVICE_CALL_SITE, TRAP_SITE
 from irlink.jit.loader.runtime import TRAP_STATUS, trap_error
 
 NAMES = (marks.TRAP_FUNCTION, marks.EXTRACT_POINTER, TRAP_SITE)
@@ -31,6 +31,7 @@ def _reporting_trap() -> str:
     strings = _string("irlink.report", "error: trap with code %lld: %s\n%s")
     strings += _string("irlink.no_site", "the trap function was called")
     strings += _string("irlink.no_note", "")
+    strings += _string("irlink.status", DEVICE_CALL_SITE)
     choices, note = "", "@irlink.no_note"
     for code in _KNOWN_CODES:
         strings += _string(f"irlink.note.{code}", f"{trap_error(code, None)}\n".partition("\n")[2])
@@ -41,13 +42,17 @@ def _reporting_trap() -> str:
     return f"""{strings}
         declare i32 @fflush(ptr)
         declare i32 @dprintf(i32, ptr, ...)
+        declare i32 @strncmp(ptr, ptr, i64)
         declare void @_exit(i32)
         define weak void @{marks.TRAP_FUNCTION}(i64 %code) {{ {choices}
             %site = load ptr, ptr @{TRAP_SITE}.latest
             %is_known = icmp ne ptr %site, null
             %where = select i1 %is_known, ptr %site, ptr @irlink.no_site
+            %order = call i32 @strncmp(ptr %where, ptr @irlink.status, i64 {len(DEVICE_CALL_SITE)})
+            %is_status = icmp eq i32 %order, 0
+            %note = select i1 %is_status, ptr @irlink.no_note, ptr {note}
             call i32 @fflush(ptr null)
-            call i32 (i32, ptr, ...) @dprintf(i32 2, ptr @irlink.report, i64 %code, ptr %where, ptr {note})
+            call i32 (i32, ptr, ...) @dprintf(i32 2, ptr @irlink.report, i64 %code, ptr %where, ptr %note)
             call void @_exit(i32 {TRAP_STATUS})
             unreachable
         }}"""  # noqa: E501

@@ -8,13 +8,14 @@ import re
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, chdir, nullcontext, suppress
 from importlib import import_module
 from itertools import islice
 from typing import NamedTuple
 
 from irlink import driver
+from irlink.ir import marks
 from irlink.ir.syntax import lexer
 from irlink.linker.inputs.input_module import InputModule, Taken
 from irlink.linker.link import link as link_inputs
@@ -140,14 +141,29 @@ def _new_stubs(link: Link) -> list[str]:
     return list(marshal.loads(_remembered(link, "stubs", work))) if link.has_device_calls else []
 
 
-def resolve(sources: Source | list[Source], options: Options, merge: bool = False) -> Resolved:
-    """Read, verify and check the inputs. They are merged only if asked, or if they must be."""
+def resolve(
+    sources: Source | list[Source],
+    options: Options,
+    merge: bool = False,
+    symbols: Mapping[str, object] | None = None,
+) -> Resolved:
+    """Read, verify and check the inputs. They are merged only if asked, or if they must be.
+
+    `symbols` are those that a caller in Python will supply, which a kernel may call by their ids.
+    """
     started = time.monotonic()
     link = driver.resolve(sources, options._replace(native=True))
-    return from_link(link, started, merge)
+    return from_link(link, started, merge, symbols)
 
 
-def from_link(original: Link, started: float, merge: bool = False) -> Resolved:
+def from_link(
+    original: Link, started: float, merge: bool = False, symbols: Mapping[str, object] | None = None
+) -> Resolved:
+    acquire = original.resolution.winners.get(marks.ACQUIRE_FRAME)
+    if acquire and not acquire.defines:
+        from .frames import with_frames
+
+        original = with_frames(original, symbols or {})
     link = original
     if merge or _must_merge(link):
         link, new = _merged(link), []

@@ -69,6 +69,8 @@ def keep_name_for_traps(function: Function, name: str) -> None:
 
 def _trap_site(function: Function, code: str) -> str:
     name = describe(_source_name(function))
+    if reason := function.attributes.value(marks.TRAP_REASON):
+        return reason
     if _is_stub(function):
         return f"the device function {name} was called, but it has only a stub"
     if code != str(marks.UNREACHABLE_CODE):
@@ -77,6 +79,8 @@ def _trap_site(function: Function, code: str) -> str:
 
 
 def _site_call(function: Function, trap: Call) -> str:
+    if trap.attributes.has(marks.TRAP_REASON):
+        return ""
     module = function.module
     site = _trap_site(function, next((each.value for each in trap.arguments), "")) + "\0"
     text = f"[{len(lexer.encode(site))} x i8] c{lexer.quote(site)}"
@@ -92,6 +96,10 @@ def _name_trap_sites(module: Module) -> None:
     module.declare(f"declare void @{TRAP_SITE}(ptr) nounwind cold")
     for function in module.definitions:
         if marks.TRAP_FUNCTION in function.text:
+            if marks.DISPATCH_FRAME in function.text:
+                from .frame_traps import name_frame_traps
+
+                name_frame_traps(function, _source_name(function))
             name_site = partial(_site_call, function)
             function.text = insert_before_calls(function.text, marks.TRAP_FUNCTION, name_site)
 

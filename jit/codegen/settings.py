@@ -9,6 +9,8 @@ from irlink.support.diagnostics import Error
 
 # `void (ptr)`: called just before each trap with a C string that says which function is trapping.
 TRAP_SITE = "__irlink_trap_site"
+# How the site starts of a trap whose code is a frame's status, without its usual meaning.
+DEVICE_CALL_SITE = "a device call"
 
 
 class Unsupported(Error):

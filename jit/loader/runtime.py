@@ -13,7 +13,7 @@ from typing import NoReturn
 from irlink.ir.syntax.lexer import decode
 from irlink.jit.codegen.compiler import Job, compile_all
 from irlink.jit.codegen.jit_object import JitObject
-from irlink.jit.codegen.settings import CodegenSettings
+from irlink.jit.codegen.settings import DEVICE_CALL_SITE, CodegenSettings
 from irlink.llvm import codegen, orc
 from irlink.support.demangle import demangle
 from irlink.support.diagnostics import Error, TrapError, error
@@ -37,7 +37,8 @@ pending: dict[int, BaseException] = {}
 
 def trap_error(code: int, site: bytes | None) -> TrapError:
     message = f"trap with code {code}: {decode(site) if site else 'the trap function was called'}"
-    meaning = _TRAP_MEANINGS.get(code)
+    is_status = site is not None and site.startswith(DEVICE_CALL_SITE.encode())
+    meaning = None if is_status else _TRAP_MEANINGS.get(code)
     notes = [f"in CUDA-Q, code {code} means: {meaning}"] if meaning else []
     return TrapError(code, error(message, None, *notes))
 

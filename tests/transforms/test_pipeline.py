@@ -47,6 +47,7 @@ def test_list_shows_every_pass_with_its_help():
     assert names == [
         "default",
         "device-call",
+        "device-dispatch",
         "inline-enzyme-regions",
         "outline-enzyme-regions",
         "resolve-device-ptr",

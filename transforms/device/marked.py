@@ -13,7 +13,16 @@ from irlink.support.diagnostics import Diagnostic, warning
 
 from .ids import source_name
 
-_NEVER_DEVICE = ("llvm.", marks.TRAP_FUNCTION, marks.RESOLVE_POINTER_PREFIX, marks.EXTRACT_POINTER)
+_NEVER_DEVICE = (
+    "llvm.",
+    marks.ACQUIRE_FRAME,
+    marks.DISPATCH_FRAME,
+    marks.RELEASE_FRAME,
+    "irlink.device.",
+    marks.TRAP_FUNCTION,
+    marks.RESOLVE_POINTER_PREFIX,
+    marks.EXTRACT_POINTER,
+)
 
 
 def _members(aggregate: Value | None) -> list[Value]:
@@ -60,6 +69,12 @@ def _named(module: Module, globs: Sequence[str]) -> Iterator[Value]:
             yield symbol
 
 
+def _declared(module: Module) -> Iterator[Value]:
+    """What `IRLINK_DEVICE_DECLARE` names."""
+    prefix = marks.DECLARATION_PREFIX
+    return _named(module, [n.removeprefix(prefix) for n in module.symbols if n.startswith(prefix)])
+
+
 def unmatched_globs(module: Module, globs: Sequence[str]) -> Iterator[Diagnostic]:
     graph = call_graph(module)
     for glob in dict.fromkeys(globs):
@@ -69,7 +84,7 @@ def unmatched_globs(module: Module, globs: Sequence[str]) -> Iterator[Diagnostic
 
 def device_functions(module: Module, globs: Sequence[str] = ()) -> list[Function]:
     """In the order that the module lists them."""
-    found = (*_annotated(module), *_attributed(module), *_named(module, globs))
+    found = (*_annotated(module), *_attributed(module), *_declared(module), *_named(module, globs))
     marked = set(map(call_graph(module).function_behind, found))
     return [f for f in module.functions if f in marked and not f.name.startswith(_NEVER_DEVICE)]
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from irlink.abi.prototypes import Callable, Scalar
@@ -14,6 +14,7 @@ from irlink.ir.syntax.calls import Call
 from irlink.ir.syntax.headers import Binding, FunctionHeader, Parameter
 from irlink.ir.syntax.lexer import spell
 from irlink.ir.syntax.types import PTR, VOID, FunctionType, Integer, Pointer, Struct, Type
+from irlink.transforms.device.code import definition
 
 PAIR = Struct((PTR, PTR))
 # In libstdc++'s std::function: the manager, null if it is empty, and the invoker.
@@ -48,11 +49,6 @@ def _call_and_return(call: Call) -> list[str]:
     if call.type == VOID:
         return [str(call), "ret void"]
     return [str(call._replace(result="%result")), f"ret {call.type} %result"]
-
-
-def _definition(header: FunctionHeader, lines: Iterable[str]) -> str:
-    body = "".join(f"{line}\n" if line.endswith(":") else f"  {line}\n" for line in lines)
-    return f"{header} {{\n{body}}}"
 
 
 class Adapters:
@@ -122,7 +118,7 @@ class Adapters:
                 for i, scalar in enumerate(callable_.parameters)
             ]
             lines += self._call_through("%closure", callable_.result.type, arguments)
-        return _definition(header, lines)
+        return definition(header, lines)
 
     def _pair(self, number: int, given: Type, trampoline: FunctionHeader) -> list[str]:
         ptr, lines, function = self._ptr, list[str](), spell("@", trampoline.name)
@@ -168,5 +164,5 @@ class Adapters:
             result_attributes=travelling(bridge.host.result_attributes),
         )
         marks = module.expand(bridge.host.attributes).only((DEVICE_CALL, FUNCTION_ID))
-        adapter.text = _definition(header, [*lines, *_call_and_return(call)])
+        adapter.text = definition(header, [*lines, *_call_and_return(call)])
         module.add(str(kernel._replace(attributes=marks)), after=adapter)

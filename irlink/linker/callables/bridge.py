@@ -141,7 +141,12 @@ def _plan(resolution: Resolution, readers: Readers, claim: Copy, target: Copy) -
 
 
 def advice(resolution: Resolution, readers: Readers, claim: Copy, target: Copy) -> str | None:
-    """The way out of a mismatch that a callable causes."""
+    """The way out of a mismatch that a callable or a vector causes."""
+    if "{ ptr, i64 }" in claim.symbol.shape.signature:
+        from . import vectors
+
+        if found := vectors.advice(resolution, claim):
+            return found
     try:
         bridge = _plan(resolution, readers, claim, target)
     except Unprovable as fault:

@@ -30,12 +30,13 @@ class Mismatch(NamedTuple):
 
 
 def bridged(resolution: Resolution) -> list[InputModule]:
-    """The units with adapters for callables, for `--bridge-callables`."""
-    if not (suspects := suspect_symbols(resolution)):
-        return resolution.units
+    """The units with adapters for callables and vectors, for `--bridge-callables`."""
     from irlink.linker.callables.bridge import with_adapters
+    from irlink.linker.callables.vectors import with_vector_adapters
 
-    return [with_adapters(resolution, unit, suspects.get(unit, ())) for unit in resolution.units]
+    suspects = suspect_symbols(resolution)
+    units = [with_adapters(resolution, unit, suspects.get(unit, ())) for unit in resolution.units]
+    return [with_vector_adapters(resolution, unit) for unit in units]
 
 
 def mended(resolution: Resolution) -> tuple[Resolution, list[Diagnostic]]:

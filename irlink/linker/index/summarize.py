@@ -205,6 +205,7 @@ class _Summarizer:
         masked, strings = self.masked, self.strings_joined
         has_debug_info = any(masked.find("!DI", *block[1:3]) >= 0 for block in self.of("nodes"))
         outside_runs = (masked[entity.start : entity.end] for entity in self.of("define"))
+        names = "".join(map(itemgetter(0), symbols))
         present = {
             Trait.TYPED_POINTERS: "*" in masked,
             Trait.OPAQUE_POINTERS: uses_opaque_pointers(masked),
@@ -220,8 +221,8 @@ class _Summarizer:
             Trait.LABELS_LIKE_TYPES: types and self.has_labels_like(types),
             Trait.SOFT_FLOAT: mentions_soft_floats(strings),
             Trait.INLINE_ASSEMBLY: masked.find("asm", *self.code) >= 0,
-            Trait.DEVICE_CALLS: marks.RESOLVE_POINTER_PREFIX
-            in "".join(map(itemgetter(0), symbols)),
+            Trait.DEVICE_CALLS: marks.RESOLVE_POINTER_PREFIX in names
+            or marks.DECLARATION_PREFIX in names,
         }
         self.traits.update(trait for trait, is_present in present.items() if is_present)
 

@@ -148,6 +148,6 @@ class MemberSearch:
         while count < len(self.chosen):
             count = len(self.chosen)
             self._initialize_commons()
-            self._find(future_callees(self.chosen, self._options))
+            self._find(list(future_callees(self.chosen, self._options, self._providers)))
             offered = [name for name in self._providers if name not in self._defined]
             self._find(list(back_end_calls(self.chosen, offered)))

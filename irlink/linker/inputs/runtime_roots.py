@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
+from irlink.ir import marks
 from irlink.linker.index.summary import Trait
 from irlink.support.options import Options
 
@@ -15,7 +16,33 @@ def may_have_device_calls(units: Collection[InputModule], options: Options) -> b
     return is_marked or bool(options.device) or "device" in str(options.pipeline)
 
 
-def future_callees(units: Collection[InputModule], options: Options) -> Iterator[str]:
+def _dispatched(
+    units: Collection[InputModule], options: Options, offered: Iterable[str]
+) -> Iterator[str]:
+    """What a handler may call, which the inputs name by an id or a mark, and the declarations."""
+    kernels = [unit for unit in units if options.native and marks.ACQUIRE_FRAME in unit.symbols]
+    if not (kernels or "dispatch" in str(options.pipeline).lower()):
+        return
+    from irlink.transforms.device.marked import matches
+    from irlink.transforms.device.requests import is_requested, requested_ids
+    from irlink.transforms.pipeline import device_globs
+
+    symbols = [symbol for unit in units for symbol in unit.summary.symbols]
+    names = dict.fromkeys((*(symbol.name for symbol in symbols), *offered))
+    declarations = [name for name in names if name.startswith(marks.DECLARATION_PREFIX)]
+    globs = [name.removeprefix(marks.DECLARATION_PREFIX) for name in declarations]
+    globs += device_globs(options)
+    ids = set[int | None]().union(*(requested_ids(unit.module) for unit in kernels))
+    yield from declarations
+    yield from (symbol.name for symbol in symbols if symbol.shape.marks)
+    yield from (name for name in names if is_requested(name, ids) or matches(name, globs))
+
+
+def future_callees(
+    units: Collection[InputModule], options: Options, offered: Iterable[str] = ()
+) -> Iterator[str]:
+    """`offered` are the names that archives define."""
+    yield from _dispatched(units, options, offered)
     is_marked = any(Trait.DEVICE_CALLS in unit.summary.traits for unit in units)
     has_device_calls = is_marked or bool(options.device)
     if not (options.pipeline or has_device_calls):

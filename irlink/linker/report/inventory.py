@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
-from irlink.ir import marks
-from irlink.ir.syntax.attributes import Attributes
+from irlink.ir import Function, marks
 from irlink.linker.index.summary import Symbol, Trait
 from irlink.linker.inputs.input_module import InputModule
 from irlink.linker.resolution.resolve import is_shared
 from irlink.support.demangle import demangle
+from irlink.support.diagnostics import checkpoint
+from irlink.transforms.device.ids import collisions, md5_id, realtime_id, source_name
+from irlink.transforms.device.marked import device_functions
+from irlink.transforms.device.requests import requested_ids
 
 _DIALECTS = {
     (True, False): "typed",
@@ -29,11 +32,28 @@ def _row(symbol: Symbol) -> dict[str, Any]:
     }
 
 
-def _device_row(symbol: Symbol) -> dict[str, Any]:
+def _device_row(function: Function) -> dict[str, Any]:
     """A function that is only marked gets its id from the link."""
-    identity = Attributes(symbol.shape.marks).value(marks.FUNCTION_ID)
+    identity = function.attributes.value(marks.FUNCTION_ID)
     is_number = identity and identity.isascii() and identity.isdecimal() and len(identity) <= 20
-    return {"name": symbol.name, "id": int(identity) if identity and is_number else identity}
+    return {"name": function.name, "id": int(identity) if identity and is_number else identity}
+
+
+def _both_ids(name: str) -> dict[str, Any]:
+    return {"name": name, "md5": md5_id(name), "fnv1a": realtime_id(name)}
+
+
+def _device_functions(unit: InputModule) -> list[Function]:
+    """Raises if two of them have one id."""
+    marked = device_functions(unit.module) if Trait.DEVICE_CALLS in unit.summary.traits else []
+    functions = [function for function in marked if not unit.symbols[function.name].shape.is_stub]
+    checkpoint(collisions(functions))
+    return functions
+
+
+def _realtime_calls(unit: InputModule) -> list[dict[str, Any]]:
+    ids = requested_ids(unit.module) if marks.ACQUIRE_FRAME in unit.symbols else set()
+    return [{"id": identity} for identity in sorted(each for each in ids if each is not None)]
 
 
 def inventory(unit: InputModule) -> dict[str, Any]:
@@ -44,7 +64,7 @@ def inventory(unit: InputModule) -> dict[str, Any]:
         for symbol in shared
         if symbol.is_definition and symbol.linkage != "available_externally"
     }
-    traits = summary.traits
+    traits, device = summary.traits, _device_functions(unit)
     return {
         "file": unit.name,
         "format": "bitcode" if unit.from_bitcode else "text",
@@ -54,7 +74,7 @@ def inventory(unit: InputModule) -> dict[str, Any]:
         "exports": [_row(s) for s in shared if s.name in exported and not s.shape.is_stub],
         "imports": [_row(s) for s in shared if s.name not in exported],
         "stubs": [_row(s) for s in summary.symbols if s.shape.is_stub],
-        "device_ids": [
-            _device_row(s) for s in summary.symbols if s.shape.marks and not s.shape.is_stub
-        ],
+        "device_ids": list(map(_device_row, device)),
+        "dispatch_ids": [_both_ids(source_name(function)) for function in device],
+        "realtime_calls": _realtime_calls(unit),
     }
