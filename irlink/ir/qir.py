@@ -16,6 +16,7 @@ from irlink.ir.syntax.types import FunctionType, Named, Pointer, Type
 
 PREFIX = "__quantum__"
 _QIS, _RT = f"{PREFIX}qis__", f"{PREFIX}rt__"
+_STATE = "__nvqpp_cudaq_state_"
 
 
 class Role(Enum):
@@ -147,6 +148,8 @@ def _allocation() -> Iterator[QirFunction]:
     for amplitude in ("complex32", "complex64", "fp32", "fp64"):
         name = f"{_RT}qubit_allocate_array_with_state_{amplitude}"
         yield QirFunction(name, "prepare_register", (INT, POINTER), ARRAY)
+    name = f"{_RT}qubit_allocate_array_with_cudaq_state_ptr"
+    yield QirFunction(name, "prepare_from_state", (INT, POINTER), ARRAY)
 
 
 def _arrays() -> Iterator[QirFunction]:
@@ -178,6 +181,11 @@ def _cudaq() -> Iterator[QirFunction]:
     for name in ("exp_pauli", "exp_pauli__body"):
         yield QirFunction(_QIS + name, "exp_pauli", (ANGLE, ARRAY, POINTER))
     yield QirFunction(f"{_QIS}exp_pauli__ctl", "exp_pauli", (ANGLE, CONTROLS, ARRAY, POINTER))
+    for amplitude in ("complex_f32", "complex_f64", "f32", "f64"):
+        name = f"{_STATE}createFromData_{amplitude}"
+        yield QirFunction(name, "create_state", (POINTER, INT), POINTER)
+    yield QirFunction(f"{_STATE}numberOfQubits", "state_qubits", (POINTER,), INT)
+    yield QirFunction(f"{_STATE}delete", "nothing", (POINTER,))
     matrix = (POINTER, CONTROLS, ARRAY, LABEL)
     yield QirFunction(f"{_QIS}custom_unitary", "unitary", matrix)
     yield QirFunction(f"{_QIS}custom_unitary__adj", "unitary_adjoint", matrix)

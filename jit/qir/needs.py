@@ -27,8 +27,9 @@ _EXTRAS = {
     "unitary": ("unitary", "apply a gate that is given as a matrix"),
     "unitary_adjoint": ("unitary", "apply a gate that is given as a matrix"),
     "prepare_register": ("prepare_register", "start qubits in a given state"),
+    "prepare_from_state": ("prepare_register", "start qubits in a given state"),
 }
-_ALLOCATIONS = ("allocate_qubit", "allocate_qubits", "allocate_register", "prepare_register")
+_ALLOCATIONS = ("allocate_qubit", "allocate_register", "prepare_")  # how their names start
 _MANY_QUBITS = 24
 
 
@@ -116,7 +117,7 @@ def needs_of(
             message = f"'{function.name}' acts on 3 qubits, and 'gate2' noise is defined for two"
             errors.append(error(message, place, "decompose it as the hardware would"))
     checkpoint(errors)
-    allocates = any(function.operation in _ALLOCATIONS for function in functions)
+    allocates = any(function.operation.startswith(_ALLOCATIONS) for function in functions)
     qubits = static_count(kernel, resolution, Role.QUBIT, allocates)
     return Needs(resolution, kernel.name, functions, qubits, noise)
 

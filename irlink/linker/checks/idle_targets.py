@@ -54,7 +54,8 @@ def has_idle_target(unit: InputModule) -> bool:
         return False
     if has_assembly(unit) or not _is_of_the_usual_kind(unit):
         return False
-    if any(word in unit.text for word in _PARTICULAR):
+    code = unit.text.replace(target_of(unit)[1], "")
+    if any(word in code for word in _PARTICULAR):
         return False
     return not any(name.startswith(_OWN_INTRINSICS) for name in unit.symbols) and all(
         _is_passed_alike(type_, unit)

@@ -2,6 +2,7 @@
 
 @bad_invoke = private constant [61 x i8] c"no controlled gate takes these numbers of angles and targets\00"
 @bad_word = private constant [78 x i8] c"{gate} needs one of the letters I, X, Y and Z for each of its {number} qubits\00"
+@bad_state = private constant [56 x i8] c"a state has {number} amplitudes, which is no power of 2\00"
 @bad_channel = private constant [65 x i8] c"{gate} was given parameters in a form that CUDA-Q does not write\00"
 
 ; The controls of the call that `@invoke` is making.
@@ -215,40 +216,58 @@ float:
   ret double %widened
 }
 
-; Gives doubles that last for the shot. Each number is followed by `%stride` - 1 zeros.
-define internal ptr @widened(ptr %numbers, i64 %count, i1 %is_double, i64 %stride) {
+; A state is an array of complex doubles.
+define internal ptr @create_state(ptr %amplitudes, i64 %count, i1 %is_double, i1 %is_complex) {
 entry:
-  %total = mul i64 %count, %stride
-  %array = call ptr @create_array(i32 8, i64 %total)
-  %doubles = call ptr @array_data(ptr %array)
+  %ones = call i64 @llvm.ctpop.i64(i64 %count)
+  %is_power_of_two = icmp eq i64 %ones, 1
+  call void @require(i1 %is_power_of_two, ptr @bad_state, i64 %count)
+  %state = call ptr @create_array(i32 16, i64 %count)
+  %doubles = call ptr @array_data(ptr %state)
+  %shift = zext i1 %is_complex to i64
+  %numbers = shl i64 %count, %shift
+  %stride = sub i64 2, %shift
   br label %test
 test:
   %index = phi i64 [ 0, %entry ], [ %next, %copy ]
-  %has_more = icmp slt i64 %index, %count
+  %has_more = icmp slt i64 %index, %numbers
   br i1 %has_more, label %copy, label %done
 copy:
-  %number = call double @load_real(ptr %numbers, i64 %index, i1 %is_double)
+  %number = call double @load_real(ptr %amplitudes, i64 %index, i1 %is_double)
   %position = mul i64 %index, %stride
   %place = getelementptr double, ptr %doubles, i64 %position
   store double %number, ptr %place
   %next = add i64 %index, 1
   br label %test
 done:
-  ret ptr %doubles
+  ret ptr %state
 }
 
-define internal ptr @prepare_register(i64 %count, ptr %amplitudes, i1 %is_double, i1 %is_complex) {
+define internal i64 @state_qubits(ptr %state) {
+  %amplitudes = call i64 @array_size(ptr %state)
+  %qubits = call i64 @llvm.cttz.i64(i64 %amplitudes, i1 false)
+  ret i64 %qubits
+}
+
+define internal ptr @prepare_register(i64 %qubits, ptr %amplitudes, i1 %is_double, i1 %is_complex) {
+  %fits = icmp ult i64 %qubits, 63
+  call void @require(i1 %fits, ptr @no_such_qubit, i64 %qubits)
+  %count = shl i64 1, %qubits
+  %state = call ptr @create_state(ptr %amplitudes, i64 %count, i1 %is_double, i1 %is_complex)
+  %register = call ptr @prepare_from_state(i64 %qubits, ptr %state)
+  ret ptr %register
+}
+
+define internal ptr @prepare_from_state(i64 %stated_count, ptr %state) {
 entry:
+  %count = call i64 @state_qubits(ptr %state)
   %register = call ptr @create_array(i32 8, i64 %count)
   %first = call i64 @size_of(ptr @is_released)
   %total = add i64 %first, %count
   %last = sub i64 %total, 1
   call void @count_qubits_to(i64 %last)
-  %per_amplitude = select i1 %is_complex, i64 2, i64 1
-  %stride = select i1 %is_complex, i64 1, i64 2
-  %numbers = shl i64 %per_amplitude, %count
-  %complex = call ptr @widened(ptr %amplitudes, i64 %numbers, i1 %is_double, i64 %stride)
-  call void @irlink.qir.prepare(ptr %complex, i64 %total)
+  %amplitudes = call ptr @array_data(ptr %state)
+  call void @irlink.qir.prepare(ptr %amplitudes, i64 %total)
   br label %test
 test:
   %index = phi i64 [ 0, %entry ], [ %next, %number ]

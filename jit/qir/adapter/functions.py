@@ -74,7 +74,7 @@ def _forwarded(function: QirFunction, name: str, arguments: list[str]) -> Iterat
         arguments = [*arguments, "ptr null"]
     elif operation == "exp_pauli" and Role.CONTROLS not in function.parameters:
         arguments = [arguments[0], "ptr null", *arguments[1:]]
-    elif operation == "prepare_register":
+    elif operation in ("prepare_register", "create_state"):
         is_double, is_complex = function.name.endswith("64"), "complex" in function.name
         arguments = [*arguments, f"i1 {is_double:d}", f"i1 {is_complex:d}"]
     elif function.variadic:
