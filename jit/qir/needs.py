@@ -119,7 +119,9 @@ def needs_of(
     checkpoint(errors)
     allocates = any(function.operation.startswith(_ALLOCATIONS) for function in functions)
     qubits = static_count(kernel, resolution, Role.QUBIT, allocates)
-    return Needs(resolution, kernel.name, functions, qubits, noise)
+    return Needs(
+        resolution, kernel.name, functions, qubits, noise, compiled.resolved.link.resolution
+    )
 
 
 def _refusals(runtime: type[Runtime], needs: Needs) -> Iterator[Diagnostic]:

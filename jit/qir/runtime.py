@@ -71,6 +71,7 @@ class Needs(NamedTuple):
     functions: Mapping[QirFunction, Location | None]  # each with a place where it is used
     qubits: int  # those that it addresses by number
     noise: Noise
+    compiled: Resolution  # what runs: the inputs after any passes
 
 
 class Sampler(Protocol):

@@ -77,8 +77,9 @@ class Channels:
                 hint = f"those are {', '.join(_PAULI_CHANNELS)}"
                 raise Error(error(f"'{name}' is not one of CUDA-Q's Pauli channels", None, hint))
             self._keys[key] = _PAULI_CHANNELS[name]
-        rows = [(key, *channel.paulis) for key, channel in self._keys.items() if channel.paulis]
-        self.table = (ctypes.c_int64 * 5 * (len(rows) + 1))(*rows)
+        row = ctypes.c_int64 * 5
+        rows = [row(key, *channel.paulis) for key, channel in self._keys.items() if channel.paulis]
+        self.table = (row * (len(rows) + 1))(*rows)
 
     def refuse(self, key: int, parameters: int, qubits: int) -> NoReturn:
         channel = self._keys.get(key)

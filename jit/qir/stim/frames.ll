@@ -34,7 +34,7 @@
 @operations = internal global [16384 x i32] zeroinitializer ; those since its end
 @operation_count = internal global i64 0
 
-@not_clifford = private constant [91 x i8] c"the gate '{gate}' is not Clifford as it is called here, so the runtime 'stim' can't run it\00"
+@not_clifford = private constant [89 x i8] c"the gate {gate} is not Clifford as it is called here, so the runtime 'stim' can't run it\00"
 @no_memory = private constant [49 x i8] c"there is no memory for a shot's {number} results\00"
 @not_probabilities = private constant [81 x i8] c"the probabilities of a noise channel must be at least 0, and add up to at most 1\00"
 

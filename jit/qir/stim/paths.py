@@ -44,6 +44,7 @@ class _Segment:
     native: _Native
     parent: int  # an address, or 0
     circuit: stim.Circuit
+    results: bytes = b""
     children: int = 0
     snapshot: stim.TableauSimulator | None = None  # the state at its end
 
@@ -68,7 +69,7 @@ def _advance(
 
 
 def _bytes_of(simulator: stim.TableauSimulator) -> int:
-    padded_qubits = simulator.num_qubits + 256
+    padded_qubits: int = simulator.num_qubits + 256
     return padded_qubits**2 // 2
 
 
@@ -94,7 +95,7 @@ class Paths:
         parent = self._segments.get(last)
         if parent and parent.children < _MOST_CHILDREN and self._bytes_left > 0:
             native = _Native(size=len(operations), operations=operations, results=results)
-            self._adopt(parent, _Segment(native, last, circuit))
+            self._adopt(parent, _Segment(native, last, circuit, results))
         else:
             native = self._stray
             native.results = results
@@ -118,13 +119,14 @@ class Paths:
     def _simulator_after(self, address: int) -> stim.TableauSimulator:
         """Paths part here, and will again, so the state is kept if there is room."""
         fork = segment = self._segments[address]
-        circuits = []
+        to_repeat = []
         while segment.snapshot is None:
-            circuits.append(segment.circuit)
+            to_repeat.append(segment)
             segment = self._segments[segment.parent]
         simulator = segment.snapshot.copy(copy_rng=True)
-        for circuit in reversed(circuits):
-            simulator, _ = _advance(simulator, circuit)
+        for segment in reversed(to_repeat):
+            simulator, results = _advance(simulator, segment.circuit)
+            assert results == segment.results
         if fork.snapshot is None and _bytes_of(simulator) < self._bytes_left:
             fork.snapshot = simulator.copy(copy_rng=True)
             self._bytes_left -= _bytes_of(simulator)

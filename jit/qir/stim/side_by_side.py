@@ -42,7 +42,7 @@ def _uses_the_machine(copy: Copy) -> bool:
 
 def has_state(needs: Needs) -> bool:
     """Whether a shot may leave a trace, or depend on one, other than through its records."""
-    entry = Copy(*needs.resolution.winners[needs.entry][:2])
+    entry = Copy(*needs.compiled.winners[needs.entry][:2])
     header = entry.unit.header(entry.symbol)
     assert isinstance(header, FunctionHeader)
     if not all(isinstance(parameter.type, (Integer, Primitive)) for parameter in header.parameters):
@@ -60,7 +60,7 @@ def has_state(needs: Needs) -> bool:
         if shape.kind == "function" and _uses_the_machine(copy):
             return True
         for used in copy.unit.references[name]:
-            if (target := winning_copy(needs.resolution, copy.unit, used)) not in seen:
+            if (target := winning_copy(needs.compiled, copy.unit, used)) not in seen:
                 seen.add(target)
                 reached.append(target)
     return False
