@@ -124,7 +124,7 @@ def add_link_flags(parser: argparse.ArgumentParser) -> None:
     add(
         "--bridge-callables",
         action="store_true",
-        help="adapt C++ callables that a kernel takes as pairs",
+        help="adapt C++'s callables and vectors to a kernel's pairs",
     )
     add_pass_flags(parser)
 

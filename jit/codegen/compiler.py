@@ -156,9 +156,24 @@ def resolve(
     return from_link(link, started, merge, symbols)
 
 
+def _check_vectors_for_libraries(link: Link, symbols: Collection[str]) -> None:
+    names = [
+        name
+        for name, winner in link.resolution.winners.items()
+        if winner.rank <= Rank.STUB and "{ ptr, i64 }" in winner.symbol.shape.signature
+        if name not in symbols
+    ]
+    if names and not link.options.allow_mismatch:
+        from irlink.linker.callables.vectors import unbridged
+
+        checkpoint(unbridged(link.resolution, names))
+
+
 def from_link(
     original: Link, started: float, merge: bool = False, symbols: Mapping[str, object] | None = None
 ) -> Resolved:
+    if original.options.load:
+        _check_vectors_for_libraries(original, symbols or {})
     acquire = original.resolution.winners.get(marks.ACQUIRE_FRAME)
     if acquire and not acquire.defines:
         from .frames import with_frames

@@ -30,13 +30,9 @@ from irlink.transforms.pipeline import device_globs
 from .annotations import HOW_TO_ANNOTATE, annotated_declaration
 
 
-def _from_python(name: str, value: Any, declaration: Declaration | None) -> Served:
-    if declaration is None and callable(value) and (text := annotated_declaration(value)):
-        declaration = Declaration(text, None)
-    if declaration is None:
-        message = f"the kernel calls symbols[{name!r}] by its id, and so its types must be given"
-        raise Error(error(message, None, HOW_TO_ANNOTATE))
-    return Served.elsewhere(name, declaration, takes_spans=_is_python(value))
+def _annotated(value: Any) -> Declaration | None:
+    text = annotated_declaration(value) if _is_python(value) else None
+    return Declaration(text, None) if text else None
 
 
 def _is_python(value: Any) -> bool:
@@ -65,8 +61,11 @@ def _served(link: Link, symbols: Mapping[str, Any]) -> Iterator[Served]:
             callee = found.callee._replace(header=found.callee.header._replace(name=name))
             known_as = found.ids | {md5_id(name), realtime_id(name)}
             yield found._replace(name=name, ids=known_as, callee=callee)
-        elif name in symbols and (declaration or not winner):
-            yield _from_python(name, symbols[name], declaration)
+        elif name in symbols and (given := declaration or _annotated(symbols[name])):
+            yield Served.elsewhere(name, given, takes_spans=_is_python(symbols[name]))
+        elif name in symbols and not winner:
+            message = f"the kernel calls symbols[{name!r}] by its id, so its types must be given"
+            raise Error(error(message, None, HOW_TO_ANNOTATE))
         elif winner and not declaration and (header := winner.unit.module.function(name)):
             yield Served.function(header, None)
         elif declaration:

@@ -12,6 +12,7 @@ from irlink.ir import Value
 from irlink.ir.syntax.abi_attributes import FLAGS
 from irlink.ir.syntax.headers import words
 from irlink.ir.syntax.types import VOID, Integer, Pointer, Struct, Type
+from irlink.jit.calling.elements import SCALARS, Elements
 from irlink.jit.calling.thunks import BadArgument, CallFrame, members, pack_number
 from irlink.jit.codegen.compiler import Resolved
 from irlink.jit.function import layout_of
@@ -20,8 +21,6 @@ from irlink.linker.checks.qir import Kernel, entry_points
 from irlink.linker.resolution.resolve import Resolution
 from irlink.support.demangle import describe
 from irlink.support.diagnostics import Error, Note, error
-
-from .elements import SCALARS, Elements
 
 _CUDAQ_KERNEL = "__nvqpp__mlirgen__"
 _SPAN = Struct((Pointer(), Integer(64)))

@@ -66,7 +66,7 @@ class Experiment:
         self._keeps_labels = keeps_labels
         options = options._replace(roots=[entry] if entry else [], load=libraries)
         with delaying_forks():
-            resolved = resolve(sources, options)
+            resolved = resolve(sources, options, symbols=symbols)
             self.entry = Entry(resolved, entry)
             self._arguments = self.entry.arguments(arguments, are_text)
             self._compiled = compile_resolved(resolved, level)

@@ -6,7 +6,7 @@ calls the function, and gives back what it has written.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from irlink.abi.prototypes import Unprovable
@@ -19,7 +19,7 @@ from irlink.linker.inputs.input_module import InputModule
 from irlink.linker.resolution.bodies import Bodies
 from irlink.linker.resolution.resolve import Copy, Rank, Resolution
 from irlink.support.demangle import describe, spellings
-from irlink.support.diagnostics import emit, remark
+from irlink.support.diagnostics import Diagnostic, emit, error, remark
 from irlink.transforms.device import signatures
 from irlink.transforms.device.code import Callee, add_code, definition
 from irlink.transforms.device.handler import Status
@@ -88,6 +88,20 @@ def advice(resolution: Resolution, claim: Copy) -> str | None:
     if callee is None or resolution.options.bridge_callables:
         return None
     return "this looks like a vector; --bridge-callables converts it"
+
+
+def unbridged(resolution: Resolution, names: Iterable[str]) -> Iterator[Diagnostic]:
+    """For functions that only a library can define, which the link's own check can't see."""
+    for name in names:
+        claim = Copy(*resolution.winners[name][:2])
+        caller = claim.unit.header(claim.symbol)
+        declaration = signatures.declaration_of(name, declarations(resolution))
+        with suppress(Unprovable):
+            if isinstance(caller, FunctionHeader) and _has_objects(
+                _in_library(caller, declaration)
+            ):
+                message = f"{describe(name)} takes a std::vector, but is passed '{signatures.SPAN}'"
+                yield error(message, claim.unit.locate_use(name), advice(resolution, claim) or "")
 
 
 def _body(module: Module, header: FunctionHeader, callee: Callee) -> Iterator[str]:

@@ -7,7 +7,7 @@ from importlib.resources import files
 from itertools import count
 
 from irlink.ir.syntax.types import VOID, Integer, Type
-from irlink.jit.qir.elements import SCALARS
+from irlink.jit.calling.elements import SCALARS
 from irlink.jit.qir.entry import Entry, Shape, Span
 from irlink.jit.qir.runtime import Needs
 

@@ -133,6 +133,9 @@ def test_declarations_are_enough_for_a_decoder_in_a_library(decoder, tmp_path, l
         IRLINK_DEVICE_DECLARE(ramp, void(char, short, int, long, bool, std::vector<int> &));"""
     declared = compile_decoder(tmp_path, "c", 2, declarations)
     check(kernel(lowering), declared, libraries=[library], bridge_callables=True)
+    if lowering == "distributed":
+        with pytest.raises(irlink.Error, match="'weigh' takes a std::vector, but is passed"):
+            check(kernel(lowering), declared, libraries=[library])
 
 
 def weigh(

@@ -1,10 +1,12 @@
 """A kernel's frames in the JIT and in a built program, and what their statuses are said to mean."""
 
+import numpy as np
 import pytest
+from numpy.typing import NDArray
 
 import irlink
 from helpers.device import compile_decoder
-from helpers.tools import CASES, execute
+from helpers.tools import CASES, execute, package
 from helpers.tools import irlink as command
 
 REALTIME = CASES / "device" / "realtime"
@@ -82,6 +84,28 @@ def test_a_real_transport_beats_the_frames_supplied(status, message):
     program = irlink.jit.load([HOST.encode(), REALTIME / "kernel.ll"], symbols=symbols)
     with pytest.raises(irlink.TrapError, match=message):
         program["main"]()
+
+
+def test_a_realtime_kernel_is_sampled_with_a_compiled_decoder(tmp_path):
+    package("qirrunner")
+    decoder = compile_decoder(tmp_path, "cpp", 2, (REALTIME / "decoder.cpp").read_text())
+    shots = irlink.jit.sample([REALTIME / "kernel.ll", decoder], shots=5, runtime="qirrunner")
+    assert shots.counts == {(1,): 5}
+
+
+def annotated(round: int, bits: NDArray[np.bool_]) -> np.int32:
+    return 100 * round + bits @ [1, 2, 4]
+
+
+@pytest.mark.parametrize(
+    ("kernel", "decoder"),
+    [("kernel.ll", annotated), ("vendor-kernel.ll", lambda round, bits: annotated(round, bits))],
+)
+def test_either_kernel_is_sampled_with_a_python_decoder(kernel, decoder):
+    package("stim")
+    symbols = {"decode_bits": decoder}
+    shots = irlink.jit.sample(REALTIME / kernel, shots=5, runtime="stim", symbols=symbols)
+    assert shots.counts == {(701,): 5}
 
 
 def test_inspect_refuses_a_collision_of_either_kind(write):
