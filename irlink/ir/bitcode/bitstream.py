@@ -21,6 +21,7 @@ _SET_BLOCK_KIND = 1
 _WIDEST_FIELD = 32
 _LONGEST_NUMBER = 78  # 64 bits, in groups of six
 _FEW = 8
+_USUAL_DEFINITION, _OPENING = 256, 2**18 - 1
 _WINDOW_BITS, _MOST_PARTS = 3 * 2**12, 2**16
 _LETTERS, _DIGITS = b"abcdefghijklmnopqrstuvwxyz", b"0123456789"
 _CHAR6_ALPHABET = _LETTERS + _LETTERS.upper() + _DIGITS + b"._"
@@ -79,6 +80,8 @@ class _Parts(dict[str, list[int]]):
 
 
 _parts = _Parts()
+# By its opening, the last definition of an abbreviation: its length, its bits and its meaning.
+_definitions: dict[int, tuple[int, int, Abbreviation]] = {}
 
 
 class Block:
@@ -224,6 +227,19 @@ class Block:
                 self._align()
         return numbers[0], numbers[1:]
 
+    def _known_abbreviation(self) -> Abbreviation:
+        """Every module defines much the same twenty: in a small one, a fifth of the work."""
+        bits, start = self._peek(_USUAL_DEFINITION), self.position
+        if known := _definitions.get(bits & _OPENING):
+            length, spelling, abbreviation = known
+            if bits & (1 << length) - 1 == spelling:
+                self.position += length
+                return abbreviation
+        abbreviation = self._abbreviation()
+        if (length := self.position - start) <= _USUAL_DEFINITION:
+            _definitions[bits & _OPENING] = length, bits & (1 << length) - 1, abbreviation
+        return abbreviation
+
     def _abbreviation(self) -> Abbreviation:
         count = self.variable(5)
         self._require(count * 4)
@@ -286,7 +302,7 @@ class Block:
                 self.position = self.nested.end
                 yield NESTED, ()
             elif entry == _DEFINE_ABBREVIATION:
-                self._abbreviations.append(self._abbreviation())
+                self._abbreviations.append(self._known_abbreviation())
             else:
                 return
         raise Unreadable("a block has no end")

@@ -175,7 +175,6 @@ class _Outliner:
                 yield f"module asm {lexer.quote(line)}"
         yield from self._types.definitions
         groups = tables.attribute_groups(self._blocks.get(_ATTRIBUTE_GROUPS), self._types)
-        yield from self._headers(groups)
         for number, group in groups.items():
             if group.place == tables.FUNCTION:
                 yield f"attributes #{number} = {{ {group.text} }}"
@@ -184,6 +183,7 @@ class _Outliner:
             # Which variable holds each is not worked out, so it is as if metadata did.
             addresses = (f"ptr blockaddress({self._reference(n)}, %0)" for n in sorted(addressed))
             yield f"!{_UNUSED_NODE} = !{{{', '.join(addresses)}}}"
+        yield from self._headers(groups)  # last, where the scanner is quickest to find their end
 
     def _headers(self, groups: dict[int, tables.AttributeGroup]) -> Iterator[str]:
         block = self._blocks.get(_ATTRIBUTE_LISTS)
