@@ -169,7 +169,8 @@ class Races:
 
     def check(self) -> Iterator[Row]:
         inputs = LINK_SETS["googletest -O0"]()
-        commands = [[IRLINK, "check", *inputs], self.commands(inputs, FORMS["text"])[0]]
+        checking: Command = [IRLINK, "check", *inputs]
+        commands = [checking, self.commands(inputs, FORMS["text"])[0]]
         check, link = race([partial(self.cold, command) for command in commands], self.rounds)
         yield Row("Check, googletest -O0", check, link, "irlink link", at_most=2)
 
