@@ -21,6 +21,10 @@ define double @first(ptr %x) {
   %value = load double, ptr %x
   ret double %value
 }
+define double @corner(ptr %allocated, ptr %x, i64 %offset, i64 %size, i64 %stride) {
+  %value = load double, ptr %x
+  ret double %value
+}
 """
 
 
@@ -32,6 +36,9 @@ def main() -> None:
         "x": numpy.ones(4),
         "f": ctypes.CFUNCTYPE(integer, integer, integer)(program.address("f")),
         "first": ctypes.CFUNCTYPE(ctypes.c_double, array)(program.address("first")),
+        "corner": ctypes.CFUNCTYPE(ctypes.c_double, array, array, *[ctypes.c_int64] * 3)(
+            program.address("corner")
+        ),
     }
 
     def nanoseconds(statement: str) -> Callable[[], float]:
@@ -41,6 +48,7 @@ def main() -> None:
     for ours, theirs, peer, target in (
         ('program["f"](1, 2)', "f(1, 2)", "ctypes", 2),
         ('program["first"](x)', "first(x)", "ctypes with numpy's ndpointer", None),
+        ('program["corner"](x)', "corner(x, x, 0, 4, 1)", "ctypes, the memref spelled out", None),
     ):
         our_time, their_time = race([nanoseconds(ours), nanoseconds(theirs)])
         rows.append(Row(f"`{ours}`", our_time, their_time, peer, "ns", target))

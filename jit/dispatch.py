@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from irlink.jit.calling.forks import delaying_forks
 from irlink.jit.kernels.arguments import Bound, Triple, triple, whole_number
 from irlink.jit.loader import runtime
 
@@ -35,6 +36,7 @@ class Dispatch:
     def __init__(
         self,
         loaded: Loaded,
+        name: str,
         address: int,
         count: Triple,
         size: Triple,
@@ -42,6 +44,7 @@ class Dispatch:
         push_constants: Sequence[int],
     ) -> None:
         self._loaded, self._count, self._buffers = loaded, count, buffers
+        self._name = name
         self._tiles = math.prod(count)
         pairs, words = max(1, math.ceil(len(buffers) / 2)), (*push_constants, *count, 0, *size, 0)
         self._table = (ctypes.c_size_t * (2 * pairs))(*(each.extent.start for each in buffers))
@@ -50,7 +53,12 @@ class Dispatch:
             address, ctypes.addressof(self._table), pairs, ctypes.addressof(self._words), *count[:2]
         )
         self._on_one_thread = self._request_for(0, self._tiles, 1)
-        self._loop = _grid_loop(loaded.use_cache)
+        with delaying_forks():
+            self._loop = _grid_loop(loaded.use_cache)
+
+    def __repr__(self) -> str:
+        grid = " x ".join(map(str, self._count))
+        return f"<irlink.jit.Dispatch of {self._name!r} over {grid} tiles>"
 
     def _request_for(self, first: int, end: int, threads: int) -> bytes:
         threads = min(threads, end - first)

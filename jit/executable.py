@@ -10,10 +10,18 @@ from typing import Any, Self
 from irlink.ir import marks
 from irlink.ir.marks import UNREACHABLE_CODE
 from irlink.ir.module import Module
+from irlink.jit.calling.forks import delaying_forks
 from irlink.jit.calling.overlap import disjoint
 from irlink.jit.calling.thunks import BadArgument
-from irlink.jit.kernels.arguments import bound_buffers, push_constant_words, triple, whole_number
+from irlink.jit.kernels.arguments import (
+    bound_buffers,
+    items_of,
+    push_constant_words,
+    triple,
+    whole_number,
+)
 from irlink.jit.kernels.contents import ExecutableSource, read_contents
+from irlink.jit.kernels.interface import Interface
 from irlink.jit.loader.lookup import NoSuchSymbol
 from irlink.support.demangle import describe
 from irlink.support.diagnostics import error
@@ -53,6 +61,10 @@ class Executable:
         self._program = program
         self._entries = [(name, program.address(name)) for name in entry_points]
         self._specialized: dict[object, int] = {}
+        self._interfaces: dict[str, Interface] = {}
+
+    def __repr__(self) -> str:
+        return f"<irlink.jit.Executable with the entry points {self.entry_points}>"
 
     @classmethod
     def load(
@@ -67,10 +79,11 @@ class Executable:
 
         What it does not define is found in `libraries`, and then in the process.
         """
-        contents = read_contents(source, Options(cache=cache))
-        _make_traps_catchable(contents.module)
-        if opt_level:
-            _free_for_optimiser(contents.module, contents.entry_points)
+        with delaying_forks():
+            contents = read_contents(source, Options(cache=cache))
+            _make_traps_catchable(contents.module)
+            if opt_level:
+                _free_for_optimiser(contents.module, contents.entry_points)
         program = load([contents.module], libraries=libraries, opt_level=opt_level, cache=cache)
         return cls(program, contents.entry_points)
 
@@ -118,7 +131,13 @@ class Executable:
         size = triple("workgroup_size", workgroup_size, 1)
         if math.prod(count) > MOST_TILES:
             raise BadArgument(f"workgroup_count is out of range: {math.prod(count)} tiles")
-        buffers, words = bound_buffers(bindings), push_constant_words(push_constants)
+        constants = items_of("push_constants", push_constants)
+        buffers, words = bound_buffers(bindings), push_constant_words(constants)
+        with delaying_forks():
+            if name not in self._interfaces:
+                self._interfaces[name] = Interface(loaded.resolved.link.resolution, name)
+            self._interfaces[name].check_bindings(buffers)
+            self._interfaces[name].check_push_constants(constants)
         if specialize:
             from .specialization.recompile import specialized_entry_point
 
@@ -126,4 +145,4 @@ class Executable:
             if key not in self._specialized:
                 self._specialized[key] = specialized_entry_point(loaded, *key)
             address = self._specialized[key]
-        return Dispatch(loaded, address, count, size, buffers, words)
+        return Dispatch(loaded, name, address, count, size, buffers, words)

@@ -3,29 +3,35 @@
 from __future__ import annotations
 
 import ctypes
+import inspect
 import struct
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from irlink.ir.data_layout import X86_64, DataLayout
+from irlink import ir
+from irlink.ir.data_layout import X86_64, DataLayout, Path
 from irlink.ir.syntax.cursor import parse_type
 from irlink.ir.syntax.types import PRIMITIVES, FunctionType, Integer, Named, Pointer, Type
-from irlink.jit.calling import pointers
+from irlink.jit.calling import buffer_types, pointers, signatures
+from irlink.jit.calling.forks import delaying_forks
+from irlink.jit.calling.memrefs import descriptors
 from irlink.jit.calling.thunks import BadArgument, CallFrame, members, pack_number
-from irlink.jit.calling.usage import Usage, usage_of
+from irlink.jit.calling.usage import Usage, body_of, usage_of
 from irlink.jit.loader.lookup import definition, function_header
 from irlink.jit.loader.runtime import pending, raise_pending
 from irlink.linker.inputs.input_module import InputModule
-from irlink.support.demangle import describe
+from irlink.linker.resolution.bodies import Bodies
+from irlink.support.demangle import demangle, describe
 from irlink.support.diagnostics import Error, Note, error
 
 if TYPE_CHECKING:
+    from .calling.memrefs.calls import MemrefCalls
     from .program import Loaded
     from .specialization.assumptions import Assumptions
 
 _MOST_KNOWN_ARRAYS = 64
+_C_INTERFACE = "_mlir_ciface_"
 
 
 def layout_of(unit: InputModule) -> DataLayout:
@@ -40,13 +46,23 @@ def _variadic_type(value: Any) -> Type:
     return Integer(64) if is_integer else Pointer()
 
 
+def _is_plain_array(value: Any) -> bool:
+    return (
+        hasattr(value, "__array_interface__")
+        and hasattr(value, "__len__")
+        and not value.dtype.names
+    )
+
+
 class Function:
     """Takes Python numbers, arrays and callbacks, as the types in the IR ask. The GIL is released
     during a call. The code stays loaded while this is referenced, unless its program is closed."""
 
+    _trusts_addresses = True
+
     def __init__(self, loaded: Loaded, name: str, address: int | None = None) -> None:
         """`address` is that of other code with the same signature, to be called instead."""
-        self.name = name
+        self.name = self.__name__ = self.__qualname__ = name
         self._loaded = loaded
         self._winner = definition(loaded.resolved, name)
         self._header = function_header(loaded.resolved, name)
@@ -59,13 +75,44 @@ class Function:
         self._pack = self._signature.quick_packer()
         self._pack_numbers = self._pack if not self._pointers else None
         self._known_arrays: set[tuple[object, ...]] = set()
-        self._usages: dict[int, Usage] = {}
-        self._accepted: set[tuple[int, str, bool]] = set()
+        self._usages: dict[tuple[int, Path], Usage] = {}
+        self._accepted: set[tuple[object, ...]] = set()
         self._promises: dict[int, tuple[int, int]] = {}
         self._specializations: dict[object, Specialized] = {}
+        self._memrefs: MemrefCalls | None = None
+        self._takes_memrefs = any(
+            descriptors.highest_rank(types, i) is not None for i in self._pointers
+        )
+        self._gives_memrefs = descriptors.has_ranked_memref(self._signature.result)
+        self._wrapped = self._behind_c_interface()
+        self.__doc__ = f"The native function {describe(name)}, from {self._winner.unit.name}."
+
+    def _behind_c_interface(self) -> Function | None:
+        """MLIR's wrapper only unpacks descriptors, so arrays go straight to what it wraps."""
+        name = self.name.removeprefix(_C_INTERFACE)
+        is_wrapper = name != self.name and name in self._loaded.open_image().addresses
+        return Function(self._loaded, name) if is_wrapper else None
 
     def __repr__(self) -> str:
-        return f"<irlink.jit.Function {self.name!r}: {self._signature}>"
+        return f"<irlink.jit.Function {demangle(self.name) or self.name!r}: {self._spelled()}>"
+
+    def _spelled(self) -> str:
+        signature = self.__signature__
+        parameters = ", ".join(map(signatures.spelled, signature.parameters.values()))
+        return f"{signature.return_annotation} ({parameters})"
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        """For `inspect.signature` and `help`. An annotation is a type of the IR."""
+        if self._wrapped:
+            return self._wrapped.__signature__
+        function = self._body()[1] if self._takes_memrefs else None
+        ranks = descriptors.stated_ranks(function, self._signature.parameters) if function else {}
+        return signatures.of(self._header, self._signature, ranks)
+
+    def _body(self) -> tuple[Bodies, ir.Function | None]:
+        resolution = self._loaded.resolved.link.resolution
+        return (bodies := Bodies(resolution)), body_of(bodies, resolution, self.name)
 
     @property
     def address(self) -> int:
@@ -114,6 +161,45 @@ class Function:
         return True
 
     def _call_with_arrays(self, arguments: tuple[Any, ...]) -> Any:
+        if self._wrapped and self._is_for_wrapped(arguments):
+            return self._wrapped(*arguments)
+        if self._takes_memrefs:
+            is_short = len(arguments) < len(self._header.parameters)
+        else:
+            is_short = self._gives_memrefs
+        return self._call_with_memrefs(arguments) if is_short else self._call_in_full(arguments)
+
+    def _is_for_wrapped(self, arguments: tuple[Any, ...]) -> bool:
+        """Otherwise they are descriptors that the caller has made, after one for the result."""
+        assert self._wrapped
+        if self._wrapped._gives_memrefs and len(arguments) == len(self._header.parameters) - 1:
+            return True
+        return self._wrapped._takes_memrefs and any(map(_is_plain_array, arguments))
+
+    def _call_with_memrefs(self, arguments: tuple[Any, ...]) -> Any:
+        if self._memrefs is None:
+            with delaying_forks():
+                from .calling.memrefs.calls import MemrefCalls
+
+                bodies, function = self._body()
+                self._memrefs = function and MemrefCalls(bodies, function, self._signature)
+        if self._memrefs is None or (plan := self._memrefs.plan_for(arguments)) is None:
+            return self._call_in_full(arguments)
+        return self._memrefs.call(plan, arguments, self._call_expanded, self._trusts_addresses)
+
+    def _call_expanded(self, arguments: tuple[Any, ...], memrefs: int) -> Any:
+        """It raises by itself, so that no array is made of what a failed call left."""
+        image, is_checked = self._loaded.open_image(), 2 * memrefs == len(self._pointers)
+        try:
+            frame = self._pack(*arguments) if self._pack and is_checked else None
+        except (struct.error, TypeError, OverflowError):
+            frame = None
+        result = self._thunk(frame) if frame else self._convert_and_call(arguments, None)
+        if pending:
+            raise_pending(image.handle)
+        return result
+
+    def _call_in_full(self, arguments: tuple[Any, ...]) -> Any:
         """Checks cost more than a small kernel, so they are not repeated for the same arrays."""
         values, views, key = list(arguments), [], list[object]()
         try:
@@ -138,6 +224,8 @@ class Function:
             thunk = signature.thunk(self._address, self._loaded.use_cache)
         elif len(arguments) != wanted:
             takes = f"{'at least ' * self._header.variadic}{wanted} argument{'s' * (wanted != 1)}"
+            if (arrays := len(self.__signature__.parameters)) < wanted and not self._wrapped:
+                takes = f"{arrays} with an array for each memref, or {takes}"
             raise self._refusal(f"{describe(self.name)} takes {takes}, not {len(arguments)}")
         held: list[memoryview] = []  # a buffer can't be resized while it has a view
         slots = []
@@ -157,32 +245,45 @@ class Function:
         thunk(b"".join([*slots, ctypes.addressof(result).to_bytes(8, "little")]))
         return signature.unpack_result(result.raw)
 
-    def _packed(self, type_: Type, value: Any, index: int | None, held: list[memoryview]) -> bytes:
-        """`index` is that of the parameter, if the value is the whole of one."""
+    def _packed(
+        self, type_: Type, value: Any, index: int | None, held: list[memoryview], path: Path = ()
+    ) -> bytes:
+        """`index` is that of the parameter, unless it is variadic, and `path` the place in it."""
         if isinstance(type_, Pointer):
-            return self._address_of(value, index, held).to_bytes(8, "little")
+            return self._address_of(value, index, path, held).to_bytes(8, "little")
         if (parts := members(type_)) is None:
             return pack_number(type_, value)
         is_sequence = hasattr(value, "__len__") and getattr(value, "ndim", 1) != 0
         if not is_sequence or len(value) != len(parts):
             raise BadArgument(f"must be a sequence of {len(parts)} values, for '{type_}'")
-        return b"".join(map(partial(self._packed, index=None, held=held), parts, value))
+        return b"".join(
+            self._packed(part, member, index, held, (*path, position))
+            for position, (part, member) in enumerate(zip(parts, value, strict=True))
+        )
 
-    def _usage(self, index: int) -> Usage:
-        if index not in self._usages:
-            self._usages[index] = usage_of(self._loaded.resolved.link.resolution, self.name, index)
-        return self._usages[index]
+    def _usage(self, index: int, path: Path = ()) -> Usage:
+        if (index, path) not in self._usages:
+            with delaying_forks():
+                resolution = self._loaded.resolved.link.resolution
+                self._usages[index, path] = usage_of(resolution, self.name, index, path)
+        return self._usages[index, path]
 
-    def _address_of(self, value: Any, index: int | None, held: list[memoryview]) -> int:
+    def _address_of(self, value: Any, index: int | None, path: Path, held: list[memoryview]) -> int:
         if callable(value):
-            return self._callback_address(value, index)
+            return self._callback_address(value, None if path else index)
         if (address := pointers.plain_address(value)) is not None:
             return address
         held.append(view := pointers.view_of(value))
         address = pointers.buffer_address(view)
+        is_for_c_interface = self.name.startswith(_C_INTERFACE) and _is_plain_array(value)
+        if is_for_c_interface and index is not None and not self._usage(index).holds_numbers:
+            wrapped = describe(self.name.removeprefix(_C_INTERFACE))
+            raise BadArgument(f"can be an array only if {wrapped} is exported, and takes its rank")
         if index is not None:
-            if (kind := (index, view.format, view.readonly)) not in self._accepted:
-                pointers.check_buffer(view, self._usage(index))
+            is_single = view.nbytes == view.itemsize
+            kind = (index, path, view.format, view.itemsize, view.readonly, is_single)
+            if kind not in self._accepted:
+                buffer_types.check_buffer(view, self._usage(index, path))
                 self._accepted.add(kind)
             self._check_promises(index, address, view.nbytes)
         return address
@@ -218,6 +319,8 @@ class Function:
 class Specialized(Function):
     """Has the signature of the function that it was made from, and checks its assumptions."""
 
+    _trusts_addresses = False  # `noalias` is checked on arrays
+
     def __init__(self, loaded: Loaded, name: str, assumed: Assumptions) -> None:
         from .specialization.recompile import specialized_function
 
@@ -229,6 +332,10 @@ class Specialized(Function):
         if len(arguments) == len(self._header.parameters):
             self._assumed.check_constants(arguments)
         return super().__call__(*arguments)
+
+    def _call_expanded(self, arguments: tuple[Any, ...], memrefs: int) -> Any:
+        self._assumed.check_constants(arguments)
+        return super()._call_expanded(arguments, memrefs=0)
 
     def _check_pointers(self, arguments: tuple[Any, ...]) -> bool:
         return self._assumed.check_arrays(arguments, self._variables)

@@ -29,6 +29,7 @@ from irlink.support.options import Pipeline, Source, as_list
 
 from .function import Function
 
+_NAMES_SHOWN = 8
 _PRINTING = ("printf", "put", "write", "stdout", "_ZSt4cout")
 # What the system may yet use, as when a thread ends. glibc keeps a library for the same reason.
 _pinned: list[tuple[Image, list[Any]]] = []
@@ -171,6 +172,24 @@ class Program:
     ) -> None:
         self._loaded = Loaded(compiled, libraries, symbols or {})
         self._functions: dict[str, Function] = {}
+
+    def __repr__(self) -> str:
+        inputs = [unit.name for unit in self._loaded.resolved.original.units]
+        source = ", ".join(inputs) if 0 < len(inputs) <= 3 else f"{len(inputs)} inputs"
+        if self._loaded.image is None:
+            return f"<irlink.jit.Program of {source}, closed>"
+        names = self._ipython_key_completions_()
+        more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
+        shown = ", ".join(names[:_NAMES_SHOWN]) or "no functions"
+        return f"<irlink.jit.Program of {source}: {shown}{more}>"
+
+    def _ipython_key_completions_(self) -> list[str]:
+        """The names of the functions, which IPython offers after `program["`."""
+        if self._loaded.image is None:
+            return []
+        resolution = self._loaded.resolved.link.resolution
+        defined = ((name, resolution.definition(name)) for name in self)
+        return [name for name, found in defined if found and found.symbol.shape.kind != "variable"]
 
     def __enter__(self) -> Self:
         return self

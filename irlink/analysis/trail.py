@@ -51,6 +51,8 @@ class Trail:
     escapes: list[Instruction] = field(default_factory=list)
     # Where it goes on in code that is there, but the analysis gave up.
     lost: list[Instruction] = field(default_factory=list)
+    # Where memory that holds it goes to a function with no body, or its address leaves the stack.
+    exposed: list[Instruction] = field(default_factory=list)
 
 
 @dataclass(eq=False)
@@ -96,7 +98,7 @@ def _offset(value: Argument | Instruction, type_: Type, path: Sequence[int | Non
 
 
 class _Follower:
-    def __init__(self, argument: Argument, path: Path, callee_of: CalleeOf) -> None:
+    def __init__(self, argument: Argument | Instruction, start: Place, callee_of: CalleeOf) -> None:
         self.trail = Trail()
         self._callee_of = callee_of
         self._pointer_size = argument.function.module.layout.pointer_bits(0) // 8
@@ -108,7 +110,7 @@ class _Follower:
         self._returns: list[tuple[_Visit, Instruction, Argument | None, Place]] = []
         self._stays: dict[tuple[_Visit, Value, int], Stay] = {}
         self._early_reads: list[tuple[_Carrier, Instruction]] = []
-        self._add(self._first, argument, (_offset(argument, argument.type, path),))
+        self._add(self._first, argument, start)
 
     def run(self) -> Trail:
         while self._pending or self._returns:
@@ -233,8 +235,8 @@ class _Follower:
             elif isinstance(origin, Argument) and not path:
                 if not origin.attributes.has("byval"):
                     self._leave(visit, origin, inner, writer)
-            elif not is_alloca and len(place) == 1:
-                self.trail.escapes.append(writer)
+            elif not is_alloca:
+                (self.trail.escapes if len(place) == 1 else self.trail.exposed).append(writer)
 
     def _stay(self, visit: _Visit, alloca: Value, offset: int) -> Stay:
         if (visit, alloca, offset) not in self._stays:
@@ -278,6 +280,8 @@ class _Follower:
                 self._read(carrier, call)
             elif _returns_argument(call, index):
                 self._add(visit, call, _strayed(place))
+            elif len(place) > 1 and not calls_any(call, "llvm."):
+                self.trail.exposed.append(call)
 
     def _enter(self, caller: _Visit, call: Instruction, argument: Argument, place: Place) -> None:
         place = self._widened(argument, place)
@@ -331,11 +335,18 @@ def _own_callee(call: Instruction) -> Function | None:
     return callee if callee and callee.is_definition else None
 
 
-def trail(argument: Argument, path: Path = (), callee_of: CalleeOf = _own_callee) -> Trail:
-    """Follow a pointer argument, or the pointer at `path` in an aggregate one.
+def trail(
+    argument: Argument | Instruction,
+    path: Path = (),
+    callee_of: CalleeOf = _own_callee,
+    behind: int | None = None,
+) -> Trail:
+    """Follow a pointer argument or result, or the pointer at `path` in an aggregate one. With
+    `behind`, follow the pointer that is stored so many bytes past that one.
 
     `callee_of` gives the definition that a call leads to, which may be in another module. A call
     that has none is among the `uses`, and what happens inside it is not seen. Nor is what happens
     to the pointer once it has escaped.
     """
-    return _Follower(argument, path, callee_of).run()
+    offset = _offset(argument, argument.type, path)
+    return _Follower(argument, (offset,) if behind is None else (offset, behind), callee_of).run()

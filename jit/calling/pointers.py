@@ -7,14 +7,11 @@ import operator
 import os
 import re
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from irlink.ir.syntax.types import FLOAT_BITS, VOID, FunctionType, Integer
+from irlink.ir.syntax.types import VOID, FunctionType
 
 from .thunks import BadArgument, is_float, shown
-
-if TYPE_CHECKING:
-    from .usage import Usage
 
 # No system maps this low, so a smaller integer is a number in the wrong place.
 _LOWEST_ADDRESS = 4096
@@ -23,8 +20,7 @@ _C_POINTERS = (_C_FUNCTION, ctypes._Pointer, ctypes.c_void_p, ctypes.c_char_p, c
 NO_BYTES = ctypes.c_char * 0
 _BY_REFERENCE = type(ctypes.byref(ctypes.c_int()))
 _LONG_DOUBLE = "x86_fp80" if os.uname().machine == "x86_64" else "fp128"
-_FLOAT_FORMATS = {"e": "half", "f": "float", "d": "double", "g": _LONG_DOUBLE}
-_INTEGER_FORMATS = frozenset("bhHiIlLqQnN?")
+FLOAT_FORMATS = {"e": "half", "f": "float", "d": "double", "g": _LONG_DOUBLE}
 
 
 def plain_address(value: Any) -> int | None:
@@ -80,29 +76,6 @@ def buffer_address(view: memoryview) -> int:
     return int(numpy.asarray(view).ctypes.data)
 
 
-def _held(view: memoryview) -> str | None:
-    """The IR type of the numbers in a buffer. None for records, and for plain bytes."""
-    code = view.format.lstrip("@=<").removeprefix("Z")
-    return f"i{8 * view.itemsize}" if code in _INTEGER_FORMATS else _FLOAT_FORMATS.get(code)
-
-
-def check_buffer(view: memoryview, usage: Usage) -> None:
-    if view.readonly and usage.is_written:
-        raise BadArgument("is read-only, but the function writes to it")
-    if len(usage.elements) != 1 or (held := _held(view)) is None:
-        return
-    (wanted,) = usage.elements
-    # An optimiser copies small things of any type as one integer.
-    is_integer_array = isinstance(wanted, Integer) and wanted.bits > 8 and usage.is_indexed
-    if held != str(wanted) and (is_integer_array or str(wanted) in _FLOAT_FORMATS.values()):
-        kind = "int" if isinstance(wanted, Integer) else "float"
-        bits = wanted.bits if isinstance(wanted, Integer) else FLOAT_BITS[str(wanted)]
-        raise BadArgument(
-            f"holds {getattr(view.obj, 'dtype', held)}, but the function uses it as {kind}{bits}; "
-            "convert it with astype, or pass a uint8 view to have its bytes taken as they are"
-        )
-
-
 def check_c_function(function: Any, type_: FunctionType) -> None:
     """Refuse a ctypes function whose values would be in other registers than the caller's."""
     if not isinstance(function, _C_FUNCTION) or function.argtypes is None or type_.variadic:
@@ -110,7 +83,7 @@ def check_c_function(function: Any, type_: FunctionType) -> None:
 
     def float_type(c_type: Any) -> str | None:
         code = getattr(c_type, "_type_", None)
-        return _FLOAT_FORMATS.get(code) if isinstance(code, str) else None
+        return FLOAT_FORMATS.get(code) if isinstance(code, str) else None
 
     if any(
         issubclass(each, ctypes.Structure) for each in function.argtypes if isinstance(each, type)

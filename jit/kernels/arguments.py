@@ -24,6 +24,7 @@ Triple = tuple[int, int, int]
 class Bound(NamedTuple):
     """A binding. The view keeps its buffer alive, and where it is."""
 
+    name: str
     view: memoryview
     extent: Extent
 
@@ -39,7 +40,7 @@ def whole_number(what: str, value: Any, least: int, most: int) -> int:
     return number
 
 
-def _items(what: str, value: Any) -> list[Any]:
+def items_of(what: str, value: Any) -> list[Any]:
     if (
         isinstance(value, (str, bytes, Mapping, Set))
         or not isinstance(value, Iterable)
@@ -51,7 +52,7 @@ def _items(what: str, value: Any) -> list[Any]:
 
 def triple(what: str, value: Any, least: int, limits: Triple = (_WORD,) * 3) -> Triple:
     """Three integers, each at least `least` and below its limit."""
-    items = _items(what, value)
+    items = items_of(what, value)
     if len(items) != 3:
         raise BadArgument(f"{what} must be three integers, for x, y and z, not {len(items)}")
     x, y, z = (
@@ -70,9 +71,8 @@ def _word(what: str, value: Any) -> int:
         raise BadArgument(f"{what} is {shown(value)}, which is out of range for float32") from None
 
 
-def push_constant_words(values: Any) -> tuple[int, ...]:
+def push_constant_words(items: list[Any]) -> tuple[int, ...]:
     """Always all 32. Those not given are zero."""
-    items = _items("push_constants", values)
     if len(items) > PUSH_CONSTANTS:
         raise BadArgument(
             f"there are {len(items)} push constants, but the most is {PUSH_CONSTANTS}"
@@ -90,8 +90,6 @@ def _bound(what: str, binding: Any) -> Bound:
     except (TypeError, ValueError):
         kind = type(buffer).__name__
         raise BadArgument(f"{what} must be an array or a buffer, not {kind}") from None
-    if view.readonly:
-        raise BadArgument(f"{what} is read-only, and a kernel may write to any binding")
     if not view.c_contiguous:
         raise BadArgument(f"{what} is not C-contiguous, and bindings are never copied")
     if is_foreign(view.format):
@@ -101,7 +99,7 @@ def _bound(what: str, binding: Any) -> Bound:
     if bounds[1:] and bounds[1] is not None:
         length = whole_number(f"the length of {what}", bounds[1], 0, length)
     start = buffer_address(view) + offset
-    return Bound(view, Extent.of(view, start, start + length))
+    return Bound(what, view, Extent.of(view, start, start + length))
 
 
 def _refuse_mirrors(buffers: Mapping[str, Bound]) -> None:

@@ -15,6 +15,7 @@ from irlink.ir import entities, marks
 from irlink.ir.data_layout import X86_64
 from irlink.ir.module import Module
 from irlink.ir.syntax import lexer
+from irlink.jit.calling.forks import delaying_forks
 from irlink.jit.codegen.compiler import resolve
 from irlink.jit.codegen.lowering import keep_name_for_traps
 from irlink.jit.kernels.contents import behind_aliases
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     from irlink.jit.program import Loaded
 
 
+@delaying_forks()
 def _compile(
     loaded: Loaded, name: str, identity: object, wrap: Callable[[entities.Function], Watched]
 ) -> tuple[int, list[tuple[int, int]]]:

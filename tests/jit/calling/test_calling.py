@@ -1,6 +1,8 @@
 """`program["f"](...)`: what it takes, what it returns and what it refuses."""
 
 import ctypes
+import inspect
+import sys
 import threading
 
 import numpy as np
@@ -8,7 +10,7 @@ import pytest
 
 import irlink
 import irlink.jit
-from helpers.tools import compile_to_ir
+from helpers.tools import compile_to_ir, execute
 
 SOURCE = r"""
 #include <stdarg.h>
@@ -255,3 +257,29 @@ def test_awkward_values_are_refused_like_any_other(message, arguments):
     module = irlink.parse("define void @f(ptr %p, i32 %n, { i32, i32 } %pair) { ret void }")
     with pytest.raises(irlink.Error, match=message):
         irlink.jit.load(module)["f"](*arguments)
+
+
+def test_a_pointer_inside_a_struct_is_checked():
+    first = irlink.jit.load(b"""define float @first({ ptr, i64 } %span) {
+        %data = extractvalue { ptr, i64 } %span, 0  %v = load float, ptr %data  ret float %v }""")
+    assert first["first"]((np.full(1, 1.5, "f4"), 1)) == 1.5
+    with pytest.raises(irlink.Error, match="holds float64"):
+        first["first"]((np.full(1, 1.5), 1))
+
+
+def test_functions_and_programs_say_what_they_are():
+    program = irlink.jit.load(b"""@n = global i32 0
+        define float @f(ptr %x.addr, i64 %in, i8, ...) { ret float 0.0 }""")
+    function = program["f"]
+    assert function.__name__ == "f"
+    expected = "(x_addr: 'ptr', in_: 'i64', arg2: 'i8', /, *more) -> 'float'"
+    assert str(inspect.signature(function)) == expected
+    assert repr(function) == "<irlink.jit.Function 'f': float (ptr x_addr, i64 in_, i8, ...)>"
+    assert program._ipython_key_completions_() == ["f"] and repr(program).endswith(": f>")
+    program.close()
+    assert program._ipython_key_completions_() == [] and repr(program).endswith("closed>")
+
+
+def test_importing_irlink_reaches_the_jit_without_loading_it():
+    script = "import irlink, sys; assert 'irlink.jit' not in sys.modules; irlink.jit.load(b'')"
+    execute(sys.executable, "-c", script, check=True)

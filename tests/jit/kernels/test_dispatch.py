@@ -215,7 +215,7 @@ def test_a_specialised_entry_point_shares_the_executables_variables(path):
         ("tiles", {"workgroup_count": (2**31,) * 3}),
         ("z of workgroup_size is 0", {"workgroup_size": (1, 1, 0)}),
         ("three integers", {"workgroup_size": (1, 1, 1, 1)}),
-        ("binding 0 of set 1 is read-only", {"bindings": [[], [b"fixed"]]}),
+        ("binding 0 of set 1 of .count. is read-only", {"bindings": [[], [b"fixed"]]}),
         ("not C-contiguous", {"bindings": [[integers(8)[::2]]]}),
         ("Python objects", {"bindings": [[np.array([None])]]}),
         ("offset of binding 0 of set 0 is 9", {"bindings": [[(bytearray(8), 9)]]}),

@@ -1,0 +1,1 @@
+"""numpy arrays as the memrefs of functions that MLIR has made."""
