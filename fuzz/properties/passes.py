@@ -18,6 +18,7 @@ from irlink.ir.module import Module
 from irlink.ir.syntax import lexer
 from irlink.support.diagnostics import Error
 from irlink.transforms.base import Pass
+from irlink.transforms.device.ids import Unserviceable
 from irlink.transforms.pipeline import parse_pipeline
 
 from .cases import Case, Failure, expect_behaviour, expect_equal, succeeding
@@ -40,6 +41,7 @@ class _Diet(NamedTuple):
 
 _DIETS = {
     "device-call": _Diet(("device-calls",), ("", "", "<insert-trap>"), after=("",)),
+    "device-dispatch": _Diet(("device-calls",), before=("device-call<insert-trap>",)),
     "resolve-device-ptr": _Diet(("device-pointers",), after=("",)),
     "trap-unreachable": _Diet(("unreachable",)),
     "specialize": _Diet(("kernels", "callables")),
@@ -74,7 +76,7 @@ def pass_cases(draw: st.DrawFn, spelling: str) -> Case:
         parameters=("",)
     )
     spelling += draw(st.sampled_from(diet.parameters))
-    has_stubs = spelling.startswith("device-call<") and "insert-trap" in spelling
+    has_stubs = any("insert-trap" in pipeline for pipeline in (spelling, *diet.before))
     program = draw(_programs(diet.favour + ("trap",) * has_stubs))
     # LLVM's linker would let a stub beat a weak definition in another module.
     is_whole = draw(st.booleans()) or has_stubs
@@ -138,7 +140,10 @@ def check_pass(case: Case) -> bool:
         pipeline = ",".join(filter(None, (facts["before"], facts["spelling"])))
         with succeeding(command := f"irlink opt {name} -p '{pipeline}'"):
             given = _piped(facts["before"], data, name)
-            result = _applied(pass_, given, name)
+            try:
+                result = _applied(pass_, given, name)
+            except Unserviceable:  # as for a device function that returns a pointer
+                return False
             printed = Printed(result)
             has_changed |= result != given
             if not pass_.reprints and result != given:

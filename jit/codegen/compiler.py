@@ -178,7 +178,7 @@ def from_link(
     if acquire and not acquire.defines:
         from .frames import with_frames
 
-        original = with_frames(original, symbols or {})
+        original = with_frames(original, symbols or {}, is_partial=merge)
     link = original
     if merge or _must_merge(link):
         link, new = _merged(link), []

@@ -16,8 +16,8 @@ _MEANINGS = {
     Status.TIMEOUT: "the provider timed out",
     Status.RESPONSE_TOO_LARGE: "response too large; the kernel expects a smaller result",
     Status.REMOTE_ERROR: (
-        "remote error; no device function has that id, or it resized its output\n"
-        "note: give the function's IR as an input, or else declare it with IRLINK_DEVICE_DECLARE"
+        "remote error; no device function has that id, or it resized its output "
+        "(one that no input defines needs IRLINK_DEVICE_DECLARE)"
     ),
 }
 _MISFIT = "the response has the wrong length; the kernel expects a larger result"

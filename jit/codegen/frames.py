@@ -72,9 +72,15 @@ def _served(link: Link, symbols: Mapping[str, Any]) -> Iterator[Served]:
             yield Served.elsewhere(name, declaration)
 
 
-def with_frames(link: Link, symbols: Mapping[str, Any]) -> Link:
-    """`symbols` are what the caller from Python will supply."""
+def with_frames(link: Link, symbols: Mapping[str, Any], is_partial: bool) -> Link:
+    """`symbols` are what the caller from Python will supply.
+
+    An object that `is_partial` and has nothing to serve gets none. They would beat those of a
+    transport's library in the link that follows.
+    """
     served = list(_served(link, symbols))
+    if is_partial and not served:
+        return link
     handler = handler_code("irlink.device.handler", served, "internal")
     module = Module("")
     add_code(module, f"{source_of('frames.ll')}\n{handler}", [each.callee for each in served])

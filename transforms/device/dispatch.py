@@ -10,7 +10,7 @@ from irlink.support.demangle import spellings
 from irlink.support.diagnostics import Error, checkpoint, error
 from irlink.transforms.base import Pass
 
-from .ids import source_name
+from .ids import Unserviceable, source_name
 from .marked import device_functions, unmatched_globs
 from .stubs import mark_cudaqs_stubs
 
@@ -47,7 +47,9 @@ class DeviceDispatch(Pass):
         served += (Served.elsewhere(n, declared[n]) for n in declared if n not in known)
         if not served:
             how = "mark them with IRLINK_DEVICE_CALL, IRLINK_DEVICE_DECLARE or --device GLOB"
-            raise Error(error("the pass 'device-dispatch' finds no device function", None, how))
+            raise Unserviceable(
+                error("the pass 'device-dispatch' finds no device function", None, how)
+            )
         self._free_the_name(module)
         add_code(module, handler_code(self.handler, served), [each.callee for each in served])
 

@@ -8,9 +8,13 @@ from hashlib import md5
 from irlink.ir import Function, marks
 from irlink.ir.syntax import lexer
 from irlink.support.demangle import describe
-from irlink.support.diagnostics import Diagnostic, Note, error
+from irlink.support.diagnostics import Diagnostic, Error, Note, error
 
 _FNV_OFFSET, _FNV_PRIME = 2166136261, 16777619
+
+
+class Unserviceable(Error):
+    """The module is valid, but no handler can call its device functions by their ids."""
 
 
 def md5_id(name: str) -> int:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
+from weakref import WeakKeyDictionary
 
 from irlink.analysis import call_graph
 from irlink.ir import Constant, Function, Module, Value, Variable, marks
@@ -23,6 +24,7 @@ _NEVER_DEVICE = (
     marks.RESOLVE_POINTER_PREFIX,
     marks.EXTRACT_POINTER,
 )
+_reported_globs: WeakKeyDictionary[Module, set[str]] = WeakKeyDictionary()
 
 
 def _members(aggregate: Value | None) -> list[Value]:
@@ -76,9 +78,11 @@ def _declared(module: Module) -> Iterator[Value]:
 
 
 def unmatched_globs(module: Module, globs: Sequence[str]) -> Iterator[Diagnostic]:
-    graph = call_graph(module)
-    for glob in dict.fromkeys(globs):
-        if not any(map(graph.function_behind, _named(module, [glob]))):
+    """Each is reported once, although `--device` gives it to two passes."""
+    graph, reported = call_graph(module), _reported_globs.setdefault(module, set())
+    for glob in globs:
+        if glob not in reported and not any(map(graph.function_behind, _named(module, [glob]))):
+            reported.add(glob)
             yield warning(f"the device pattern '{glob}' matches no function")
 
 

@@ -21,7 +21,7 @@ from irlink.ir.syntax.types import PTR, Struct, opaque
 from irlink.support.demangle import demangle, describe, spellings
 from irlink.support.diagnostics import Error, Location, Note, error
 
-from .ids import source_name
+from .ids import Unserviceable, source_name
 from .vector_uses import vector_shown_by_uses
 
 BOOL, COUNT = Integer(1), Integer(64)
@@ -240,4 +240,4 @@ def refusal(
     if declaration:
         note = Note(f"it is declared as '{declaration.text}'", declaration.location)
     message = f"the device function {describe(name)} can't be called by its id: {fault}"
-    return Error(error(message, location, note))
+    return Unserviceable(error(message, location, note))

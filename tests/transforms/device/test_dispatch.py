@@ -153,8 +153,9 @@ def test_one_functions_md5_may_not_be_anothers_realtime_id():
 
 
 def test_a_module_with_nothing_to_serve_is_refused():
-    with pytest.raises(irlink.Error, match="finds no device function"):
-        irlink.link([b"define void @f() { ret void }"], pipeline=DISPATCH)
+    done = command("link", "-", "-p", DISPATCH, "--device", "g", input="declare void @f()")
+    assert done.returncode == 1 and "finds no device function" in done.stderr
+    assert done.stderr.count("matches no function") == 1
 
 
 def test_a_transport_among_the_inputs_calls_the_handler_by_the_name_given():

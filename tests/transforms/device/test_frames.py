@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 import irlink
 from helpers.device import compile_decoder
-from helpers.tools import CASES, execute, package
+from helpers.tools import CASES, execute, package, run_tool
 from helpers.tools import irlink as command
 
 REALTIME = CASES / "device" / "realtime"
@@ -84,6 +84,12 @@ def test_a_real_transport_beats_the_frames_supplied(status, message):
     program = irlink.jit.load([HOST.encode(), REALTIME / "kernel.ll"], symbols=symbols)
     with pytest.raises(irlink.TrapError, match=message):
         program["main"]()
+
+
+def test_an_object_of_a_kernel_alone_leaves_its_frames_to_a_transport(tmp_path):
+    command("build", "-c", REALTIME / "kernel.ll", "-o", tmp_path / "kernel.o", check=True)
+    undefined = run_tool("nm", "--undefined-only", tmp_path / "kernel.o").stdout
+    assert undefined.count("realtime_frame") == 3
 
 
 def test_a_realtime_kernel_is_sampled_with_a_compiled_decoder(tmp_path):
