@@ -44,6 +44,7 @@ def _finish(image: Image, kept: list[Any]) -> None:
         pass
     system.flush_streams()
     runtime.contained.discard(image.handle)
+    image.leave_process()
     # Once Python is exiting nothing is unloaded: the program's own threads may be running.
     if image.is_pinned or not threading.main_thread().is_alive():
         _pinned.append((image, kept))
@@ -73,7 +74,8 @@ class Loaded:
             if not libraries:  # which may have their own `read` or `poll`
                 given = interrupts.interruptible_waits(needs, self.use_cache) | given
             image = Image(compiled, libraries, {n: a for n, a in given.items() if a is not None})
-            image.warn_of_unused_replacements()
+            image.watch_for_crashes()
+        image.join_process()
         self.image: Image | None = image
         self.callbacks.belong_to(image.handle)
         self.imports = image.imports.found

@@ -7,6 +7,7 @@ import argparse
 from irlink.jit.aot.build import Kind, build
 from irlink.jit.aot.processors import Request
 
+from .native_flags import add_library_flags, sort_inputs
 from .shared import add_link_flags, options_from
 
 _ASSEMBLY_SUFFIXES = (".s", ".S", ".asm", ".ptx")
@@ -20,13 +21,7 @@ def _features(text: str) -> list[str]:
 def add_native_flags(group: argparse._ArgumentGroup) -> None:
     """The flags that `compat` passes on to the build."""
     add = group.add_argument
-    add(
-        "--load",
-        action="append",
-        default=[],
-        metavar="LIB",
-        help="a native library, archive or object to link with",
-    )
+    add_library_flags(group)
     add(
         "-O",
         dest="level",
@@ -65,6 +60,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    sort_inputs(args)
     kind: Kind = args.kind or "program"
     if kind != "shared" and args.output.endswith(_ASSEMBLY_SUFFIXES):
         kind = "assembly"

@@ -12,6 +12,7 @@ from irlink.support import output
 
 from . import BAD_INPUT
 from .build import add_native_flags
+from .native_flags import sort_inputs
 from .shared import add_link_flags, options_from
 
 
@@ -40,6 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    sort_inputs(args)
     report = compare(
         args.inputs,
         options_from(args),

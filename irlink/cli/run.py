@@ -9,6 +9,7 @@ from irlink.jit.running import process
 from irlink.support.diagnostics import Error
 
 from . import BAD_INPUT, show
+from .native_flags import add_library_flags, sort_inputs
 from .shared import add_link_flags, options_from, positive
 
 
@@ -35,14 +36,17 @@ def _noise(text: str) -> list[tuple[str, float | str]]:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Arguments after '--' go to the program."
     parser.set_defaults(program_arguments=[])
-    add = parser.add_argument_group("running").add_argument
-    add("--entry", metavar="NAME", help="the function to run (default: main)")
+    group = parser.add_argument_group("running")
+    add = group.add_argument
+    add("--entry", "--entry-function", metavar="NAME", help="the function to run (default: main)")
+    add_library_flags(group)
+    add("--dlopen", dest="load", action="append", metavar="LIB", help="lli's name for --load")
     add(
-        "--load",
+        "--extra-module",
         action="append",
         default=[],
-        metavar="LIB",
-        help="a native library, archive or object in which to find symbols",
+        metavar="FILE",
+        help="one more input, as for lli",
     )
     add(
         "-O",
@@ -96,11 +100,15 @@ def _run_qir(args: argparse.Namespace) -> int:
 
 
 def run(args: argparse.Namespace) -> int:
+    name = args.inputs[0]
+    args.inputs += args.extra_module
+    sort_inputs(args)
     if args.runtime or args.shots or args.counts or args.noise or args.seed is not None:
         return process.supervise(lambda: _run_qir(args), _report)
     entry = args.entry or "main"
     compiled = image.compile_program(args.inputs, options_from(args, roots=[entry]), args.level)
-    arguments = [args.inputs[0], *args.program_arguments]
+    arguments = [name, *args.program_arguments]
     return process.supervise(
-        lambda: process.run_entry(compiled, entry, arguments, args.load, warns=True), _report
+        lambda: process.run_entry(compiled, entry, arguments, args.load, explains_crashes=True),
+        _report,
     )

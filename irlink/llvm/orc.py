@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
+import ctypes
+import marshal
+import os
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
+from irlink.support.cache import Cache, key
 from irlink.support.diagnostics import Error, error
+
+from . import unexported
 
 
 @cache
@@ -25,7 +32,46 @@ def registered_address(name: str) -> int | None:
     return address
 
 
-def _unload(tracker: Any, engine: Any) -> None:
+def lock() -> AbstractContextManager[Any]:
+    """llvmlite holds it during each call into LLVM."""
+    held: AbstractContextManager[Any] = _binding().ffi.lib._lock._lock
+    return held
+
+
+@cache
+def _unexported(names: tuple[str, ...], use_cache: bool) -> list[int]:
+    """Their addresses; none if llvmlite's library has no symbol table."""
+    status, disk = os.stat(unexported.path()), Cache(use_cache)
+    entry = key("unexported", *names, repr((status.st_ino, status.st_size, status.st_mtime_ns)))
+    if (dumped := disk.get(entry)) is None:
+        try:
+            dumped = marshal.dumps([unexported.distance_to(name) for name in names])
+        except Error:
+            return []
+        disk.put(entry, dumped)
+    return [unexported.landmark() + distance for distance in marshal.loads(dumped)]
+
+
+class DebuggerInterface(NamedTuple):
+    descriptor: int
+    notify: int
+
+
+def debugger_interface(use_cache: bool) -> DebuggerInterface | None:
+    found = _unexported(("__jit_debug_descriptor", "__jit_debug_register_code"), use_cache)
+    return DebuggerInterface(*found) if found else None
+
+
+def retire(use_cache: bool) -> bool:
+    """Run LLVM's destructors now, not at exit. Loaded code stays, but LLVM is gone."""
+    for handle in (found := _unexported(("__dso_handle",), use_cache)):
+        ctypes.CDLL(None)["__cxa_finalize"](ctypes.c_void_p(handle))
+    return bool(found)
+
+
+def _unload(tracker: Any, engine: Any, first: list[Callable[[], None]]) -> None:
+    for step in first:
+        step()
     tracker.close()
     engine.close()
 
@@ -55,4 +101,5 @@ class Library:
             engine.close()
             raise Error(error("the JIT cannot load this code", None, str(fault)[:400])) from None
         self.addresses: dict[str, int] = {name: tracker[name] for name in wanted}
-        weakref.finalize(self, _unload, tracker, engine).atexit = False
+        self.before_unloading: list[Callable[[], None]] = []
+        weakref.finalize(self, _unload, tracker, engine, self.before_unloading).atexit = False

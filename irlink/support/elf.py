@@ -14,6 +14,7 @@ MAGIC = b"\x7fELF\x02\x01"
 LOCAL, GLOBAL, WEAK = 0, 1, 2
 NO_TYPE, THREAD_LOCAL, INDIRECT_FUNCTION = 0, 6, 10
 PROGRAM_BITS = 1
+COMMON = -0xFFF2  # as a symbol's section
 AARCH64 = 183
 _SYMBOL_TABLE, _RELOCATIONS, _DYNAMIC_SYMBOLS, _EXTENDED_INDICES = 2, 4, 11, 18
 _RESERVED_INDICES, _EXTENDED = 0xFF00, 0xFFFF
@@ -93,6 +94,10 @@ class ObjectFile:
             elif section >= _RESERVED_INDICES:
                 section = -section
             yield Symbol(_string(names, name), info >> 4, info & 15, other, section, value, size)
+
+    def address_field(self, index: int) -> int:
+        """Where in the file a section's header has its address."""
+        return int(self._headers) + index * _SECTION.size + 16
 
     def dynamic_symbols(self) -> list[Symbol]:
         """The table that the loader reads. Only a shared library or a program has one."""

@@ -15,6 +15,7 @@ from irlink.jit.codegen.compiler import Job, Resolved
 from irlink.jit.codegen.settings import CodegenSettings
 from irlink.jit.loader.missing import NearNames, undefined_symbols
 from irlink.jit.loader.native_files import NativeFile
+from irlink.jit.loader.profiling import PROFILE_RUNTIME, is_instrumented
 from irlink.llvm import codegen
 from irlink.llvm.codegen import Machine
 from irlink.support import elf, output
@@ -109,6 +110,8 @@ def link_in(
     jobs = resolved.jobs(_TASK + kind, settings, tools.provided(set(resolved.stubs)))
     objects = compiler.compile_all(jobs, resolved.link.options)
     objects += _support(resolved, objects, tools, settings.machine)
+    if tools.libraries and is_instrumented(resolved.original):
+        flags = [*flags, "-u", PROFILE_RUNTIME]
     if kind == "shared":
         flags = [*flags, "-shared"]
     elif settings.machine.reloc == "static" or _has_fixed_addresses(resolved):

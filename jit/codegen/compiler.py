@@ -38,6 +38,7 @@ from irlink.support.diagnostics import (
 from irlink.support.options import Options, Source
 from irlink.support.timing import phase
 
+from .jit_object import SECTION_BOUNDS
 from .settings import CodegenSettings, Unsupported
 
 _SECONDS_BEFORE_PROGRESS = 1.0
@@ -89,12 +90,30 @@ class Resolved(NamedTuple):
         return jobs
 
 
+def _native_code_needs_bounds(link: Link) -> bool:
+    """Such as clang's profile runtime, which finds its counters so."""
+    if not link.options.load or len(link.units) < 2:
+        return False
+    from irlink.linker.inputs.native_symbols import native_objects
+
+    needed = (
+        name.split("_", 3)[3]
+        for native in native_objects([path for path in link.options.load if ".so" not in str(path)])
+        for name in (*native.needs, *native.weak_needs)
+        if name.startswith(SECTION_BOUNDS)
+    )
+    signs = {lexer.encode(f"section {lexer.quote(section)}") for section in needed}
+    return any(sum(sign in unit.data for unit in link.units) > 1 for sign in signs)
+
+
 def _must_merge(link: Link) -> bool:
     # A section's bounds mean something only if all of it is in one object.
-    bounds = (name for name in link.resolution.winners if name.startswith(("__start_", "__stop_")))
+    bounds = (name for name in link.resolution.winners if name.startswith(SECTION_BOUNDS))
     options = link.options
-    return bool(options.pipeline or options.makes_local or options.engine != "text") or any(
-        link.resolution.definition(name) is None for name in bounds
+    return (
+        _native_code_needs_bounds(link)
+        or bool(options.pipeline or options.makes_local or options.engine != "text")
+        or any(link.resolution.definition(name) is None for name in bounds)
     )
 
 

@@ -9,6 +9,7 @@ from irlink.ir.syntax.lexer import UNNAMED
 
 # ORC's platform defines these in every library, and never runs the handlers. We use other names.
 RESERVED = {name: f"irlink.{name}" for name in ("atexit", "__dso_handle")}
+SECTION_BOUNDS = ("__start_", "__stop_")
 CONSTRUCTORS, DESTRUCTORS = "constructors", "destructors"
 THREAD_LOCAL_ADDRESS = "irlink.thread_local_address"  # in runtime.ll
 
@@ -36,9 +37,13 @@ class JitObject(NamedTuple):
     thread_locals: list[str]  # those that it needs
     tables: list[Table]
     anchors: list[str]  # in sections that nothing refers to, which ORC keeps only if asked
+    # What a debugger must know the place of: a symbol at the section's start, where in `data` its
+    # address belongs, and its size if it holds code.
+    sections: list[tuple[str, int, int]]
+    bounds_used: list[str]  # the `__start_` and `__stop_` symbols that it refers to
 
     def dump(self) -> bytes:
-        return marshal.dumps((*self[:5], list(map(tuple, self.tables)), self.anchors))
+        return marshal.dumps((*self[:5], list(map(tuple, self.tables)), *self[6:]))
 
     @classmethod
     def load(cls, data: bytes) -> JitObject:

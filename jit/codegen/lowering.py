@@ -21,12 +21,14 @@ from irlink.transforms.device.stubs import make_stub, mark_cudaqs_stubs
 from irlink.transforms.promises import withdraw_promises
 from irlink.transforms.trap_unreachable import TrapUnreachable, debug_location
 
+from . import bfloat
 from .settings import TRAP_SITE, CodegenSettings
 
 _DEFAULT_PRIORITY = 65535
 _STRUCTOR_SECTIONS = {"llvm.global_ctors": ".init_array", "llvm.global_dtors": ".fini_array"}
 # With these LLVM would take some symbols to be near, or thread-locals to be the executable's own.
 _NEARNESS_FLAGS = ("PIE Level", "direct-access-external-data", "Code Model")
+_COROUTINES = "llvm.coro."
 _KEPT_LINKAGES = {"linkonce": "weak", "linkonce_odr": "weak_odr"}
 # Of what clang writes itself: static initialisers, `__clang_call_terminate`, thread-local wrappers.
 _GENERATED_PREFIXES = ("__cxx_global_", "_GLOBAL__", "__clang_", "__tls_init", "__dtor_", "_ZTW")
@@ -104,6 +106,24 @@ def _name_trap_sites(module: Module) -> None:
             function.text = insert_before_calls(function.text, marks.TRAP_FUNCTION, name_site)
 
 
+def _give_traps_their_lines(module: Module) -> None:
+    """The pass leaves them at line 0, and a backtrace should show that of the `unreachable`."""
+    for function in module.definitions if marks.TRAP_FUNCTION in module.symbols else ():
+        if marks.TRAP_FUNCTION in function.text and (nowhere := debug_location(function)):
+            for end in list(function.instructions("unreachable")):
+                trap, line = end.previous, end.attachment("!dbg")
+                if trap and line and marks.TRAP_FUNCTION in trap.text:
+                    trap.text = trap.text.replace(nowhere, f", !dbg {line}")
+
+
+def _finish_for_link_time(module: Module, machine: codegen.Machine) -> Module:
+    """Bitcode for LTO keeps intrinsics that the link is to lower, and no code generator takes."""
+    if not any(name.startswith(_COROUTINES) for name in module.symbols):
+        return module
+    _keep_winners(module)
+    return Module(codegen.optimize(bytes(module), machine, 0))
+
+
 def _keep_winners(module: Module) -> None:
     """The optimiser drops an unused linkonce definition, but other inputs now rely on this copy."""
     for symbol in module.symbols.values():
@@ -179,10 +199,13 @@ def lower(source: str | Module, settings: CodegenSettings) -> Module:
     _place_stubs(module, settings)
     if not settings.level:
         TrapUnreachable().apply(module)
+        _give_traps_their_lines(module)
     _name_trap_sites(module)
     if settings.level is not None:
         _keep_winners(module)
         module = Module(codegen.optimize(bytes(module), settings.machine, settings.level))
+    module = _finish_for_link_time(module, settings.machine)
+    bfloat.add_helpers(module, settings.machine.triple)
     if settings.init_arrays:
         _structors_as_arrays(module)
     return module

@@ -40,6 +40,7 @@ from .jit_object import (
     CONSTRUCTORS,
     DESTRUCTORS,
     RESERVED,
+    SECTION_BOUNDS,
     THREAD_LOCAL_ADDRESS,
     JitObject,
     Table,
@@ -52,7 +53,7 @@ _R_X86_64_TLSGD, _R_X86_64_GOTPCREL = 19, 9
 _TABLE_SECTION = re.compile(r"\.(preinit_array|init_array|fini_array|ctors|dtors)(?:\.(\d+))?")
 _IFUNC_SECTION = ".irlink.ifuncs"
 _LAST_PRIORITY = 65535
-_ALLOCATED, _EXECUTABLE, _COMMON = 2, 4, -0xFFF2
+_ALLOCATED, _EXECUTABLE = 2, 4
 # How far code can refer, less room for the tables and the padding that ORC adds.
 _REACH = 2**31 - 2**20
 
@@ -128,6 +129,17 @@ def _emulate_thread_locals(module: Module, triple: str) -> None:
     for function in module.definitions:
         if any(sign in function.text for sign in signs):
             function.text = lexer.replace_references(function.text, uses)
+
+
+def _keep_unwind_tables(module: Module) -> None:
+    """LLVM writes none for a `nounwind` function unless it is asked, and a backtrace needs them."""
+    groups = module.attribute_groups.items()
+    signs = [f" {name} " for name, group in groups if group.attributes.has("uwtable")]
+    for function in module.definitions:
+        if not any(sign in function.text.partition("\n")[0] for sign in signs):
+            attributes = function.attributes
+            if attributes.has("nounwind") and not attributes.has("uwtable"):
+                function.add_attributes("uwtable")
 
 
 def _ifuncs_as_thunks(module: Module) -> None:
@@ -211,12 +223,48 @@ def _refuse_wide_alignment(file: elf.ObjectFile) -> None:
 def _refuse_what_is_out_of_reach(file: elf.ObjectFile) -> None:
     """ORC puts an object's variables between its constants and its code."""
     size = sum(section.size for section in file.sections if section.flags & _ALLOCATED)
-    size += sum(symbol.size for symbol in file.symbols if symbol.section == _COMMON)
+    size += sum(symbol.size for symbol in file.symbols if symbol.section == elf.COMMON)
     if size > _REACH and any(each.size and each.flags & _EXECUTABLE for each in file.sections):
         largest = max(file.symbols, key=lambda symbol: symbol.size)
         message = f"the JIT cannot load {size:,} bytes of code and data from one input"
         cause = f"the limit is 2 GB, and {describe(largest.name)} takes {largest.size:,} bytes"
         raise Unsupported(error(message, None, cause, "allocate it, or use 'irlink build'"))
+
+
+def _define_bounds(file: elf.ObjectFile, tag: str) -> list[str]:
+    """Define `__start_X` and `__stop_X` as a linker would, and give anchors for those sections."""
+    parts: dict[str, list[int]] = {}
+    for index, section in enumerate(file.sections):
+        if section.flags & _ALLOCATED and section.name.isidentifier():
+            parts.setdefault(section.name, []).append(index)
+    symbols = {symbol.name: symbol for symbol in file.symbols} if parts else {}
+    anchors, address = [], 1 << 40
+    for name, indices in parts.items():
+        for index in indices:
+            # ORC orders the parts of a section by their addresses, and then by size.
+            # They must not overlap the other sections, which all start at 0.
+            section = file.sections[index]
+            section.address = address = address + -address % max(1, section.alignment)
+            address += section.size + 1
+            anchors.append(f"irlink.{tag}.{index}")
+            file.symbols.append(elf.Symbol(anchors[-1], elf.GLOBAL, section=index))
+        ends = {"start": (indices[0], 0), "stop": (indices[-1], file.sections[indices[-1]].size)}
+        for end, place in ends.items():
+            if (bound := symbols.get(f"__{end}_{name}")) is None:
+                file.symbols.append(bound := elf.Symbol(f"__{end}_{name}", elf.WEAK))
+            if not bound.section:
+                bound.binding, (bound.section, bound.value) = elf.WEAK, place
+    return anchors
+
+
+def _mark_sections(file: elf.ObjectFile, tag: str) -> Iterator[tuple[str, int, int]]:
+    """Each costs a look-up at every start, so those with only nameless constants are left out."""
+    named = {each.section for each in file.symbols if each.size and each.name[:2] != ".L"}
+    for index, section in enumerate(file.sections):
+        code_size = section.size if section.flags & _EXECUTABLE else 0
+        if section.flags & _ALLOCATED and section.size and (code_size or index in named):
+            file.symbols.append(elf.Symbol(f"irlink.{tag}.at.{index}", elf.GLOBAL, section=index))
+            yield file.symbols[-1].name, file.address_field(index), code_size
 
 
 def loadable(data: bytes, tag: str) -> JitObject:
@@ -234,30 +282,30 @@ def loadable(data: bytes, tag: str) -> JitObject:
             # LLVM gives an alias into an array the whole array's size, which ORC may then refuse.
             room = file.sections[symbol.section].size - symbol.value
             symbol.size = max(0, min(symbol.size, room))
+    used = [s.name for s in file.symbols if s.name.startswith(SECTION_BOUNDS) and not s.section]
+    anchors = _define_bounds(file, tag)
     shared = [symbol for symbol in file.symbols if symbol.binding != elf.LOCAL]
-    defines = [symbol.name for symbol in shared if symbol.section]
-    undefined = {symbol.name: symbol.binding for symbol in shared if not symbol.section}
-    undefined.pop("_GLOBAL_OFFSET_TABLE_", None)
+    defines = [symbol.name for symbol in shared if symbol.section and symbol.name not in anchors]
+    needs = {symbol.name: symbol.binding for symbol in shared if not symbol.section}
+    needs.pop("_GLOBAL_OFFSET_TABLE_", None)
 
-    tables, bounded = list(_tables(file, tag)), set()
-    anchors = [table.symbol for table in tables]
-    for index, section in enumerate(file.sections):
+    tables = list(_tables(file, tag))
+    anchors += (table.symbol for table in tables)
+    for section in file.sections:
         if section.name == ".eh_frame":
             # The unwinder takes the padding that ORC would leave after an entry for the end.
             section.alignment = 4
-        elif bounds := undefined.keys() & {f"__start_{section.name}", f"__stop_{section.name}"}:
-            bounded |= bounds
-            anchors.append(f"irlink.{tag}.{index}")
-            file.symbols.append(elf.Symbol(anchors[-1], elf.GLOBAL, section=index))
-    needs = [name for name in undefined if name not in bounded]
+    sections = list(_mark_sections(file, tag))
     return JitObject(
         bytes(file),
         defines,
-        [name for name in needs if undefined[name] != elf.WEAK],
-        [name for name in needs if undefined[name] == elf.WEAK],
+        [name for name in needs if needs[name] != elf.WEAK],
+        [name for name in needs if needs[name] == elf.WEAK],
         thread_locals,
         tables,
         anchors,
+        sections,
+        used,
     )
 
 
@@ -269,6 +317,7 @@ def compile_for_jit(text: str, settings: CodegenSettings) -> bytes:
     module = lowering.lower(module, settings)
     level = lowering.generator_level(module, settings)
     lowering.assume_nothing_is_near(module)
+    _keep_unwind_tables(module)
     _emulate_thread_locals(module, settings.machine.triple)
     _ifuncs_as_thunks(module)
     # The link has chosen among them already, and ORC is slow with a section for each function.

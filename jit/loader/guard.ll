@@ -24,6 +24,7 @@ declare extern_weak void @irlink.system.__cxa_end_catch()
 define i32 @irlink.guard(ptr %function, ptr %argument, ptr %stop) uwtable personality ptr @irlink.system.__gxx_personality_v0 {
 entry:
   %guard = alloca %Guard, align 16
+  call void @watch_thread()
   store ptr %stop, ptr %guard
   %key = load i32, ptr @irlink.shared
   %outer = call ptr @irlink.system.pthread_getspecific(i32 %key)
@@ -47,4 +48,18 @@ done:
   %stopped = phi i32 [ 0, %run ], [ 1, %entry ], [ 1, %thrown ]
   call i32 @irlink.system.pthread_setspecific(i32 %key, ptr %outer)
   ret i32 %stopped
+}
+
+; See crash.ll. It is null until a program is loaded.
+@irlink.thread_watcher = external global ptr
+
+define private void @watch_thread() nounwind {
+  %watcher = load ptr, ptr @irlink.thread_watcher
+  %is_set = icmp ne ptr %watcher, null
+  br i1 %is_set, label %watch, label %done
+watch:
+  call void %watcher()
+  br label %done
+done:
+  ret void
 }

@@ -7,26 +7,35 @@ import os
 import sys
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from irlink.ir.target import Triple
 from irlink.jit.codegen import compiler
 from irlink.jit.codegen.jit_object import CONSTRUCTORS, DESTRUCTORS, RESERVED, JitObject
 from irlink.jit.codegen.settings import CodegenSettings, Unsupported
+from irlink.jit.debugging.registry import Registration
 from irlink.linker.inputs.archive_members import taken_units
 from irlink.linker.inputs.input_module import InputModule, Taken
-from irlink.linker.inputs.verification import verifying_on_failure
+from irlink.linker.inputs.verification import verifying, verifying_on_failure
 from irlink.linker.link import checked_link
+from irlink.linker.linked import Link
 from irlink.llvm import codegen, orc
 from irlink.support.diagnostics import Diagnostic, Error, Location, error
 from irlink.support.options import Options, Source
 from irlink.support.timing import phase
 
-from . import interposition, runtime, system, thread_storage
+from . import bindings, crash_handler, runtime, system, thread_storage
 from .imports import Imports
-from .libraries import open_all
+from .interposition import Interposition, is_exported, uses_cxx
+from .libraries import Shared, open_all
+
+if TYPE_CHECKING:
+    from .exports import Exports
 
 _HANDLE, _IS_PINNED, _KEY_PINS = RESERVED["__dso_handle"], "irlink.is_pinned", "irlink.key_pins"
+_SCOPES = "irlink.scopes"
+_DYNAMIC_LOADING = ("dlopen", "dlsym", "dlvsym")
+_STARTS_CXX_THREAD = "_ZNSt6thread15_M_start_thread"
 _PTHREAD_KEYS_MAX = 1024
 # These keep a pointer that they are given, and nothing tells them that its memory is gone.
 _KEEPING_POINTERS = (
@@ -40,6 +49,7 @@ class Compiled(NamedTuple):
     objects: list[JitObject]  # one for each unit of `resolved.link`
     runtime: JitObject
     thread_storage: JitObject | None
+    crash_handler: JitObject
 
 
 def _foreign_target(unit: InputModule, host: str) -> Iterator[Diagnostic]:
@@ -83,8 +93,19 @@ def compile_resolved(
     settings = CodegenSettings(machine, level, shares_locals=shares_locals)
     jobs = resolved.jobs("irlink.jit.codegen.objects:compile_for_jit", settings)
     jobs.append(runtime.support_job("runtime", runtime.source_of("runtime.ll")))
-    *objects, own = map(JitObject.load, compiler.compile_all(jobs, link.options, resolved.started))
-    return Compiled(resolved, objects, own, thread_storage.code_for(objects, link.options))
+    jobs.append(crash_handler.job())
+    dumped = compiler.compile_all(jobs, link.options, resolved.started)
+    *objects, own, handler = map(JitObject.load, dumped)
+    return Compiled(resolved, objects, own, thread_storage.code_for(objects, link.options), handler)
+
+
+def _with_dropped_code(link: Link) -> list[InputModule]:
+    """Compiling verifies all other inputs whole."""
+    return [
+        unit
+        for unit, plan in link.planner.plans.items()
+        if any(unit.symbols[name].is_definition for name in (*plan.losers, *plan.unneeded))
+    ]
 
 
 def compile_program(
@@ -100,7 +121,9 @@ def compile_program(
 
     def compiled(verify: bool) -> Compiled:
         link = checked_link(inputs, options._replace(verify=verify))
-        return compile_resolved(compiler.from_link(link, started), level)
+        with verifying(_with_dropped_code(link), options.jobs, summaries=False):
+            resolved = compiler.from_link(link, started)
+        return compile_resolved(resolved, level)
 
     return verifying_on_failure(compiled)
 
@@ -119,27 +142,87 @@ class Image:
         given = {RESERVED.get(name, name): address for name, address in (symbols or {}).items()}
         if compiled.thread_storage:
             given[thread_storage.SYMBOL] = thread_storage.address(compiled.thread_storage)
-        self._link, self._libraries = compiled.resolved.original, open_all(libraries)
-        self.imports = Imports(
-            compiled.resolved, compiled.objects, compiled.runtime, given, self._libraries
-        )
+        self._handler = crash_handler.loaded(compiled.crash_handler)
+        given |= {name: self._handler.addresses[name] for name in crash_handler.HOOKS}
+        self._link = compiled.resolved.original
+        own = {name for each in compiled.objects for name in each.defines}
+        opened = open_all(libraries, own)
+        self._shared = [each.library._handle for each in opened if isinstance(each, Shared)]
+        self.imports = Imports(compiled.resolved, compiled.objects, compiled.runtime, given, opened)
         objects, imported = self.imports.objects, self.imports.addresses
-        defined = {name for each in objects for name in each.defines}
+        own.update(name for each in objects[:-1] for name in each.defines)  # native ones too
+        self._interposition = Interposition(self._link, own, self.imports.found)
+        replaced = self._interposition.consider(self._shared)
+        self._exported = self._to_export(own)
+        self._exports: Exports | None = None
+
+        defined = own.union(compiled.runtime.defines)
         wanted = defined if exports is None else defined.intersection(exports)
-        wanted = {name for name in wanted if name.isprintable()}  # ORC's binding needs UTF-8
-        anchors = [anchor for each in objects for anchor in each.anchors]
+        wanted = {name for name in (*wanted, *(self._exported or ())) if name.isprintable()}
+        wanted.update(replaced & own, (_HANDLE, _IS_PINNED, _KEY_PINS, _SCOPES))
+        wanted.update(anchor for each in objects for anchor in each.anchors)
+        wanted.update(anchor for each in objects for anchor, _, _ in each.sections)
         self._tables = [table for each in objects for table in each.tables]
-        wanted.update(anchors, (_HANDLE, _IS_PINNED, _KEY_PINS))
         self._library = orc.Library([each.data for each in objects], imported, wanted)
         self.imports.objects = []
         self.addresses = self._library.addresses
+        crash_list = ctypes.addressof(self._handler.settings)
+        listed = Registration(objects, self.addresses, crash_list, self._link.options.cache)
+        self._library.before_unloading.append(listed.withdraw)
         self.attached: list[Image] = []  # later code that this keeps mapped
         self.handle = self.addresses[_HANDLE]
         if compiled.thread_storage:
             thread_storage.release_with(self, self.handle)
 
-    def warn_of_unused_replacements(self) -> None:
-        interposition.warn(self._link, self.imports.found, self._libraries)
+    def _to_export(self, defined: set[str]) -> list[str] | None:
+        """None if nothing can ask the dynamic loader for the program's symbols."""
+        asks = any(name in self.imports.found for name in _DYNAMIC_LOADING) or any(
+            bindings.bound_names(
+                system.placement(library)[1], self._link.options.cache
+            ).intersection(_DYNAMIC_LOADING)
+            for library in self._shared
+        )
+        if not asks:
+            return None
+        # ORC's binding needs UTF-8.
+        return [name for name in defined if name.isprintable() and is_exported(self._link, name)]
+
+    def join_process(self, is_alone: bool = False) -> None:
+        """Bind the libraries to the program, and show them its symbols. Do this before it runs.
+
+        It `is_alone` if nothing else will run in this process. If not, `leave_process` undoes this.
+        """
+        if self._exported is not None:
+            from .exports import Exports
+
+            of_system = system.native_libraries(uses_cxx(self.imports.found))
+            handles = [*self._shared, *(each._handle for each in reversed(of_system))]
+            self._exports = Exports(
+                {name: self.addresses[name] for name in self._exported},
+                libraries=[system.placement(handle)[1] for handle in handles],
+                scopes=self.addresses[_SCOPES],
+                handle=self.handle,
+                interposition=self._interposition,
+                is_alone=is_alone,
+            )
+        try:
+            self._interposition.apply(self.addresses, is_alone)
+        except BaseException:
+            self.leave_process()
+            raise
+
+    def leave_process(self) -> None:
+        self._interposition.undo()
+        if self._exports:
+            self._exports.close()
+
+    def watch_for_crashes(self) -> None:
+        """Have a crash print a backtrace, in any of the program's threads."""
+        starters = list(self._shared)
+        for name, provider in self.imports.found.items():
+            if name.startswith(_STARTS_CXX_THREAD) and provider.kind in ("process", "support"):
+                starters.append(system.native_libraries(is_cxx=True)[-1]._handle)
+        crash_handler.watch(self._handler, starters, self._link.options.cache)
 
     @property
     def is_pinned(self) -> bool:
@@ -148,6 +231,7 @@ class Image:
             ctypes.c_bool.from_address(self.addresses[_IS_PINNED]).value
             or 1 in ctypes.string_at(self.addresses[_KEY_PINS], _PTHREAD_KEYS_MAX)
             or any(name in self.imports.found for name in _KEEPING_POINTERS)
+            or bool(self._exports and self._exports.has_opened_plugins)
             or any(image.is_pinned for image in self.attached)
         )
 

@@ -19,11 +19,13 @@ from irlink.ir import marks
 from irlink.ir.syntax.lexer import encode
 from irlink.jit.codegen.compiler import Resolved
 from irlink.jit.codegen.jit_object import JitObject
+from irlink.jit.codegen.settings import Unsupported
 from irlink.llvm import orc
-from irlink.support.diagnostics import Error
+from irlink.support.diagnostics import Error, error
 
 from . import outline_atomics, runtime, system
 from .libraries import LAYOUT_SYMBOLS, ONLY_IN_LIBGCC, Shared, Static, compilers_archives
+from .profiling import PROFILE_RUNTIME, SPARE_POOL_BOUNDS, is_instrumented
 
 _NUMBA_PREFIXES = ("numba_", "NRT_")
 
@@ -80,11 +82,15 @@ class Imports:
             if isinstance(library, Static) and not library.is_archive:
                 self._take_native(library, library.contents[0], "library")
         self._waiting += own_runtime.needs
+        self._waiting += (*self._link.options.undefined, *self._link.options.roots)
+        if libraries and is_instrumented(self._link):
+            self._waiting.append(PROFILE_RUNTIME)
         while self._waiting:
             self._resolve(self._waiting.popleft(), takes_members=True)
         # A weak reference takes nothing from an archive, but sees what others have taken.
         for name in (*self._weak, *own_runtime.weak_needs):
             self._resolve(name, takes_members=False)
+        self._refuse_split_sections(objects)
         # Of two weak definitions ORC keeps the first, and a stub must lose.
         self.objects = [*self._native, *objects, own_runtime]
         if missing := self._missing(objects):
@@ -168,6 +174,17 @@ class Imports:
             return address
         self._controls.append(_ForeignThreadLocal(0, library._handle, encode(name)))
         return ctypes.addressof(self._controls[-1])
+
+    def _refuse_split_sections(self, objects: Sequence[JitObject]) -> None:
+        """A section's bounds are those of one object's part. Inputs are merged for that reason."""
+        if not self._native:
+            return
+        wanted = {name for each in self._native for name in each.bounds_used}
+        wanted.update(name for each in objects for name in each.bounds_used)
+        for name in sorted(wanted - SPARE_POOL_BOUNDS):
+            if sum(name in each.defines for each in (*objects, *self._native)) > 1:
+                message = f"the JIT cannot define '{name}': a native object has part of its section"
+                raise Unsupported(error(message, None, "use 'irlink build'"))
 
     def _missing(self, objects: Sequence[JitObject]) -> dict[str, int | None]:
         """Each name that nothing provides, with the first of `objects` that needs it."""

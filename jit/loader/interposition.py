@@ -1,107 +1,164 @@
-"""Warns of definitions that a shared library would use in a native build, and can't in the JIT.
+"""Has the libraries use the program's definitions, as in a native build, or refuses the program.
 
 The dynamic loader binds a library's references to the executable's definitions first. Here the
-libraries were bound before the program existed. A library's dynamic relocations name exactly the
-symbols that can be replaced in it.
+libraries were bound before the program existed, so they are bound again.
 """
 
 from __future__ import annotations
 
-import marshal
 import os
-import struct
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
+from typing import NamedTuple
 
-from irlink.ir.syntax.lexer import decode
+from irlink.ir.syntax.headers import VariableHeader
+from irlink.jit.codegen.jit_object import SECTION_BOUNDS
+from irlink.jit.codegen.settings import Unsupported
 from irlink.linker.linked import Link
-from irlink.support.cache import Cache, key
+from irlink.llvm import orc
 from irlink.support.demangle import describe
-from irlink.support.diagnostics import Location, Note, emit, warning
+from irlink.support.diagnostics import Location, Note, error
 
-from . import system
+from . import bindings, system
 from .imports import Import
-from .libraries import Shared, Static
 
-_RELOCATIONS, _DYNAMIC_SYMBOLS = 4, 11
 _OF_CXX = ("_Z", "__cxa_allocate_exception", "__gxx_personality")
 _NEW_AND_DELETE = ("_Znw", "_Zna", "_Zdl", "_Zda")
-# All copies of such a definition mean the same, so it does not matter which is used.
+_ALLOCATOR = ("malloc", "calloc", "realloc", "free")
+# All copies of such a function or constant mean the same, so it does not matter which is used.
 _INTERCHANGEABLE = ("linkonce_odr", "weak_odr")
 _MOST_NOTES = 7
+_WAYS_OUT = "use 'irlink build', or make the definition static or hidden if no library must see it"
+
+# The slots that an open program has taken over.
+_taken: set[int] = set()
 
 
-def _relocated_names(path: str) -> Iterator[str]:
-    from irlink.support import elf
-
-    with open(path, "rb") as file:
-        data = file.read()
-    sections = elf.ObjectFile(data).sections
-    for section in sections:
-        if section.type == _RELOCATIONS and sections[section.link].type == _DYNAMIC_SYMBOLS:
-            symbols = sections[section.link]
-            rows = data[section.offset : section.offset + section.size]
-            for number in {number for (number,) in struct.iter_unpack("<12xI8x", rows)} - {0}:
-                (start,) = struct.unpack_from("<I", data, symbols.offset + 24 * number)
-                start += sections[symbols.link].offset
-                yield decode(data[start : data.index(0, start)])
+class Replacement(NamedTuple):
+    place: Location
+    is_variable: bool = False
+    address: int = 0  # of one that is outside the JIT's memory
 
 
-@cache
-def _replaceable_in(path: str, use_cache: bool) -> frozenset[str]:
-    try:
-        status, disk = os.stat(path), Cache(use_cache)
-        entry = key("relocated", path, repr((status.st_ino, status.st_size, status.st_mtime_ns)))
-        if (dumped := disk.get(entry)) is None:
-            disk.put(entry, dumped := marshal.dumps(frozenset(_relocated_names(path))))
-    except (OSError, struct.error, ValueError, IndexError):  # the loader needs no section headers
-        return frozenset()
-    return frozenset(marshal.loads(dumped))
+def uses_cxx(imports: Mapping[str, Import]) -> bool:
+    return any(each.address and name.startswith(_OF_CXX) for name, each in imports.items())
 
 
-def _own_definition(link: Link, name: str) -> Location | None:
-    winner = link.resolution.definition(name)
-    if winner is None or winner.symbol.linkage in _INTERCHANGEABLE or winner.symbol.shape.is_stub:
-        return None
-    is_dropped = name in link.planner.plans[winner.unit].unneeded
-    is_hidden = winner.symbol.shape.binding.visibility == "hidden"
-    return None if is_dropped or is_hidden else winner.location
+def is_exported(link: Link, name: str) -> bool:
+    """Whether a native build with `-rdynamic` would offer this definition to libraries."""
+    if (winner := link.resolution.definition(name)) is None:
+        return not name.startswith(
+            ("irlink.", *SECTION_BOUNDS)
+        )  # assembly or a native object has it
+    shape = winner.symbol.shape
+    return not (shape.is_stub or shape.binding.thread_local or shape.binding.visibility == "hidden")
 
 
-def _loaded_definition(name: str, found: Import | None) -> Location | None:
-    """An allocator that is given with --load replaces the system's too."""
-    is_template = name.startswith("_Z") and not name.startswith(_NEW_AND_DELETE)
-    if found is None or found.kind != "library" or is_template:
-        return None
-    return None if system.is_system_library(found.library) else Location(found.library)
+def _refusal(replaced: Mapping[str, Replacement], path: str, why: str) -> Unsupported:
+    first, *rest = replaced
+    notes = [Note(f"nor this {describe(name)}", replaced[name].place) for name in rest]
+    library = os.path.basename(path)
+    message = f"in the JIT, {library} cannot use this definition of {describe(first)}"
+    return Unsupported(error(message, replaced[first].place, *notes[:_MOST_NOTES], why, _WAYS_OUT))
 
 
-def warn(link: Link, imports: Mapping[str, Import], libraries: Sequence[Shared | Static]) -> None:
-    is_cxx = any(each.address and name.startswith(_OF_CXX) for name, each in imports.items())
-    of_system = system.native_libraries(is_cxx)
-    given = [each.library for each in libraries if isinstance(each, Shared)]
-    told: set[str] = set()
-    for library in (*of_system, *given):
-        path, places = system.path_of(library), {}
-        names = _replaceable_in(path, link.options.cache)
-        for name in sorted(link.resolution.winners.keys() & names - told):
-            place = _own_definition(link, name)
-            if library in of_system:
-                place = place or _loaded_definition(name, imports.get(name))
-            if place:
-                places[name] = place
-        if places:
-            told.update(places)
-            _warn_of(places, os.path.basename(path))
+class Interposition:
+    """`defined` has the names that the program's own objects define."""
 
+    def __init__(self, link: Link, defined: set[str], imports: Mapping[str, Import]) -> None:
+        self._link, self._defined, self._imports = link, defined, imports
+        self._use_cache = link.options.cache
+        self._of_system = [each._handle for each in system.native_libraries(uses_cxx(imports))]
+        self._replaced: dict[int, dict[str, Replacement]] = {}
+        self._originals: dict[int, int] = {}
+        self._slots: set[int] = set()
 
-def _warn_of(places: Mapping[str, Location], library: str) -> None:
-    first, *rest = places
-    notes: list[Note | str] = [
-        Note(f"nor this {describe(name)}", places[name]) for name in rest[:_MOST_NOTES]
-    ]
-    if rest[_MOST_NOTES:]:
-        notes.append(f"nor {len(rest) - _MOST_NOTES} more")
-    message = f"in the JIT, {library} does not use this definition of {describe(first)}"
-    way_out = "in a native build it does, so the program may go wrong here: use 'irlink build'"
-    emit(warning(message, places[first], *notes, way_out))
+    def consider(self, given: Sequence[int]) -> set[str]:
+        """The names to replace in the system's libraries, and in those with these handles."""
+        self._replaced = {
+            handle: replaced
+            for handle in (*self._of_system, *given)
+            if (replaced := dict(self._replacements(handle)))
+        }
+        return {name for replaced in self._replaced.values() for name in replaced}
+
+    def _replacements(self, handle: int) -> Iterator[tuple[str, Replacement]]:
+        names = bindings.bound_names(system.placement(handle)[1], self._use_cache)
+        for name in sorted(names & self._defined):
+            if replacement := self._own(name, handle):
+                yield name, replacement
+        # An allocator that is given with --load replaces the system's too.
+        for name in sorted(self._imports.keys() & names) if handle in self._of_system else ():
+            kind, address, library = self._imports[name]
+            is_allocator = name in _ALLOCATOR or name.startswith(_NEW_AND_DELETE)
+            is_other = kind == "library" and address and not system.is_system_library(library)
+            if is_allocator and is_other and address != system.lookup(system.libc, name):
+                yield name, Replacement(Location(library), address=address)
+
+    def _own(self, name: str, handle: int) -> Replacement | None:
+        if not is_exported(self._link, name):
+            return None
+        if (winner := self._link.resolution.definition(name)) is None:
+            provider = self._imports.get(name)
+            return Replacement(Location(provider.library if provider else "<native code>"))
+        header = winner.unit.header(winner.symbol)
+        is_variable = isinstance(header, VariableHeader) and not header.is_constant
+        is_optional = winner.symbol.linkage in _INTERCHANGEABLE
+        if is_optional and (handle in self._of_system or not is_variable):
+            return None
+        return Replacement(winner.location, is_variable)
+
+    def _check(self, handle: int, replaced: Mapping[str, Replacement], is_alone: bool) -> None:
+        path = system.placement(handle)[1]
+        if allocator := {name: replaced[name] for name in _ALLOCATOR if name in replaced}:
+            why = "the process has allocated memory already, which this allocator could not free"
+            raise _refusal(allocator, path, why)
+        functions = {name: each for name, each in replaced.items() if not each.is_variable}
+        if functions and handle in self._of_system and not is_alone:
+            why = "Python and LLVM use that library too; 'irlink run' can replace it for a 'main'"
+            raise _refusal(functions, path, why)
+        operators = {name: replaced[name] for name in replaced if name.startswith(_NEW_AND_DELETE)}
+        if operators and handle not in self._of_system and bindings.has_constructors(path):
+            why = "its constructors run before the program is loaded, and may allocate"
+            raise _refusal(operators, path, why)
+
+    def apply(self, addresses: Mapping[str, int], is_alone: bool) -> None:
+        """A program `is_alone` if nothing else will run in the process, not even LLVM."""
+        for handle, replaced in self._replaced.items():
+            self._check(handle, replaced, is_alone)
+        values = {}
+        for handle, replaced in self._replaced.items():
+            values |= self._values(handle, replaced, addresses)
+        for handle, replaced in self._replaced.items():
+            has_functions = not all(each.is_variable for each in replaced.values())
+            if has_functions and handle in self._of_system and not orc.retire(self._use_cache):
+                why = "this build of llvmlite would use it as the process ends"
+                raise _refusal(replaced, system.placement(handle)[1], why)
+        self._originals = self._take(values)
+
+    def apply_to_plugin(self, handle: int, addresses: Mapping[str, int]) -> None:
+        """The loader prefers the system's definitions, and keeps an earlier program's."""
+        replaced = {name: each for name, each in self._replacements(handle) if name in addresses}
+        if handle not in self._of_system:
+            self._take(self._values(handle, replaced, addresses))
+
+    def _values(
+        self, handle: int, replaced: Mapping[str, Replacement], addresses: Mapping[str, int]
+    ) -> dict[int, int]:
+        values = {}
+        for name, slot, addend in bindings.slots(handle, replaced, self._use_cache):
+            if slot in _taken and slot not in self._slots:
+                why = "it uses that of another program in this process, until that one is closed"
+                raise _refusal({name: replaced[name]}, system.placement(handle)[1], why)
+            values[slot] = (replaced[name].address or addresses[name]) + addend
+        return values
+
+    def _take(self, values: Mapping[int, int]) -> dict[int, int]:
+        _taken.update(values)
+        self._slots.update(values)
+        return bindings.overwrite(values)
+
+    def undo(self) -> None:
+        """A plugin may have been unloaded, so is left as it is."""
+        bindings.overwrite(self._originals)
+        _taken.difference_update(self._slots)
+        self._originals, self._slots = {}, set()

@@ -6,7 +6,9 @@ import ctypes
 import glob
 import os
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
 from itertools import count
 
 from irlink.jit.codegen.jit_object import JitObject
@@ -15,6 +17,7 @@ from irlink.linker.inputs.reading import read_file
 from irlink.support.diagnostics import Error, Location, checkpoint, error
 
 from . import system
+from .profiling import with_blank_header
 
 # For `__builtin_cpu_supports`.
 ONLY_IN_LIBGCC = ("__cpu_model", "__cpu_features2", "__cpu_indicator_init")
@@ -70,7 +73,7 @@ class Static:
         from irlink.jit.codegen.objects import loadable
 
         try:
-            return loadable(contents, f"native.{next(_numbers)}")
+            return loadable(with_blank_header(contents), f"native.{next(_numbers)}")
         except Error as fault:
             place = Location(self.name)
             raise type(fault)(*(d._replace(location=place) for d in fault.diagnostics)) from None
@@ -86,16 +89,43 @@ def _is_static(path: str) -> bool:
     return is_object or head.startswith((archive.MAGIC, archive.THIN_MAGIC))
 
 
-def _open_shared(name: str, mode: int) -> Shared:
+def _open_for_program(path: str, mode: int, defined: Container[str]) -> ctypes.CDLL:
+    """A library may need the program's symbols. They are `abort` until the program is loaded."""
+    try:
+        return ctypes.CDLL(path, mode)
+    except OSError as fault:
+        missing = str(fault).partition("undefined symbol: ")[2]
+        if missing not in defined or not os.path.isfile(path):
+            raise
+    from . import bindings, stand_ins
+
+    if bindings.has_constructors(path):
+        raise OSError(
+            f"it needs the program's '{missing}', but has constructors, which would run before the "
+            "program is loaded: have the program open it with dlopen, or use 'irlink build'"
+        )
+    needed = filter(defined.__contains__, bindings.undefined_names(path))
+    placeholders = dict.fromkeys(needed, system.lookup(system.libc, "abort") or 0)
+    with suppress(OSError), stand_ins.loaded_with(placeholders, [path], os.RTLD_NOW):
+        return ctypes.CDLL(path, mode)
+    raise OSError(system.loader_error())
+
+
+def _open_shared(name: str, mode: int, defined: Container[str]) -> Shared:
+    from .rebuilt import open_current
+
     # The dynamic loader does not look in the current folder for a bare name.
-    return Shared(name, ctypes.CDLL(os.path.abspath(name) if os.path.isfile(name) else name, mode))
+    path = os.path.abspath(name) if os.path.isfile(name) else name
+    return Shared(name, open_current(path, partial(_open_for_program, mode=mode, defined=defined)))
 
 
-def open_all(names: Sequence[str | os.PathLike[str]]) -> list[Shared | Static]:
+def open_all(
+    names: Sequence[str | os.PathLike[str]], defined: Container[str] = ()
+) -> list[Shared | Static]:
     """Open libraries by path, or by a name that the dynamic loader knows.
 
     They stay out of the process's global scope, where they would change later programs, unless
-    one of them needs another's symbols without saying so.
+    one of them needs another's symbols without saying so. `defined` is what the program exports.
     """
     paths = [os.fspath(name) for name in names]
     opened: dict[str, Shared | Static] = {}
@@ -104,8 +134,10 @@ def open_all(names: Sequence[str | os.PathLike[str]]) -> list[Shared | Static]:
         refused.clear()
         for path in paths:
             try:
-                is_static = _is_static(path)
-                opened[path] = Static(*read_file(path)) if is_static else _open_shared(path, mode)
+                if _is_static(path):
+                    opened[path] = Static(*read_file(path))
+                else:
+                    opened[path] = _open_shared(path, mode, defined)
             except OSError as fault:
                 refused[path] = str(fault).removeprefix(os.path.abspath(path)).removeprefix(path)
         if len(paths) == 1 or not any("undefined symbol" in why for why in refused.values()):

@@ -217,6 +217,7 @@ define weak void @__quantum__qis__trap(i64 %code) uwtable {
   %key = call i32 @site_key()
   %site = call ptr @irlink.system.pthread_getspecific(i32 %key)
   call void @__irlink_trap_site(ptr null)
+  call void @irlink.on_trap()
   %with_code = insertvalue %Stop { i64 1, i64 0, ptr null }, i64 %code, 1
   %stop = insertvalue %Stop %with_code, ptr %site, 2
   call void @leave(%Stop %stop)
@@ -247,4 +248,76 @@ elsewhere:
   call void @__irlink_trap_site(ptr @not_on_host)
   call void @__quantum__qis__trap(i64 2)
   ret ptr null
+}
+
+; ---- Threads get a stack on which crash.ll can report that their own has overflowed.
+
+declare i32 @irlink.create_thread(ptr, ptr, ptr, ptr)
+declare void @irlink.on_trap()
+
+define weak i32 @pthread_create(ptr %thread, ptr %attributes, ptr %function, ptr %argument) {
+  %status = tail call i32 @irlink.create_thread(ptr %thread, ptr %attributes, ptr %function, ptr %argument)
+  ret i32 %status
+}
+
+; ---- The dynamic loader knows nothing of the program. See exports.py.
+
+; { the handle of the program's symbols, that of its libraries, what `dlopen(NULL)` gives,
+;   a function to call instead of dlopen or null }
+@irlink.scopes = global [4 x ptr] zeroinitializer
+
+declare ptr @irlink.system.dlopen(ptr, i32)
+declare ptr @irlink.system.dlvsym(ptr, ptr, ptr)
+
+define weak ptr @dlopen(ptr %path, i32 %mode) uwtable {
+  %opener = load ptr, ptr getelementptr (ptr, ptr @irlink.scopes, i64 3)
+  %has_opener = icmp ne ptr %opener, null
+  %has_path = icmp ne ptr %path, null
+  %is_ours = and i1 %has_opener, %has_path
+  %function = select i1 %is_ours, ptr %opener, ptr @irlink.system.dlopen
+  %handle = call ptr %function(ptr %path, i32 %mode)
+  ret ptr %handle
+}
+
+; RTLD_NEXT means the program's libraries.
+define private ptr @explicit(ptr %handle) {
+  %libraries = load ptr, ptr getelementptr (ptr, ptr @irlink.scopes, i64 1)
+  %is_next = icmp eq ptr %handle, inttoptr (i64 -1 to ptr)
+  %scope = select i1 %is_next, ptr %libraries, ptr %handle
+  ret ptr %scope
+}
+
+define weak ptr @dlvsym(ptr %handle, ptr %name, ptr %version) uwtable {
+  %scope = call ptr @explicit(ptr %handle)
+  %found = call ptr @irlink.system.dlvsym(ptr %scope, ptr %name, ptr %version)
+  ret ptr %found
+}
+
+define weak ptr @dlsym(ptr %handle, ptr %name) uwtable {
+entry:
+  %main = load ptr, ptr getelementptr (ptr, ptr @irlink.scopes, i64 2)
+  %is_default = icmp eq ptr %handle, null
+  %is_main = icmp eq ptr %handle, %main
+  %is_everywhere = or i1 %is_default, %is_main
+  br i1 %is_everywhere, label %program, label %one
+one:
+  %scope = call ptr @explicit(ptr %handle)
+  %in_one = call ptr @irlink.system.dlsym(ptr %scope, ptr %name)
+  ret ptr %in_one
+program:
+  %own = load ptr, ptr @irlink.scopes
+  %in_program = call ptr @irlink.system.dlsym(ptr %own, ptr %name)
+  %is_not_own = icmp eq ptr %in_program, null
+  br i1 %is_not_own, label %process, label %done
+process:
+  %in_process = call ptr @irlink.system.dlsym(ptr null, ptr %name)
+  %is_not_global = icmp eq ptr %in_process, null
+  br i1 %is_not_global, label %libraries, label %done
+libraries:
+  %next = load ptr, ptr getelementptr (ptr, ptr @irlink.scopes, i64 1)
+  %in_libraries = call ptr @irlink.system.dlsym(ptr %next, ptr %name)
+  br label %done
+done:
+  %found = phi ptr [ %in_program, %program ], [ %in_process, %process ], [ %in_libraries, %libraries ]
+  ret ptr %found
 }

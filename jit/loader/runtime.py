@@ -130,11 +130,17 @@ def _shared() -> _Shared:
     return _state
 
 
+# What the guard calls, once it is set, so that a stack overflow in its thread can be reported.
+thread_watcher = ctypes.c_void_p()
+
+
 def own_import(name: str) -> int | None:
     """The address of something that our own native code needs; None for any other name."""
     if name.startswith(_SYSTEM):
         found = system.find(name.removeprefix(_SYSTEM))
         return found and found[1]
+    if name == "irlink.thread_watcher":
+        return ctypes.addressof(thread_watcher)
     if name == "irlink.shared":
         return ctypes.addressof(_shared())
     if name == "irlink.report_stop":

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import os
+from collections.abc import Iterator
 from functools import cache
 
 from irlink.ir.syntax.lexer import decode, encode
@@ -15,6 +16,17 @@ _RTLD_DL_LINKMAP = 2
 
 libc = ctypes.CDLL(None)
 libc.dlsym.argtypes, libc.dlsym.restype = (ctypes.c_void_p, ctypes.c_char_p), ctypes.c_void_p
+dlopen = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_char_p, ctypes.c_int)(("dlopen", libc))
+_dlerror = ctypes.CFUNCTYPE(ctypes.c_char_p)(("dlerror", libc))
+
+
+class _LinkMap(ctypes.Structure):
+    _fields_ = (
+        ("base", ctypes.c_size_t),
+        ("path", ctypes.c_char_p),
+        ("dynamic", ctypes.c_void_p),
+        ("next", ctypes.c_void_p),
+    )
 
 
 class _Place(ctypes.Structure):
@@ -32,10 +44,41 @@ def lookup(library: ctypes.CDLL, name: str) -> int | None:
     return address
 
 
+def loader_error() -> str:
+    return decode(_dlerror() or b"")
+
+
+def _link_map(handle: int) -> _LinkMap:
+    address = ctypes.c_size_t()
+    libc.dlinfo(ctypes.c_void_p(handle), _RTLD_DI_LINKMAP, ctypes.byref(address))
+    return _LinkMap.from_address(address.value)
+
+
+def placement(handle: int) -> tuple[int, str]:
+    """What is added to a library's own addresses, and its path."""
+    link_map = _link_map(handle)
+    return link_map.base, decode(link_map.path)
+
+
 def path_of(library: ctypes.CDLL) -> str:
-    link_map = ctypes.POINTER(ctypes.c_char_p)()  # its second field is the path
-    libc.dlinfo(ctypes.c_void_p(library._handle), _RTLD_DI_LINKMAP, ctypes.byref(link_map))
-    return decode(link_map[1])
+    return placement(library._handle)[1]
+
+
+def loaded_paths() -> Iterator[str]:
+    link_map = _link_map(libc._handle)
+    while link_map.next:
+        link_map = _LinkMap.from_address(link_map.next)
+        yield decode(link_map.path)
+
+
+def mappings() -> Iterator[tuple[int, int, str, str]]:
+    """The start, end, permissions and file of each part of the address space."""
+    with open("/proc/self/maps", errors="surrogateescape") as file:
+        lines = file.read().split("\n")[:-1]
+    for line in lines:
+        bounds, permissions, _, _, _, *path = line.split(maxsplit=5)
+        start, _, end = bounds.partition("-")
+        yield int(start, 16), int(end, 16), permissions, "".join(path)
 
 
 def file_holding(address: int) -> str:

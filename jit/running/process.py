@@ -17,9 +17,9 @@ from typing import NoReturn
 from irlink.ir.syntax.headers import FunctionHeader
 from irlink.ir.syntax.lexer import encode
 from irlink.ir.syntax.types import VOID, Integer, Pointer
-from irlink.jit.loader import runtime, system
+from irlink.jit.loader import crash_handler, runtime, system
 from irlink.jit.loader.image import Compiled, Image
-from irlink.jit.loader.lookup import function_header
+from irlink.jit.loader.lookup import NoSuchSymbol, function_header
 from irlink.support import workers
 from irlink.support.demangle import describe
 from irlink.support.diagnostics import Error, TrapError, error
@@ -68,10 +68,10 @@ def _restore_locale_variable() -> None:
             del os.environ["LC_CTYPE"]
 
 
-def _be_the_child(work: Callable[[], int], report: Callable[[Error], int]) -> NoReturn:
+def _be_the_program(work: Callable[[], int], report: Callable[[Error], int]) -> NoReturn:
     status = 1
     try:
-        system.libc.prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+        crash_handler.dedicate_process()
         restore_signals()
         _restore_locale_variable()
         status = work()
@@ -101,19 +101,28 @@ def _signal_name(number: int) -> str:
         return f"signal {number}"
 
 
+def _is_being_debugged() -> bool:
+    with suppress(OSError), open("/proc/self/status", "rb") as file:
+        return file.read().partition(b"\nTracerPid:\t")[2][:1] not in (b"0", b"")
+    return False
+
+
 def supervise(work: Callable[[], int], report: Callable[[Error], int]) -> int:
     """Do `work` in a child process, and return the exit status that a shell would give."""
     workers.shut_down()
+    if _is_being_debugged():  # a debugger would stay with the parent
+        _be_the_program(work, report)
     watched = {signal.SIGCHLD, *_PASSED_ON, *_FROM_THE_TERMINAL}
     ignores_children = signal.signal(signal.SIGCHLD, signal.SIG_DFL) == signal.SIG_IGN
     before = signal.pthread_sigmask(signal.SIG_BLOCK, watched)
     try:
         child = os.fork()
         if child == 0:
+            system.libc.prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
             if ignores_children:
                 signal.signal(signal.SIGCHLD, signal.SIG_IGN)
             signal.pthread_sigmask(signal.SIG_SETMASK, before)
-            _be_the_child(work, report)
+            _be_the_program(work, report)
         status = _wait_for(child, watched)
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
@@ -174,23 +183,38 @@ def _numbers(header: FunctionHeader, arguments: Sequence[str]) -> list[int | flo
     raise Error(error(f"the entry {describe(header.name)} takes ({takes})", None, hint))
 
 
+def _entry_header(compiled: Compiled, entry: str, libraries: Sequence[str]) -> FunctionHeader:
+    """`main` may be in a native object."""
+    try:
+        return function_header(compiled.resolved, entry)
+    except NoSuchSymbol:
+        from irlink.linker.inputs.native_symbols import native_objects
+
+        if entry != "main" or not any(entry in each.defines for each in native_objects(libraries)):
+            raise
+    from irlink.ir.module import Module
+
+    return Module("declare i32 @main(i32, ptr, ptr)").functions[0].header
+
+
 def run_entry(
     compiled: Compiled,
     entry: str,
     arguments: Sequence[str],
     libraries: Sequence[str],
-    warns: bool = False,
+    explains_crashes: bool = False,
 ) -> int:
     """Run a function as the whole life of this process. `arguments` start with the program's name.
 
-    An integer result is the exit status. Any other is printed. Without `warns`, all that a
-    function like `main` leaves on standard error is its own.
+    An integer result is the exit status. Any other is printed. Without `explains_crashes`, all
+    that a function like `main` leaves on standard error is its own.
     """
-    header = function_header(compiled.resolved, entry)
+    header = _entry_header(compiled, entry, libraries)
     if _is_like_main(header):
         image = Image(compiled, libraries, exports=[entry])
-        if warns:
-            image.warn_of_unused_replacements()
+        if explains_crashes:
+            image.watch_for_crashes()
+        image.join_process(is_alone=True)
         _run_like_main(image, header, arguments)
     from irlink.jit.program import Program
 

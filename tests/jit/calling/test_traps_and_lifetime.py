@@ -288,11 +288,6 @@ ctypes.CDLL(None).puts(b"end")
     assert printed == "said\nend\n"
 
 
-def test_load_warns_of_a_definition_that_the_system_would_use():
-    with pytest.warns(Warning, match="does not use this definition of 'optind'"):
-        irlink.jit.load(b"@optind = global i32 1")
-
-
 def test_a_program_may_be_collected_in_a_thread_that_compiling_waits_for():
     printed = python("""
 import threading

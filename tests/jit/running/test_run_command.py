@@ -271,49 +271,7 @@ def test_the_environment_is_the_callers(locale, from_c):
     )
 
 
-REPLACING = {
-    "operator new(unsigned long)": """#include <cstdlib>
-        #include <stdexcept>
-        static int count;
-        void *operator new(size_t size) { count++; return malloc(size); }
-        int main() { std::runtime_error error("on the heap"); return count; }""",
-    "malloc": """extern "C" { void *__libc_malloc(unsigned long); char *strdup(const char *); }
-        static int count;
-        extern "C" void *malloc(unsigned long size) { count++; return __libc_malloc(size); }
-        int main() { count = 0; strdup(""); return count; }""",
-    "optarg": """#include <unistd.h>
-        char *optarg;
-        int main() { char *words[] = {"", "-ab", 0}; getopt(2, words, "a:"); return !!optarg; }""",
-}
-
-
-@pytest.mark.parametrize("name", REPLACING)
-def test_a_definition_that_a_system_library_would_use_is_warned_of(name, from_c):
-    module = from_c(REPLACING[name], "a.cpp")
-    assert execute(native_build(module)).returncode == 1
-    for flags in ([], [], ["-p", "trap-unreachable"]):
-        place, message = irlink("run", module, *flags).stderr.split(": warning: ")
-        assert f"this definition of '{name}'" in message and "'irlink build'" in message
-        assert module.read_text().splitlines()[int(place.split(":")[1]) - 1] in message
-
-
-def test_so_is_one_that_a_loaded_library_would_use(from_c, library):
-    hooked = library("hooked.so", "int hook(void) { return 0; } int call(void) { return hook(); }")
-    module = from_c("int call(void); int hook(void) { return 1; } int main() { return call(); }")
-    assert execute(native_build(module, hooked)).returncode == 1
-    said = irlink("run", module, "--load", hooked).stderr
-    assert "hooked.so does not use this definition of 'hook'" in said
-
-
-@pytest.mark.parametrize("name", ["heap.so", "heap.a"])
-def test_so_is_an_allocator_in_a_loaded_library(name, from_c, library):
-    heap = library(name, "void *malloc(unsigned long size) { return 0; }")
-    module = from_c("#include <stdlib.h>\nint main(void) { return !malloc(1); }")
-    assert f"{heap}: warning: in the JIT, libc.so" in irlink("run", module, "--load", heap).stderr
-    assert irlink("run", module, "--load", "libc.so.6").stderr == ""
-
-
-def test_a_definition_that_no_library_would_use_is_not(from_c):
+def test_a_definition_that_no_library_would_use_replaces_nothing(from_c):
     module = from_c("""
         __attribute__((visibility("hidden"))) int opterr = 1;
         static int optind = 2;

@@ -1,0 +1,1 @@
+"""Makes loaded code known to debuggers and profilers, and explains its crashes."""
