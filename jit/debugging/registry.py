@@ -58,7 +58,8 @@ def _unlink(head: ctypes.c_void_p, entry: Entry) -> None:
 
 def _placed(code: JitObject, addresses: Mapping[str, int]) -> tuple[bytearray, Entry]:
     """A copy whose section headers say where the sections are."""
-    file, bounds = bytearray(code.data), []
+    file = bytearray(code.data)
+    bounds: list[int] = []
     for anchor, field, code_size in code.sections:
         _ADDRESS.pack_into(file, field, addresses[anchor])
         if code_size:

@@ -125,7 +125,7 @@ class Interposition:
         """A program `is_alone` if nothing else will run in the process, not even LLVM."""
         for handle, replaced in self._replaced.items():
             self._check(handle, replaced, is_alone)
-        values = {}
+        values: dict[int, int] = {}
         for handle, replaced in self._replaced.items():
             values |= self._values(handle, replaced, addresses)
         for handle, replaced in self._replaced.items():

@@ -16,7 +16,7 @@ _RTLD_DL_LINKMAP = 2
 
 libc = ctypes.CDLL(None)
 libc.dlsym.argtypes, libc.dlsym.restype = (ctypes.c_void_p, ctypes.c_char_p), ctypes.c_void_p
-dlopen = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_char_p, ctypes.c_int)(("dlopen", libc))
+_dlopen = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_char_p, ctypes.c_int)(("dlopen", libc))
 _dlerror = ctypes.CFUNCTYPE(ctypes.c_char_p)(("dlerror", libc))
 
 
@@ -42,6 +42,11 @@ def lookup(library: ctypes.CDLL, name: str) -> int | None:
         dlvsym.restype = ctypes.c_void_p
         address = dlvsym(ctypes.c_void_p(library._handle), plain, version.lstrip(b"@"))
     return address
+
+
+def dlopen(path: bytes, mode: int) -> int:
+    """0 if it fails, and then `loader_error` says why."""
+    return _dlopen(path, mode) or 0
 
 
 def loader_error() -> str:
