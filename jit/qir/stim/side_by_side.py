@@ -18,7 +18,7 @@ from .engine import Engine
 
 _LANES = 64
 _MOST_PASSES = 64
-_VALUES_A_BATCH = 1 << 20
+_VALUES_A_BATCH = 1 << 24
 
 
 def _uses_the_machine(copy: Copy) -> bool:

@@ -212,6 +212,14 @@ def test_shots_that_read_no_result_can_still_differ(state):
     assert sample(program, shots=200, **options).array.ravel().tolist() == [0, 1] * 100
 
 
+def test_shots_that_read_a_clock_differ():
+    lines = [
+        "%now = call i64 @llvm.readcyclecounter()",
+        "call void @__quantum__rt__int_record_output(i64 %now, ptr null)",
+    ]
+    assert len(sample(kernel(lines), shots=200).counts) > 10
+
+
 def test_constants_keep_their_columns_among_results():
     lines = [*COIN, call("cx", 0, 1), call("x", 1), call("mz", 1, 1), record(1)]
     lines += [
