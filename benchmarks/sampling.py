@@ -36,7 +36,7 @@ static const struct {{ int16_t first, second; bool flips; }} edges[] = {{ {edges
 static const uint64_t checks[] = {{ {checks} }};
 
 /* Pairs events greedily along the matching graph. An edge to the boundary has one end twice. */
-bool decode_bits(bool *events, int64_t count) {{
+bool decode(bool *events, int64_t count) {{
   bool flipped = false;
   for (unsigned i = 0; i < sizeof edges / sizeof *edges; i++)
     if (events[edges[i].first] && events[edges[i].second]) {{
@@ -47,22 +47,12 @@ bool decode_bits(bool *events, int64_t count) {{
 }}
 
 /* A bit for each data qubit to flip: the one, if any, that explains a round's Z checks. */
-uint64_t correct_bits(const bool *bits, int64_t count) {{
+uint64_t correct(const bool *bits, int64_t count) {{
   uint64_t syndrome = 0;
   for (int64_t i = 0; i < count; i++) syndrome |= (uint64_t)bits[i] << i;
   for (unsigned qubit = 0; qubit < sizeof checks / sizeof *checks; qubit++)
     if (checks[qubit] == (syndrome & {z_checks})) return 1ull << qubit;
   return 0;
-}}
-"""
-# C passes a vector's two parts apart.
-UNPACK = """
-declare {result} @{name}_bits(ptr, i64)
-define {result} @{name}({{ ptr, i64 }} %vector) {{
-  %data = extractvalue {{ ptr, i64 }} %vector, 0
-  %count = extractvalue {{ ptr, i64 }} %vector, 1
-  %result = call {result} @{name}_bits(ptr %data, i64 %count)
-  ret {result} %result
 }}
 """
 
@@ -73,7 +63,7 @@ def targets(circuit: stim.Circuit, name: str) -> list[int]:
     return [target.value for target in first.targets_copy()]
 
 
-def decoders(folder: Path) -> list[Any]:
+def decoders(folder: Path) -> Path:
     circuit = surface_code.memory_circuit(DISTANCE, P)
     errors = circuit.detector_error_model(decompose_errors=True)
     edges = pymatching.Matching.from_detector_error_model(errors).edges()
@@ -95,8 +85,7 @@ def decoders(folder: Path) -> list[Any]:
     output = folder / "decoders.ll"
     command = ["clang-22", "-O2", "-S", "-emit-llvm", "-xc", "-", "-o", str(output)]
     subprocess.run(command, input=source, text=True, check=True)
-    unpack = UNPACK.format(name="decode", result="zeroext i1").replace("ret zeroext", "ret")
-    return [output, (unpack + UNPACK.format(name="correct", result="i64")).encode()]
+    return output
 
 
 def memory(corrects: bool) -> bytes:
@@ -183,11 +172,11 @@ def main() -> None:
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     plain = memory(corrects=False)
     with tempfile.TemporaryDirectory() as name:
-        linked = decoders(Path(name))
+        decoder = decoders(Path(name))
         contenders = [
             with_irlink(plain),
-            with_irlink(surface_code.decoded_memory(DISTANCE), *linked),
-            with_irlink(memory(corrects=True), *linked),
+            with_irlink(surface_code.decoded_memory(DISTANCE), decoder),
+            with_irlink(memory(corrects=True), decoder),
             with_stim(),
             with_qdk(plain),
         ]
