@@ -31,6 +31,8 @@ def environment(script, folder):
             tool(need)
     if "qirrunner" in script:
         package("qirrunner")
+    if "surface_code.py" in script or "study.py" in script:
+        package("stim"), package("pymatching"), package("matplotlib")
     paths = [programs, Path(sys.executable).parent, os.environ["PATH"]]
     variables = {**os.environ, "PATH": os.pathsep.join(map(str, paths))}
     if "LLVMEnzyme" in script:
