@@ -11,10 +11,26 @@ declare void @_ZdlPv(ptr)
 ; From a byte for each bool to a bit for each, the lowest first.
 define internal void @irlink.device.pack(ptr %bits, ptr %bools, i64 %count) {
 entry:
-  br label %test
+  %whole = and i64 %count, -8
+  br label %test.eight
+test.eight:
+  %j = phi i64 [ 0, %entry ], [ %j.next, %eight ]
+  %has_eight = icmp ult i64 %j, %whole
+  br i1 %has_eight, label %eight, label %test
+eight:
+  %eight.at = getelementptr i8, ptr %bools, i64 %j
+  %bytes = load <8 x i8>, ptr %eight.at, align 1
+  %bytes.settled = freeze <8 x i8> %bytes
+  %truths = trunc <8 x i8> %bytes.settled to <8 x i1>
+  %packed = bitcast <8 x i1> %truths to i8
+  %j.index = lshr i64 %j, 3
+  %packed.at = getelementptr i8, ptr %bits, i64 %j.index
+  store i8 %packed, ptr %packed.at
+  %j.next = add i64 %j, 8
+  br label %test.eight
 test:
-  %i = phi i64 [ 0, %entry ], [ %next, %step ]
-  %earlier = phi i8 [ 0, %entry ], [ %byte, %step ]
+  %i = phi i64 [ %whole, %test.eight ], [ %next, %step ]
+  %earlier = phi i8 [ 0, %test.eight ], [ %byte, %step ]
   %is_done = icmp eq i64 %i, %count
   br i1 %is_done, label %done, label %step
 step:
@@ -24,10 +40,8 @@ step:
   %bool = and i8 %settled, 1
   %low = trunc i64 %i to i8
   %shift = and i8 %low, 7
-  %is_first = icmp eq i8 %shift, 0
-  %kept = select i1 %is_first, i8 0, i8 %earlier
   %bit = shl i8 %bool, %shift
-  %byte = or i8 %kept, %bit
+  %byte = or i8 %earlier, %bit
   %index = lshr i64 %i, 3
   %to = getelementptr i8, ptr %bits, i64 %index
   store i8 %byte, ptr %to
@@ -37,8 +51,34 @@ done:
   ret void
 }
 
-; The reverse. It writes only what differs, since a kernel's vector may be a constant.
+; The reverse, eight at a time, so %bools must have room for a multiple of eight.
 define internal void @irlink.device.unpack(ptr %bools, ptr %bits, i64 %count) {
+entry:
+  br label %test
+test:
+  %i = phi i64 [ 0, %entry ], [ %next, %step ]
+  %has_more = icmp ult i64 %i, %count
+  br i1 %has_more, label %step, label %done
+step:
+  %index = lshr i64 %i, 3
+  %from = getelementptr i8, ptr %bits, i64 %index
+  %byte = load i8, ptr %from
+  %wide = zext i8 %byte to i64
+  %copies = mul i64 %wide, u0x0101010101010101
+  %one_each = and i64 %copies, u0x8040201008040201
+  %carried = add i64 %one_each, u0x7F7F7F7F7F7F7F7F
+  %lowered = lshr i64 %carried, 7
+  %eight = and i64 %lowered, u0x0101010101010101
+  %to = getelementptr i8, ptr %bools, i64 %i
+  store i64 %eight, ptr %to, align 1
+  %next = add i64 %i, 8
+  br label %test
+done:
+  ret void
+}
+
+; Unpacks into a kernel's own vector. That may be a constant, so only what differs is written.
+define internal void @irlink.device.update(ptr %bools, ptr %bits, i64 %count) {
 entry:
   br label %test
 test:
@@ -145,7 +185,7 @@ entry:
   %is_wanted = and i1 %go_back, %fits
   br i1 %is_wanted, label %write, label %done
 write:
-  call void @irlink.device.unpack(ptr %data, ptr %first, i64 %count)
+  call void @irlink.device.update(ptr %data, ptr %first, i64 %count)
   br label %done
 done:
   call void @_ZdlPv(ptr %first)

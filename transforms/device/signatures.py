@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from irlink.abi import prototypes
@@ -84,6 +85,15 @@ class Signature(NamedTuple):
     @property
     def vectors(self) -> dict[int, Elements]:
         return {i: kind for i, kind in enumerate(self.parameters) if isinstance(kind, Elements)}
+
+    def wire_types(self) -> list[tuple[Type, bool, bool]]:
+        """For each parameter its type, whether it is a vector, and whether it is the output."""
+        return [
+            (kind.type, False, False)
+            if isinstance(kind, Number)
+            else (kind.number.type, True, kind.is_output)
+            for kind in self.parameters
+        ]
 
     def with_spans(self) -> Signature:
         vectors = {i: vector._replace(is_object=False) for i, vector in self.vectors.items()}
@@ -230,6 +240,11 @@ def signature_of(function: Function, declaration: Declaration | None) -> Signatu
     """Raises `Unprovable` unless the function is sure to have it."""
     signature = read_signature(declaration.text) if declaration else _undeclared(function)
     fit(signature, function.header, function.module)
+    named = None
+    with suppress(Unprovable):  # as for a pointer and a count, which only the declaration explains
+        named = signature_in_name(source_name(function), function.header)
+    if named and named.vectors and named.wire_types() != signature.wire_types():
+        raise Unprovable("its name gives it other vectors than its declaration does")
     return signature
 
 

@@ -19,7 +19,7 @@ from irlink.linker.inputs.input_module import InputModule
 from irlink.linker.resolution.bodies import Bodies
 from irlink.linker.resolution.resolve import Copy, Rank, Resolution
 from irlink.support.demangle import describe, spellings
-from irlink.support.diagnostics import Diagnostic, emit, error, remark
+from irlink.support.diagnostics import Diagnostic, Note, emit, error, remark
 from irlink.transforms.device import signatures
 from irlink.transforms.device.code import Callee, add_code, definition
 from irlink.transforms.device.handler import Status
@@ -35,6 +35,25 @@ def declarations(resolution: Resolution) -> dict[str, Declaration]:
     for unit in units:
         found = signatures.declarations(unit.module) | found
     return found
+
+
+def _meaning(declaration: Declaration) -> object:
+    try:
+        return signatures.read_signature(declaration.text).wire_types()
+    except Unprovable:
+        return declaration.text
+
+
+def conflicting_declarations(resolution: Resolution) -> Iterator[Diagnostic]:
+    """They are weak, so that a header can hold one, and so the first would win in silence."""
+    for symbol, entries in resolution.entries.items():
+        if len(entries) > 1 and symbol.startswith(marks.DECLARATION_PREFIX):
+            name = symbol.removeprefix(marks.DECLARATION_PREFIX)
+            given = [signatures.declarations(e.unit.module)[name] for e in entries if e.defines]
+            for other in given[1:]:
+                if _meaning(other) != _meaning(given[0]):
+                    first = Note(f"but here as '{given[0].text}'", given[0].location)
+                    yield error(f"'{name}' is declared as '{other.text}'", other.location, first)
 
 
 def _takes_span(header: object) -> bool:

@@ -9,7 +9,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from irlink.ir.marks import DECLARATION_PREFIX
 from irlink.ir.target import architecture
+from irlink.linker.index.summary import Trait
 from irlink.linker.inputs.input_module import InputModule
 from irlink.linker.resolution.resolve import Resolution
 from irlink.linker.resolution.suspects import suspect_symbols, target_of
@@ -84,6 +86,12 @@ def _as_allowed(mismatch: Mismatch, options: Options) -> Mismatch:
 
 def mismatches(resolution: Resolution, thorough: bool) -> list[Diagnostic]:
     found = [mismatch.diagnostic for mismatch in examine(resolution, thorough)]
+    if any(Trait.DEVICE_CALLS in unit.summary.traits for unit in resolution.units) and any(
+        name.startswith(DECLARATION_PREFIX) for name in resolution.entries
+    ):
+        from irlink.linker.callables.vectors import conflicting_declarations
+
+        found += conflicting_declarations(resolution)
     if any(unit.container for unit in resolution.units):
         from . import missing_bitcode
 

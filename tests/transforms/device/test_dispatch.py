@@ -120,7 +120,7 @@ def test_a_mangled_name_gives_the_elements_and_an_output_keeps_its_size(tmp_path
 
 
 def declared(name, text):
-    return f'@__irlink_device_declare_{name} = constant [{len(text)} x i8] c"{text}"\n'
+    return f'@__irlink_device_declare_{name} = weak constant [{len(text)} x i8] c"{text}"\n'
 
 
 @pytest.mark.parametrize(
@@ -142,6 +142,20 @@ def test_an_element_type_is_never_guessed(write, before, parameters, message):
     with pytest.raises(irlink.Error, match=message) as raised:
         irlink.link([path], pipeline=DISPATCH)
     assert "a.ll:" in str(raised.value)
+
+
+def test_declarations_must_agree_with_each_other_and_with_a_mangled_name():
+    first, same, other = (
+        declared("f", f"void(const std::vector<{element}> &)").encode()
+        for element in ("int", "int32_t", "float")
+    )
+    irlink.link([first, same])
+    with pytest.raises(irlink.Error, match=r"'f' is declared as 'void.const std::vector<float>"):
+        irlink.link([first, other])
+    takes_ints = b"define void @_Z1fRKSt6vectorIiSaIiEE(ptr) { ret void }"
+    assert irlink.link([takes_ints, same], pipeline=DISPATCH).function("irlink_device_dispatch")
+    with pytest.raises(irlink.Error, match="its name gives it other vectors"):
+        irlink.link([takes_ints, other], pipeline=DISPATCH)
 
 
 def test_one_functions_md5_may_not_be_anothers_realtime_id():
