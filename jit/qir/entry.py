@@ -11,7 +11,7 @@ import numpy
 from irlink.ir import Value
 from irlink.ir.syntax.abi_attributes import FLAGS
 from irlink.ir.syntax.headers import words
-from irlink.ir.syntax.types import VOID, Integer, Pointer, Struct, Type
+from irlink.ir.syntax.types import VOID, Integer, Pointer, Struct, Type, Vector
 from irlink.jit.calling.elements import SCALARS, Elements
 from irlink.jit.calling.thunks import BadArgument, CallFrame, members, pack_number
 from irlink.jit.codegen.compiler import Resolved
@@ -20,10 +20,11 @@ from irlink.jit.loader import lookup
 from irlink.linker.checks.qir import Kernel, entry_points
 from irlink.linker.resolution.resolve import Resolution
 from irlink.support.demangle import describe
-from irlink.support.diagnostics import Error, Note, error
+from irlink.support.diagnostics import Error, Note, emit, error, warning
 
 _CUDAQ_KERNEL = "__nvqpp__mlirgen__"
 _SPAN = Struct((Pointer(), Integer(64)))
+_CALLABLE = Struct((Pointer(), Pointer()))
 
 
 class Span(NamedTuple):
@@ -119,6 +120,8 @@ class Entry:
         # In CUDA-Q's QIR a kernel's result is its value. In the profiles, it is a status.
         self.gives_status = self.result in (Integer(32), Integer(64)) and not self.is_cudaq
         self._function = self.kernel.unit.module.function(self.name)
+        parameters = self._function.arguments if self._function else ()
+        self._unused = {parameter.index for parameter in parameters if not parameter.users}
         self.recorded: Shape | None = None
         if self.result != VOID and not self.gives_status:
             ends = self._function.instructions("ret") if self._function else ()
@@ -141,28 +144,38 @@ class Entry:
             return Span(elements.type, elements.are_allocated)
         if type_ in SCALARS:
             return type_
-        if (parts := members(type_)) is None or not str(type_).startswith(("{", "[", "<{")):
+        if (parts := members(type_)) is None or isinstance(type_, Vector):
             raise self._refusal(f"{verb} a value of the type '{type_}'", hint)
         return [self._shape(t, values, (*path, i), is_result) for i, t in enumerate(parts)]
 
+    def _argument(self, index: int, value: Any, is_text: bool) -> Any:
+        parameters = self._function.arguments[index : index + 1] if self._function else ()
+        shape = self._shape(self._frame.parameters[index], list(parameters), (), False)
+        if isinstance(shape, Span) and index in self._unused:
+            return None, 0
+        try:
+            if is_text:
+                value = _from_text(value)
+                if isinstance(shape, Span) and not isinstance(value, list):
+                    value = [value]
+            return _converted(shape, value)
+        except BadArgument as fault:
+            why = fault.diagnostics[0].message
+            raise self._refusal(f"can't take argument {index + 1}, which {why}") from None
+
     def arguments(self, given: abc.Sequence[Any], are_text: bool) -> list[Any]:
         """Checked, and in the form that a `Function` takes."""
-        types = self._frame.parameters
-        values = self._function.arguments if self._function else ()
-        shapes = [self._shape(t, list(values[i : i + 1]), (), False) for i, t in enumerate(types)]
+        types = list(self._frame.parameters)
+        # CUDA-Q adds a parameter for each kernel that this one calls, and then inlines the calls.
+        while types and types[-1] == _CALLABLE and len(types) - 1 in self._unused:
+            types.pop()
         if len(given) != len(types):
             takes = f"takes arguments ({', '.join(map(str, types))})" if types else "takes nothing"
             hint = "its arguments follow '--'" if are_text else "its arguments are args="
             raise self._refusal(f"{takes}, but was given {len(given)}", hint)
-        converted = []
-        for number, (shape, value) in enumerate(zip(shapes, given, strict=True), 1):
-            try:
-                if are_text:
-                    value = _from_text(value)
-                    if isinstance(shape, Span) and not isinstance(value, list):
-                        value = [value]
-                converted.append(_converted(shape, value))
-            except BadArgument as fault:
-                why = fault.diagnostics[0].message
-                raise self._refusal(f"can't take argument {number}, which {why}") from None
-        return converted
+        converted = [self._argument(index, value, are_text) for index, value in enumerate(given)]
+        if self.is_cudaq and given and self._unused.issuperset(range(len(given))):
+            message = f"{describe(self.name)} uses none of its arguments"
+            note = "cudaq.translate builds in the values that it is given; translate it again"
+            emit(warning(message, self.kernel.unit.locate(self.name), note))
+        return converted + [(None, None)] * (len(self._frame.parameters) - len(types))

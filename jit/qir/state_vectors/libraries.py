@@ -6,6 +6,7 @@ import ctypes
 import os
 import sys
 from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
 from importlib import import_module, resources
 from typing import ClassVar
 
@@ -67,7 +68,7 @@ class LibraryRuntime(Runtime):
             raise self._unusable(str(fault)) from None
         gates = (line for pair in self.exported_gates.items() for line in _plain_gate(*pair))
         self._text = "\n".join([_source(f"{self.name}.ll"), *gates, ""])
-        self._sampler: Sampler | None = None
+        self._undo = ExitStack()
 
     def _unusable(self, why: str) -> Error:
         message = f"cannot use the runtime '{self.name}': {why}"
@@ -90,15 +91,14 @@ class LibraryRuntime(Runtime):
         raise NotImplementedError
 
     def batches(self, sampler: Sampler, shots: int, most: int) -> Iterator[Records]:
-        self._sampler = sampler
+        self._undo.callback(sampler.adapter["irlink.qir.end"])
         self._seed_library()
         noise_state = sampler.adapter.address("irlink.qir.random_state")
         ctypes.c_uint64.from_address(noise_state).value = self.seed
         return super().batches(sampler, shots, most)
 
     def close(self) -> None:
-        if self._sampler:
-            self._sampler.adapter["irlink.qir.end"]()
+        self._undo.close()
 
 
 class QirRunner(LibraryRuntime):
@@ -126,8 +126,13 @@ class Nvqir(LibraryRuntime):
     extras = frozenset(("unitary", "prepare_register"))
 
     def _seed_library(self) -> None:
-        pointer = ctypes.c_void_p
-        simulator = ctypes.CFUNCTYPE(pointer)(self._address("getCircuitSimulator_qpp"))()
-        ctypes.CFUNCTYPE(None, pointer)(self._address("__nvqir__setCircuitSimulator"))(simulator)
         set_seed = self._address("_ZN5nvqir13setRandomSeedEm")
         ctypes.CFUNCTYPE(None, ctypes.c_uint64)(set_seed)(self.seed)
+
+    def batches(self, sampler: Sampler, shots: int, most: int) -> Iterator[Records]:
+        # This thread's simulator may be that of a target which the user has given CUDA-Q.
+        current = ctypes.c_void_p.from_address(self._address("simulator"))
+        self._undo.callback(setattr, current, "value", current.value)
+        get_simulator = self._address("getCircuitSimulator_qpp")
+        current.value = ctypes.CFUNCTYPE(ctypes.c_void_p)(get_simulator)()
+        return super().batches(sampler, shots, most)

@@ -1,25 +1,23 @@
+"""`irlink run` on QIR: its records, its exit status and its refusals."""
+
 import re
+import signal
+import subprocess
 import sys
 
 import pytest
 
-from helpers.tools import CASES, ROOT, compile_to_ir, execute, irlink, missing, run_tool
-from irlink.jit.qir.runtimes import RUNTIMES
-from irlink.jit.qir.shots import run_shots
+from helpers.qir import STATE_VECTORS, installed, kernel, measured
+from helpers.tools import CASES, compile_to_ir, execute, irlink, run_tool
+from irlink.jit import sample
+from irlink.jit.qir.needs import RUNTIMES
 from irlink.support.diagnostics import Error
-from irlink.support.options import Options
 
 QIR = CASES / "qir"
-EXAMPLE = ROOT / "examples" / "qir"
+LABEL = '@label = constant [2 x i8] c"n\\00"'
 
 
-def installed(name):
-    if not RUNTIMES[name].paths():
-        missing(f"the QIR runtime {name}: {RUNTIMES[name].install}")
-    return name
-
-
-@pytest.fixture(params=list(RUNTIMES))
+@pytest.fixture(params=STATE_VECTORS)
 def runtime(request):
     return installed(request.param)
 
@@ -37,27 +35,6 @@ def shots(*arguments, count=10):
     return ["".join(re.findall(r"OUTPUT\tRESULT\t(\d)", each)) for each in records], done
 
 
-def kernel(body, attributes='"entry_point" "required_num_qubits"="2"', result="void"):
-    return f"""
-        declare void @__quantum__qis__x__body(ptr)
-        declare void @__quantum__qis__h__body(ptr)
-        declare void @__quantum__qis__cnot__body(ptr, ptr)
-        declare void @__quantum__qis__mz__body(ptr, ptr)
-        declare void @__quantum__rt__result_record_output(ptr, ptr)
-        declare void @__quantum__rt__int_record_output(i64, ptr)
-        @label = constant [2 x i8] c"n\\00"
-        define {result} @kernel() {attributes} {{ {body} }}"""
-
-
-def measured(*qubits):
-    places = [f"ptr inttoptr (i64 {qubit} to ptr)" for qubit in qubits]
-    return "".join(
-        f"call void @__quantum__qis__mz__body({place}, {place})\n"
-        f"call void @__quantum__rt__result_record_output({place}, ptr null)\n"
-        for place in places
-    )
-
-
 def test_qsharp_with_a_decoder_measures_one_on_every_shot(decoder):
     bits, _ = shots(QIR / "qdk-decode.ll", decoder, "--runtime", installed("qirrunner"))
     assert set(bits) == {"1"}
@@ -69,10 +46,12 @@ def test_cudaq_with_a_decoder_measures_one_on_every_shot(runtime, decoder):
     assert "OUTPUT\tARRAY\t2\tarray<i1 x 2>\nOUTPUT\tRESULT\t1\tr00000\n" in done.stdout
 
 
-def test_full_qir_has_its_kernel_and_its_runtime_found(decoder):
-    installed("nvqir")
+def test_full_qir_has_its_kernel_found_and_its_measurements_recorded(decoder):
+    installed("qirrunner")
     _, done = shots(QIR / "cudaq-full-decode.ll", decoder, count=3)
-    assert done.stdout == "START\nlog_round(1)\nEND\t0\n" * 3
+    header = "HEADER\tschema_id\tordered\nHEADER\tschema_version\t2.0\n"
+    shot = "START\nlog_round(1)\nOUTPUT\tRESULT\t1\nOUTPUT\tRESULT\t1\nEND\t0\n"
+    assert done.stdout == header + shot * 3
 
 
 def test_the_decoder_may_be_a_native_library(runtime, tmp_path):
@@ -82,53 +61,88 @@ def test_the_decoder_may_be_a_native_library(runtime, tmp_path):
     assert set(shots(QIR / "cudaq-adaptive-decode.ll", *flags)[0]) == {"11"}
 
 
-def test_shots_are_independent_and_entangled(runtime, write):
-    bell = f"""call void @__quantum__qis__h__body(ptr null)
-        call void @__quantum__qis__cnot__body(ptr null, ptr inttoptr (i64 1 to ptr))
-        {measured(0, 1)} ret void"""
-    bits, _ = shots(write("bell.ll", kernel(bell)), "--runtime", runtime, count=60)
-    assert set(bits) == {"00", "11"}
-
-
-def test_the_records_are_those_of_qirrunner_itself(runtime, write):
-    installed("qirrunner")
-    body = f"""call void @__quantum__qis__x__body(ptr null) {measured(0)}
-        call void @__quantum__rt__int_record_output(i64 -7, ptr @label) {measured(1)} ret void"""
-    path = write("k.ll", kernel(body))
+def test_the_records_are_those_of_qirrunner_itself(write):
+    body = """call void @qis.x__body(#0)
+        call void @qis.m__body(#0, #0)
+        call void @rt.tuple_record_output(i64 4, ptr @label)
+        call void @rt.result_record_output(#0, ptr @label)
+        call void @rt.bool_record_output(i1 true, ptr @label)
+        call void @rt.double_record_output(double 0.25, ptr @label)
+        call void @rt.int_record_output(i64 -7, ptr @label)"""
+    path = write("k.ll", kernel(body, rest=LABEL).decode())
     script = "import qirrunner, sys; qirrunner.run(sys.argv[1], shots=2)"
+    ours = shots(path, "--runtime", installed("qirrunner"), count=2)[1].stdout
     expected = execute(sys.executable, "-c", script, path, check=True).stdout
-    assert shots(path, "--runtime", runtime, count=2)[1].stdout == expected
+    assert ours == "HEADER\tschema_id\tlabeled\nHEADER\tschema_version\t2.0\n" + expected
 
 
-def test_a_count_that_is_too_low_is_warned_of_and_raised(runtime, write):
-    body = f"call void @__quantum__qis__x__body(ptr inttoptr (i64 4 to ptr)) {measured(4)} ret void"
-    bits, done = shots(write("k.ll", kernel(body)), "--runtime", runtime, count=2)
+def test_labels_and_odd_numbers_stay_inside_the_grammar(write):
+    body = """call void @rt.double_record_output(double 0xFFF0000000000000, ptr @label)
+        call void @rt.double_record_output(double 0x7FF8000000000000, ptr null)"""
+    label = r'@label = constant [7 x i8] c"%s\09\22\0Aa\00"'
+    path = write("k.ll", kernel(body, rest=label).decode())
+    output = shots(path, "--runtime", installed("qirrunner"), count=1)[1].stdout
+    assert "OUTPUT\tDOUBLE\t-INF\t%s\\09\\22\\0Aa\nOUTPUT\tDOUBLE\tNAN\t\nEND" in output
+
+
+def test_qir_2_has_dynamic_results_and_arrays(runtime):
+    _, done = shots(QIR / "qir2-arrays.ll", "--runtime", runtime, count=2)
+    assert done.stdout.count("OUTPUT\tRESULT_ARRAY\t10\tbits\nEND") == 2
+
+
+def test_a_count_that_is_too_low_is_warned_of_and_raised(write):
+    header = 'void @k() "entry_point" "required_num_qubits"="2"'
+    text = kernel(f"call void @qis.x__body(#4)\n{measured(4)}", header).decode()
+    bits, done = shots(write("k.ll", text), "--runtime", installed("nvqir"), count=2)
     assert bits == ["1", "1"] and "uses qubit 4" in done.stderr
 
 
-def test_a_stub_traps_as_it_does_without_a_runtime(runtime):
-    done = irlink("run", QIR / "cudaq-adaptive-decode.ll", "--insert-trap", "--runtime", runtime)
+def test_a_stub_traps_and_the_shot_is_named():
+    flags = ("--insert-trap", "--runtime", installed("nvqir"))
+    done = irlink("run", QIR / "cudaq-adaptive-decode.ll", *flags)
     assert done.returncode == 70 and "'decode_syndrome'" in done.stderr
+    assert "in shot 0" in done.stderr
 
 
 def test_a_failing_shot_gives_the_exit_status(write):
-    path = write("k.ll", kernel("ret i64 3", result="i64"))
+    path = write("k.ll", kernel("ret i64 3", 'i64 @k() "entry_point"').decode())
     done = irlink("run", path, "--runtime", installed("qirrunner"))
     assert done.returncode == 3 and done.stdout.endswith("END\t3\n")
 
 
-def test_a_missing_gate_is_named_with_the_runtime_that_has_it(decoder):
-    done = irlink("run", QIR / "cudaq-full-decode.ll", decoder, "--runtime", installed("qirrunner"))
-    assert done.returncode == 1 and done.stdout == ""
-    assert ":12:17: error: the runtime 'qirrunner' lacks '__quantum__qis__mz'" in done.stderr
-    assert "--runtime nvqir" in done.stderr and "cuda-quantum" in done.stderr
+def test_counts_with_arguments_noise_and_a_seed(write):
+    body = f"""%angles = extractvalue {{ ptr, i64 }} %vector, 0
+        %at = getelementptr double, ptr %angles, i64 %index
+        %angle = load double, ptr %at
+        call void @qis.rx__body(double %angle, #0)
+        {measured(0)}call void @rt.bool_record_output(i1 %flag, ptr null)"""
+    header = 'void @k(i64 %index, { ptr, i64 } %vector, i1 %flag) "entry_point"'
+    path = write("k.ll", kernel(body, header).decode())
+    flags = ("--counts", "--shots", 400, "--seed", 5, "--noise", "measure=0.25")
+    runtime = installed("qirrunner")
+    done = irlink("run", path, *flags, "--", 1, "0,3.141592653589793", "True", check=True)
+    rows = re.findall(r"^(\d) true +(\d+) +[\d.]+%  #+$", done.stdout, re.M)
+    arguments = (1, [0, 3.141592653589793], True)
+    same = sample(path, 400, seed=5, noise={"measure": 0.25}, args=arguments, runtime=runtime)
+    assert {(int(bit), True): int(count) for bit, count in rows} == same.counts
+    assert 60 < same.counts[0, True] < 140
+
+
+def test_ctrl_c_ends_a_long_run():
+    command = ["-m", "irlink", "run", QIR / "pyqir-0.12-bell.ll", "--shots", str(10**12)]
+    installed("qirrunner")
+    with subprocess.Popen([sys.executable, "-P", *command], stdout=subprocess.PIPE) as process:
+        assert process.stdout.readline().startswith(b"HEADER")
+        process.send_signal(signal.SIGINT)
+        process.communicate(timeout=60)
+    assert process.returncode == 130
 
 
 @pytest.mark.parametrize(("name", "package"), [("qirrunner", "irlink[qir]"), ("nvqir", "cuda-qu")])
 def test_a_missing_runtime_says_what_to_install(monkeypatch, name, package):
     monkeypatch.setattr(RUNTIMES[name], "files", ("absent.so",))
     with pytest.raises(Error, match=f"(?s)not installed.*pip install.*{re.escape(package)}"):
-        run_shots(QIR / "pyqir-0.12-bell.ll", Options(), runtime=name)
+        sample(QIR / "pyqir-0.12-bell.ll", runtime=name)
 
 
 def test_several_entry_points_need_a_choice(decoder):
@@ -139,26 +153,13 @@ def test_several_entry_points_need_a_choice(decoder):
     assert bits == ["1"] and done.stderr == ""
 
 
-@pytest.mark.parametrize(
-    ("text", "complaint"),
-    [
-        (kernel("ret void", attributes=""), "no entry point"),
-        ('define void @k(double %angle) "entry_point" { ret void }', "takes arguments"),
-        (
-            """declare void @__quantum__rt__result_record_output(ptr)
-            define void @k() "entry_point" {
-              call void @__quantum__rt__result_record_output(ptr null) ret void }""",
-            "without the label",
-        ),
-    ],
-)
-def test_what_cannot_run_is_refused(write, text, complaint):
-    done = irlink("run", write("k.ll", text), "--runtime", installed("qirrunner"))
-    assert done.returncode == 1 and complaint in done.stderr
-
-
-def test_the_example_corrects_every_error(runtime, tmp_path):
-    decoder = compile_to_ir(EXAMPLE / "decoder.c", tmp_path)
-    bits, done = shots(EXAMPLE / "repetition-code.ll", decoder, "--runtime", runtime, count=80)
-    assert set(bits) == {"111"}
-    assert set(re.findall(r"syndrome (\d)", done.stderr)) == set("0123")
+def test_a_triple_that_qir_does_not_depend_on_stops_nothing(decoder, write):
+    guppy = QIR / "front-ends" / "guppy-bell.ll"
+    linked = irlink("link", guppy, decoder, "-S", "-o", "-", check=True)
+    assert linked.stderr == "" and "aarch64" not in linked.stdout
+    for dependence in ('module asm "nop"', "declare void @narrow(i8)", "@wide = global i128 0"):
+        dependent = write("dependent.ll", f"{guppy.read_text()}\n{dependence}")
+        with pytest.raises(Error, match="for the target 'aarch64"):
+            sample(dependent)
+        with pytest.raises(Error, match="the architecture is"):
+            sample([dependent, decoder])
