@@ -37,6 +37,7 @@ COMMANDS = {
     "pack": "write a kernel executable",
     "inspect": "show what a module, an archive or a kernel executable holds",
     "fuzz": "test irlink, or your own pass, on generated programs",
+    "reduce": "shrink a module for as long as a test passes on it",
     "cache": "show or clear the cache",
     "completion": "print a script for a shell's Tab completion",
 }

@@ -14,6 +14,11 @@ def tune_memory() -> None:
     bytes(_LARGE_BLOCK_BYTES)
 
 
+def collect_garbage() -> None:
+    """For a command that makes and drops modules for as long as it runs."""
+    gc.set_threshold(20_000, 5, 5)
+
+
 def keep_until_exit(value: object) -> None:
     """Freeing a link would take a hundredth of its time."""
     _never_freed.append(value)
