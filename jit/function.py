@@ -182,7 +182,8 @@ class Function:
                 from .calling.memrefs.calls import MemrefCalls
 
                 bodies, function = self._body()
-                self._memrefs = function and MemrefCalls(bodies, function, self._signature)
+                if function:
+                    self._memrefs = MemrefCalls(bodies, function, self._signature)
         if self._memrefs is None or (plan := self._memrefs.plan_for(arguments)) is None:
             return self._call_in_full(arguments)
         return self._memrefs.call(plan, arguments, self._call_expanded, self._trusts_addresses)
@@ -271,6 +272,8 @@ class Function:
     def _address_of(self, value: Any, index: int | None, path: Path, held: list[memoryview]) -> int:
         if callable(value):
             return self._callback_address(value, None if path else index)
+        if index is not None and (record := pointers.c_struct(value)):
+            self._check_pointer_fields(record, index, path)
         if (address := pointers.plain_address(value)) is not None:
             return address
         held.append(view := pointers.view_of(value))
@@ -287,6 +290,21 @@ class Function:
                 self._accepted.add(kind)
             self._check_promises(index, address, view.nbytes)
         return address
+
+    def _check_pointer_fields(self, record: Any, index: int, path: Path) -> None:
+        """Those of a ctypes struct, as in the descriptors that MLIR's Python package makes."""
+        if (index, path, record) in self._accepted:
+            return
+        resolution = self._loaded.resolved.link.resolution
+        for name, offset, view in pointers.pointer_fields(record):
+            with delaying_forks():
+                usage = usage_of(resolution, self.name, index, path, behind=offset)
+            try:
+                buffer_types.check_buffer(view, usage)
+            except BadArgument as fault:
+                complaint = fault.diagnostics[0].message.partition(";")[0]
+                raise BadArgument(f"has the field {name!r}, whose array {complaint}") from None
+        self._accepted.add((index, path, record))
 
     def _check_promises(self, index: int, address: int, size: int) -> None:
         """The size and alignment that the parameter's attributes let the code count on."""

@@ -6,6 +6,7 @@ import ctypes
 import operator
 import os
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -42,6 +43,22 @@ def plain_address(value: Any) -> int | None:
     if isinstance(value, bool) or not (address == 0 or _LOWEST_ADDRESS <= address < 2**64):
         raise BadArgument(f"must be an array, a callback, an address or None, not {shown(value)}")
     return address
+
+
+def c_struct(value: Any) -> type[ctypes.Structure] | None:
+    """The class of a ctypes struct that is given itself, by a pointer or by reference."""
+    if isinstance(value, ctypes._Pointer):
+        kind: type = value._type_
+    else:
+        kind = type(getattr(value, "_obj", value))
+    return kind if issubclass(kind, ctypes.Structure) else None
+
+
+def pointer_fields(record: Any) -> Iterator[tuple[str, int, memoryview]]:
+    """The name and offset of each field that points at numbers, and a sample of those."""
+    for name, kind, *_ in getattr(record, "_fields_", ()):
+        if issubclass(kind, ctypes._Pointer) and issubclass(kind._type_, ctypes._SimpleCData):
+            yield name, getattr(record, name).offset, memoryview((kind._type_ * 2)())
 
 
 @lru_cache

@@ -25,6 +25,8 @@ _LIBRARY_WRITERS = {
        vsnprintf fgets fread getcwd qsort qsort_r wmemset wmemcpy wmemmove wcscpy wcsncpy""",
     1: "bcopy swab read pread pread64 recv recvfrom frexp frexpf modf modff strtod strtol",
 }
+# These write through every argument from this position on.
+_SCANNERS = {"scanf": 1, "sscanf": 2, "fscanf": 2}
 _INTRINSIC_WRITERS = {
     0: "memset memcpy memmove x86.avx.maskstore x86.avx2.maskstore",
     1: "masked.store masked.scatter masked.compressstore vp.store vp.scatter",
@@ -59,8 +61,10 @@ def _is_written_by(call: Instruction, pointer: Value) -> bool:
     name = callee_name(call)
     if name.startswith("__") and name.endswith("_chk"):  # as _FORTIFY_SOURCE names them
         name = name[2:-4]
+    first_scanned = _SCANNERS.get(name.removeprefix("__isoc99_").removeprefix("__isoc23_"))
     return any(
-        name in _LIBRARY_WRITERS.get(index, "").split()
+        (first_scanned is not None and index >= first_scanned)
+        or name in _LIBRARY_WRITERS.get(index, "").split()
         or calls_any(call, *(f"llvm.{s}." for s in _INTRINSIC_WRITERS.get(index, "").split()))
         or argument_attributes(call, index).only(("writeonly", "sret", "initializes"))
         for index, argument in enumerate(call.arguments)

@@ -35,15 +35,14 @@ Fields = Mapping[Path, Polynomial]
 
 
 class Counter(NamedTuple):
-    """It takes the values of `range(start, end, step)`."""
+    """It takes the values of `range(0, end, step)`."""
 
-    start: Polynomial
     end: Polynomial
     step: int
 
     def range(self, values: Mapping[int, int]) -> range | None:
-        start, end = value_of(self.start, values), value_of(self.end, values)
-        return None if start is None or end is None else range(start, end, self.step)
+        end = value_of(self.end, values)
+        return None if end is None else range(0, end, self.step)
 
 
 class Condition(NamedTuple):
@@ -82,7 +81,9 @@ class Addresses:
         self._bodies = bodies
         self._numbers = count(len(function.arguments))
         self._budget = _MOST_INSTRUCTIONS
-        parameters = [{(): unknown(index)} for index in range(len(function.arguments))]
+        parameters: list[Fields] = [
+            {(): unknown(index)} for index in range(len(function.arguments))
+        ]
         _Walk(self, function, parameters, 0).run(())
 
     def new_unknown(self) -> Polynomial:
@@ -104,7 +105,7 @@ class _Walk:
     def run(self, on_entry: Guards) -> Fields:
         """Gives the result."""
         guards: dict[Block, Guards] = {}
-        results = []
+        results: list[Fields] = []
         for block in self._tree:
             parent = self._tree.parent(block)
             guards[block] = self._guards(block, parent, guards[parent]) if parent else on_entry
@@ -192,8 +193,10 @@ class _Walk:
                 end = self._scalar(test.operands[1])
                 if is_test_last and test.operands[0] is phi:  # it is tested before it is stepped
                     end = plus(end, constant(step))
-                counter = Counter(self._scalar(start), end, step)
-                ((number,),) = self._scalar(phi)
+                # Counted from its start, a tile's loop does not depend on the loop around it.
+                counter = Counter(plus(end, self._scalar(start), -1), step)
+                ((number,),) = turns = self._found.new_unknown()
+                self._known[phi] = {(): plus(self._scalar(start), turns)}
                 self._found.counters[number] = self._counters[loop] = counter
                 return (*outer, counter) if is_test_last and outer is not None else outer
         return None

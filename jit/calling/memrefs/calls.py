@@ -133,12 +133,12 @@ class MemrefCalls:
         def with_strides(strides: Sequence[int]) -> dict[int, int]:
             return values | dict(zip(descriptor.strides, strides, strict=True))
 
-        own, strides = _own_strides(array), _contiguous_strides(array.shape)
         is_copied = not array.flags.c_contiguous
+        own, strides = _own_strides(array) if is_copied else None, _contiguous_strides(array.shape)
         complaint = layout.fault(with_strides(strides), array.itemsize)
-        if is_copied and own and layout.takes_strides:
+        if own and layout.takes_strides:
             strides, is_copied = own, False
-        elif complaint and own and layout.has_static_strides(with_strides(own), array.itemsize):
+        elif own and complaint and layout.has_static_strides(with_strides(own), array.itemsize):
             return _Passed(position, layout, False, (0, *array.shape, *own), True)
         if complaint:
             raise self._fault(position, f"has the shape {array.shape}, but {complaint}")
@@ -152,7 +152,8 @@ class MemrefCalls:
         if (descriptors := self.descriptors(arguments)) is None:
             return None
         layouts = {position: self._layout(each) for position, each in descriptors.items()}
-        values, scalars, index = {}, [], 0
+        values: dict[int, int] = {}
+        scalars, index = [], 0
         for position, value in enumerate(arguments):
             if descriptor := descriptors.get(position):
                 self._check_items(position, value, layouts[position])

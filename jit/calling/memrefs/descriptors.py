@@ -74,7 +74,7 @@ def highest_rank(types: Sequence[Type], first: int) -> int | None:
 def stated_ranks(function: Function, types: Sequence[Type]) -> dict[int, int]:
     """By first parameter. MLIR's own output packs each descriptor again, but an optimiser does not
     keep that, and then the array that is given decides."""
-    ranks = {}
+    ranks: dict[int, int] = {}
     for argument in function.arguments:
         for user in argument.users if highest_rank(types, argument.index) is not None else ():
             is_first = user.opcode == "insertvalue" and tuple(user.indices) == (0,)

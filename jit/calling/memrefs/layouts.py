@@ -18,6 +18,9 @@ from .polynomials import plus, substituted, unknown, value_of
 
 _PASSING_ON = ("getelementptr", "insertvalue", "bitcast", "addrspacecast", "freeze", "ret")
 
+# A function that uses this many items from the start, and no others, is taken to be for so many.
+_FEWEST_SWEPT = 4
+_MOST_RUNS = 10_000
 
 Axis = tuple[int, int]  # a stride in bytes, and a size
 
@@ -76,6 +79,8 @@ class Layout:
             )
         # The parameters on which `fault` depends.
         self.unknowns = {number for each in polynomials for term in each for number in term}
+        parameters = set(range(len(function.arguments))) - {descriptor.offset, *descriptor.strides}
+        self._is_static = self._is_seen_whole and self.unknowns.isdisjoint(parameters)
 
     def _uses_strides(self, access: Access) -> bool:
         """A constant stride or offset would leave a term that has neither parameter."""
@@ -139,9 +144,8 @@ class Layout:
         axes = self._axes(values, item_size)
         end = sum(stride * (size - 1) for stride, size in axes) + item_size
         end = end if all(size for _, size in axes) else 0
-        for access in self._accesses:
-            if (reach := self._reach(access, values)) is None:
-                continue
+        reaches = [self._reach(access, values) for access in self._accesses]
+        for reach in filter(None, reaches):
             needed = reach.start + sum(step * last for step, last in reach.steps) + reach.size
             if needed > end or reach.start < 0:
                 item = reach.start // item_size if reach.start < 0 else (needed - 1) // item_size
@@ -150,7 +154,32 @@ class Layout:
             if len(reach.steps) > 1 and not _stays_on_axes(reach.steps, axes, item_size):
                 step = max(reach.steps)[0]
                 return f"the function steps through it by {step // item_size} items"
+        if self._is_static and all(reaches):
+            swept = _swept(list(filter(None, reaches))) // item_size
+            if _FEWEST_SWEPT <= swept < end // item_size:
+                return f"the function is for {swept} items; if the first are meant, pass a slice"
         return None
+
+
+def _swept(reaches: list[Reach]) -> int:
+    """How many bytes they touch, if those are the first and have no gap. Otherwise 0."""
+    runs: list[tuple[int, int]] = []
+    for first, steps, size in reaches:
+        starts = [first]
+        for step, last in sorted(steps):
+            if step <= size:
+                size += step * last
+            elif len(runs) + len(starts) * last > _MOST_RUNS:
+                return 0
+            else:
+                starts = [start + step * turn for start in starts for turn in range(last + 1)]
+        runs += [(start, start + size) for start in starts]
+    end = 0
+    for start, stop in sorted(runs):
+        if start > end:
+            return 0
+        end = max(end, stop)
+    return end
 
 
 def _stays_on_axes(steps: list[tuple[int, int]], axes: list[Axis], leeway: int) -> bool:

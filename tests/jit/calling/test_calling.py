@@ -14,6 +14,7 @@ from helpers.tools import compile_to_ir, execute
 
 SOURCE = r"""
 #include <stdarg.h>
+#include <stdio.h>
 #include <string.h>
 int add(int a, int b) { return a + b; }
 unsigned char next_byte(unsigned char c) { return c + 1; }
@@ -47,6 +48,7 @@ static int (*stored)(int);
 void store(int (*f)(int)) { stored = f; }
 int call_stored(int x) { return stored(x); }
 void wait_for(volatile int *flag) { flag[1] = 1; while (!flag[0]); }
+void parse(int *n) { sscanf("7", "%d", n); }
 int counter = 5;
 """
 
@@ -119,6 +121,7 @@ def test_arrays_pass_without_a_copy(program):
         ("axpy", (1, np.ones(4, ">f8"), np.ones(4), 4), "byte order"),
         ("axpy", (1, np.ones(4), bytes(32), 4), "argument 3 of 'axpy' is read-only"),
         ("last", (np.arange(3),), "has 24 bytes, but the function needs 32"),
+        ("parse", (bytes(4),), "is read-only"),
         ("store", (abs,), "wrap it in a ctypes.CFUNCTYPE"),
         ("integrate", (ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int)(abs), 1), "prototype"),
         ("integrate", (str, 1), "a callback's result must be a real number"),

@@ -86,6 +86,8 @@ def test_only_a_function_that_ignores_strides_needs_a_copy(program):
             [*matrices((1, 1), (1, 1)), np.broadcast_to(np.float32(1), (1, 1))],
             "read-only",
         ),
+        ("static_matmul", matrices((25, 30), (30, 40), (20, 40)), "is for 600 items"),
+        ("aligned", [np.ones(32, "f4")], "is for 16 items"),
         ("every_other", [np.arange(4), 0], "would use item 6"),
         ("item", [np.arange(4, dtype="i2"), 4, np.array(1, "i2")], "would use item 4"),
         ("aligned", [np.ones(30, "f4")[::2]], "would use item 15"),
@@ -156,3 +158,19 @@ def test_a_specialised_function_checks_the_sizes_that_it_was_made_for(lowered):
         small(*matrices())
     with pytest.raises(irlink.Error, match="overlaps"):
         small(a, b, a)
+
+
+@pytest.mark.parametrize("given", [lambda each: each, ctypes.pointer, ctypes.byref])
+def test_the_element_type_of_a_ctypes_descriptor_is_checked(program, given):
+    def descriptor(array):
+        data = ctypes.POINTER(np.ctypeslib.as_ctypes_type(array.dtype))
+        fields = [("allocated", ctypes.c_int64), ("aligned", data), ("rest", ctypes.c_int64 * 5)]
+        kind = type("Descriptor", (ctypes.Structure,), {"_fields_": fields})
+        return given(kind(0, array.ctypes.data_as(data), (0, 2, 2, 2, 1)))
+
+    a, b, c = matrices((2, 2), (2, 2), (2, 2))
+    expected = c + a @ b
+    program["_mlir_ciface_matmul"](*map(descriptor, (a, b, c)))
+    assert np.array_equal(c, expected)
+    with pytest.raises(irlink.Error, match=r"argument 2 .* 'aligned', whose array holds double"):
+        program["_mlir_ciface_matmul"](*map(descriptor, (a, b.astype(float), c)))

@@ -9,7 +9,7 @@ from helpers.tools import irlink as command
 from irlink.jit import Executable
 
 KERNELS = r"""
-#include <stdio.h>
+#include <time.h>
 #define KERNEL(name) void name(void **b, void *push, unsigned *id, void *count, void *size)
 struct Constants { int n; float a; };
 static void step(const struct Constants *c, const float *x, float *y, int i) {
@@ -21,7 +21,7 @@ KERNEL(axpy) {
 }
 struct Particle { double mass; int hits; };
 KERNEL(hit) { struct Particle *p = b[0]; p[id[0]].hits += p[id[0]].mass; }
-KERNEL(scan) { sscanf("7", "%d", (int *)b[0]); }
+KERNEL(scan) { time(b[0]); }
 void *stash;
 KERNEL(keep) { stash = b; }
 """
