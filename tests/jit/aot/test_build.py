@@ -55,6 +55,11 @@ def native(write, kind, source="int decode(int x) { return 41 + x; }", folder=".
     return "libd.a"
 
 
+def after_the_backtrace(said):
+    """Only the JIT prints one."""
+    return "".join(said.partition("error: ")[1:])
+
+
 def machine_of(path):
     with open(path, "rb") as file:
         return ELFFile(file)["e_machine"]
@@ -110,7 +115,7 @@ def test_a_trap_looks_as_it_does_in_the_jit(write, code):
     path = write("a.ll", CALLS_DEVICE if code is None else text)
     got, expected = built(path, "--insert-trap"), irlink("run", path, "--insert-trap")
     assert got.returncode == 70 and "trap with code" in got.stderr
-    assert (got.stdout, got.stderr) == (expected.stdout, expected.stderr)
+    assert (got.stdout, got.stderr) == (expected.stdout, after_the_backtrace(expected.stderr))
 
 
 @pytest.mark.parametrize("kind", ["shared", "archive", "thin", "object"])
@@ -150,7 +155,7 @@ def test_a_device_pointer_resolves_only_on_the_host(write, device, status):
           ret i32 %r }}"""
     path = write("a.ll", text)
     got = built(path)
-    assert (got.returncode, got.stderr) == (status, irlink("run", path).stderr)
+    assert (got.returncode, got.stderr) == (status, after_the_backtrace(irlink("run", path).stderr))
 
 
 @pytest.mark.parametrize("linker", ["bfd", "lld"])
