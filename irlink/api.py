@@ -57,7 +57,7 @@ def link(
 
     Each keyword is a flag of `irlink link`; `--no-cache` is `cache=False`.
     """
-    return driver.link(as_list(inputs), options_from(locals()))
+    return driver.link(as_list(inputs), options_from(locals())._replace(fits_qir=True))
 
 
 def optimize(

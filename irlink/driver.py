@@ -64,24 +64,27 @@ def passes_for(options: Options, lower_device_calls: bool) -> list[Pass]:
     return with_device_lowering(passes, options, lower_device_calls)
 
 
-def transform(
-    module: Module, passes: list[Pass], options: Options, inputs: Iterable[Module] | None = None
-) -> Module:
-    """Apply the passes in place, then make the result fit for whoever will read it.
-
-    `inputs` are those with typed pointers that the module was linked from.
-    """
-    if inputs is None:
-        inputs = [module.copy()] if options.for_llvm is not None else []
+def _apply(module: Module, passes: list[Pass], options: Options) -> None:
     for each in passes:
         each.run(module, options.verify)
     if options.verify_output:
         _verify_output(module)
-    if options.for_llvm is not None:
-        from irlink.transforms.for_llvm.downgrade import downgrade
 
-        module = downgrade(module, options.for_llvm, inputs)
-    return module
+
+def _for_llvm(module: Module, version: int, inputs: Iterable[Module]) -> Module:
+    from irlink.transforms.for_llvm.downgrade import downgrade
+
+    return downgrade(module, version, inputs)
+
+
+def transform(module: Module, passes: list[Pass], options: Options) -> Module:
+    """Apply the passes in place, then make the result fit for whoever will read it."""
+    if options.for_llvm is None:
+        _apply(module, passes, options)
+        return module
+    given = module.copy()
+    _apply(module, passes, options)
+    return _for_llvm(module, options.for_llvm, [given])
 
 
 def _verify_output(module: Module) -> None:
@@ -105,10 +108,15 @@ def resolve(
 
 
 def finish(link: Link, merged: Module) -> Module:
-    """Lower the device calls of a link's result, and run its pipeline."""
+    """Lower the device calls of a link's result, run its pipeline, and fit it for its readers."""
+    version = link.options.for_llvm
     with phase("passes"):
-        passes = passes_for(link.options, link.has_device_calls)
-        return transform(merged, passes, link.options, link.typed_inputs())
+        _apply(merged, passes_for(link.options, link.has_device_calls), link.options)
+        if link.qir_program:
+            from irlink.transforms.for_llvm.qir.fit import for_qir_tools
+
+            return for_qir_tools(merged, link.qir_program, version, link.typed_inputs())
+        return merged if version is None else _for_llvm(merged, version, link.typed_inputs())
 
 
 def _begin(sources: Source | list[Source], options: Options, as_text: bool) -> Merged | Taken:
@@ -168,7 +176,8 @@ def link_to_file(
 
     def merge(link: Link) -> None:
         nonlocal merged, pieces
-        merged = link.merge() if has_more_steps or link.has_device_calls else None
+        needs_model = has_more_steps or link.has_device_calls or link.qir_program
+        merged = link.merge() if needs_model else None
         pieces = link.pieces() if merged is None else []
         if merged is None and as_text:
             offer(pieces)
@@ -179,6 +188,8 @@ def link_to_file(
             from irlink.llvm import judge
 
             merged = finish(checked, merged)
+            if not as_text:
+                merged.check_bitcode_is_readable()
             offer([bytes(merged) if as_text else judge.to_bitcode(merged)])
         elif not as_text:
             offer([_to_bitcode(pieces, checked)])

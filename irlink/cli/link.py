@@ -21,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_output_flags(parser)
     add_link_flags(parser)
+    parser.set_defaults(fits_qir=True)
 
 
 def run(args: argparse.Namespace) -> int:

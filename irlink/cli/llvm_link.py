@@ -13,11 +13,12 @@ from typing import NoReturn
 from irlink import __version__, driver
 from irlink.support import output
 from irlink.support.diagnostics import Diagnostic, Error, emit, listening, remark, warning
+from irlink.support.options import OWN_LLVM
 
 from . import BAD_INPUT, BAD_USAGE, PrintAndExit, link, run_command, show
 from . import entry as entry_of
 from .response_files import expand, split_words
-from .shared import OWN_LLVM, options_from
+from .shared import options_from
 
 NAME = "irlink-llvm-link"
 _FLAGS_VARIABLE = "IRLINK_LLVM_LINK_FLAGS"
@@ -53,7 +54,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     version = f"LLVM version {OWN_LLVM}.1.0 ({NAME} {__version__})"
     add("--version", action=PrintAndExit, const=version, nargs=0, help="show the versions")
     link.add_arguments(parser)
-    parser.set_defaults(bitcode=True, lowers_device_calls=False)
+    parser.set_defaults(bitcode=True, lowers_device_calls=False, fits_qir=False)
 
 
 def _link_in_steps(args: argparse.Namespace) -> None:

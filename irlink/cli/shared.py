@@ -5,9 +5,8 @@ from __future__ import annotations
 import argparse
 from typing import Any
 
-from irlink.support.options import Options
+from irlink.support.options import OLDEST_LLVM, OWN_LLVM, Options
 
-OLDEST_LLVM, OWN_LLVM = 14, 22
 # A build gives an object's name to bitcode too, and its next step can't read text.
 _BITCODE_SUFFIXES = (".bc", ".o", ".obj")
 
@@ -149,14 +148,14 @@ def add_output_flags(parser: argparse.ArgumentParser) -> None:
         type=int,
         choices=range(OLDEST_LLVM, OWN_LLVM + 1),
         metavar="N",
-        help=f"write text that LLVM N reads, from {OLDEST_LLVM} on",
+        help=f"write text that LLVM N reads, from {OLDEST_LLVM} on (QIR picks N by itself)",
     )
 
 
 def wants_bitcode(args: argparse.Namespace) -> bool:
     is_named_so = str(args.output).lower().endswith(_BITCODE_SUFFIXES)
     wanted = not args.text and (args.bitcode or is_named_so)
-    if wanted and args.for_llvm is not None:
+    if wanted and args.for_llvm not in (None, OWN_LLVM):
         args.usage_error("--for-llvm writes only text: older LLVMs can't read this one's bitcode")
     return wanted
 

@@ -16,6 +16,7 @@ from irlink.ir.syntax.dialect import uses_typed_pointers
 from irlink.ir.syntax.scanner import Entity, entity_name, scan
 from irlink.ir.syntax.types import Named, Pointer, Type
 from irlink.support.diagnostics import Error, Location, error
+from irlink.support.options import OWN_LLVM
 
 from .constant import Constant, as_type, block_addresses
 from .data_layout import DataLayout
@@ -70,6 +71,7 @@ class Module:
         self.source = text
         self.origins = origins
         self.revision = 0  # goes up at each edit, so that an analysis can tell when it is stale
+        self.written_for: int | None = None  # the older LLVM that is to read it, if any
         self._items: list[Item] | None = None
         self._trailing = ""
 
@@ -121,7 +123,18 @@ class Module:
         from irlink.support import output
 
         is_bitcode = os.fspath(path).endswith((".bc", ".o"))
+        if is_bitcode:
+            self.check_bitcode_is_readable()
         output.write(path, [judge.to_bitcode(self) if is_bitcode else bytes(self)])
+
+    def check_bitcode_is_readable(self) -> None:
+        if version := self.written_for:
+            message = f"this module is for tools on LLVM {version}, which can't read our bitcode"
+            hints = (
+                f"write text, to a '.ll' file; llvm-as-{version} or pyqir makes bitcode of that",
+                f"or give --for-llvm {OWN_LLVM}, if the next tool reads LLVM {OWN_LLVM}'s bitcode",
+            )
+            raise Error(error(message, None, *hints))
 
     def locate(self, item: Item, offset: int) -> Location | None:
         """The place of an offset into an entity: in the original input, if this was linked."""

@@ -92,6 +92,8 @@ def _checked(
 ) -> tuple[Link, list[Diagnostic]]:
     """The link of the outlines, and all that it has to say."""
     printed: list[Diagnostic] = []
+    from .checks.qir import is_qir
+
     while True:
         said: list[Diagnostic] = []
         try:
@@ -109,6 +111,8 @@ def _checked(
             raise NeedsText("there is something to say about them")
         if result.units != units:
             raise NeedsText("an input must be rewritten")
+        if options.writes_qir and is_qir(result.resolution):
+            raise NeedsText("QIR is written for an older LLVM")
         if result.has_device_calls:
             raise NeedsText("device calls are lowered in text")
         return result, [*printed, *said, *result.findings]

@@ -33,6 +33,7 @@ def link(
     try:
         with (verifying if options.verify else sharing)(units, options.jobs):
             with phase("import"):  # only now, so that the workers start sooner
+                from .checks import qir
                 from .checks.mismatches import bridged, mended, mismatches
                 from .linked import Link
                 from .merge.normalize import normalized
@@ -61,7 +62,9 @@ def link(
                 findings += planner.findings
             with phase("check"):
                 findings += mismatches(resolution, thorough)
-            result = Link(planner, flags, findings)
+                qir_findings, qir_program = qir.check(resolution)
+                findings += qir_findings
+            result = Link(planner, flags, findings, qir_program)
             if merge and result.is_sound:
                 with phase("merge"):
                     merge(result)

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from irlink.ir.entities import Item
     from irlink.ir.module import Module
     from irlink.linker.merge.splice import Splicer
+    from irlink.transforms.for_llvm.qir import QirProgram
 
 # What a splice may change in a line: the numbers of nodes and groups, and the ends of names.
 _RENUMBERED = re.compile(r"(?<=[!#])\d+")
@@ -26,7 +27,14 @@ _SUFFIX = re.compile(r"\.m\d+_*\b")
 class Link:
     """Inputs resolved against each other. `findings` says what is wrong with them."""
 
-    def __init__(self, planner: Planner, flags: FlagMerger, findings: list[Diagnostic]) -> None:
+    def __init__(
+        self,
+        planner: Planner,
+        flags: FlagMerger,
+        findings: list[Diagnostic],
+        qir_program: QirProgram | None = None,
+    ) -> None:
+        self.qir_program = qir_program
         self.planner, self.flags, self.findings = planner, flags, findings
         self.resolution = planner.resolution
         self.options, self.units = self.resolution.options, self.resolution.units

@@ -16,6 +16,7 @@ Source: TypeAlias = "str | os.PathLike[str] | bytes | Module | LlvmliteModule"
 # Passes, spelled as for `-p` or given as objects.
 Pipeline: TypeAlias = "str | Pass | Sequence[str | Pass]"
 
+OLDEST_LLVM, OWN_LLVM = 14, 22
 ENGINES = ("text", "llvm")
 
 
@@ -58,6 +59,12 @@ class Options(NamedTuple):
     load: Sequence[str | os.PathLike[str]] = ()
     # Without this a link leaves device calls as they are, as `llvm-link` does.
     lowers_device_calls: bool = True
+    # The result goes to other tools, so QIR is written as they need it. Our own JIT needs no such.
+    fits_qir: bool = False
+
+    @property
+    def writes_qir(self) -> bool:
+        return self.fits_qir and self.for_llvm != OWN_LLVM
 
     @property
     def drops_unused(self) -> bool:

@@ -67,7 +67,9 @@ def test_a_full_disk_leaves_no_partial_output(write, tmp_path):
 def test_a_closed_pipe_ends_quietly():
     reader, writer = os.pipe()
     os.close(reader)
-    done = subprocess.run([*COMMAND, "link", *GOOD], stdout=writer, stderr=subprocess.PIPE)
+    done = subprocess.run(
+        [*COMMAND, "link", *GOOD, "--for-llvm", "22"], stdout=writer, stderr=subprocess.PIPE
+    )
     os.close(writer)
     assert (done.returncode, done.stderr) == (128 + signal.SIGPIPE, b"")
 

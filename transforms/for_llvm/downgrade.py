@@ -26,16 +26,20 @@ OLDEST, OWN = min(CHANGES) - 1, max(CHANGES)
 _OPAQUE_POINTERS = 15
 
 
-def downgrade(module: Module, version: int, inputs: Iterable[Module] = ()) -> Module:
+def downgrade(
+    module: Module, version: int, inputs: Iterable[Module] = (), needs_casts: bool = False
+) -> Module:
     """A module that means the same as `module`, and that LLVM `version` accepts.
 
-    If that needs typed pointers, they get the types that they had in the `inputs`.
+    If that needs typed pointers, they get the types that they had in the `inputs`. `needs_casts`
+    says that edits took no heed of what its pointers point at, which LLVM 22 lets pass.
     """
     if not isinstance(version, int) or not OLDEST <= version <= OWN:
         raise Error(f"cannot write for LLVM {version!r}: the versions are {OLDEST} to {OWN}")
     if version == OWN:
         return module
     draft = _draft_of(module, version)
+    draft.typed_pointers &= not needs_casts
     if reason := _reason_to_reprint(draft, version):
         emit(remark(f"LLVM reprints the module, because {reason}", Location(module.name)))
         reprinted = Module(judge.reprint(module), module.name)
@@ -108,7 +112,9 @@ def _lowered(module: Module, draft: Draft, version: int, inputs: Iterable[Module
         first = {errors[offset].message: offset for offset in sorted(errors, reverse=True)}
         offsets = sorted(first.values())
         raise Error(*(errors[at]._replace(location=_locate(module, at)) for at in offsets))
-    return Module(text, module.name)
+    older = Module(text, module.name)
+    older.written_for = version
+    return older
 
 
 def _locate(module: Module, offset: int) -> Location | None:

@@ -19,8 +19,6 @@ from irlink.support.demangle import spellings
 from irlink.support.diagnostics import Diagnostic
 from irlink.support.options import Options
 
-from . import qir
-
 
 class Mismatch(NamedTuple):
     """A finding, with the two inputs that it sets against each other."""
@@ -96,4 +94,4 @@ def mismatches(resolution: Resolution, thorough: bool) -> list[Diagnostic]:
         from . import missing_bitcode
 
         found += missing_bitcode.findings(resolution)
-    return [*found, *qir.findings(resolution)]
+    return found

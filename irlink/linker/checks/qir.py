@@ -11,12 +11,16 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from irlink.ir.qir import PREFIX, QUBIT, RESULT, Role
 from irlink.ir.syntax.attributes import Attributes
+from irlink.linker.index.summary import Trait
 from irlink.linker.inputs.input_module import InputModule
+from irlink.linker.resolution.flags import number
 from irlink.linker.resolution.resolve import Resolution
 from irlink.support.demangle import describe
 from irlink.support.diagnostics import Diagnostic, Note, warning
 
 if TYPE_CHECKING:
+    from irlink.transforms.for_llvm.qir import QirProgram
+
     from .qubits import Use
 
 _ENTRY_MARKS = ('"entry_point"', '"EntryPoint"')
@@ -64,7 +68,7 @@ def entry_points(resolution: Resolution) -> list[Kernel]:
     ]
 
 
-def _is_qir(resolution: Resolution) -> bool:
+def is_qir(resolution: Resolution) -> bool:
     flags = (flag.name for unit in resolution.units for flag in unit.summary.flags)
     return "qir_major_version" in flags or PREFIX in "\n".join(resolution.entries)
 
@@ -74,28 +78,61 @@ def _is_dynamic(unit: InputModule, kind: Role) -> bool:
     return any(f.name == name and f.value.meaning == "i1 true" for f in unit.summary.flags)
 
 
-def _low_counts(resolution: Resolution, kernel: Kernel) -> Iterator[Diagnostic]:
+def _low_counts(resolution: Resolution, kernel: Kernel) -> Iterator[tuple[str, int, Diagnostic]]:
+    """Each attribute whose count is too low, the right count, and a warning."""
     if not (kernel.promise(QUBIT) or kernel.promise(RESULT)):
         return
+    remedy = "it is raised" if resolution.options.writes_qir else "raise it"
     for kind, use in kernel.highest(resolution).items():
         promise = kernel.promise(kind)
         if promise and use.number >= promise[1] and not _is_dynamic(kernel.unit, kind):
             key, count = promise
-            yield warning(
+            finding = warning(
                 f"{describe(use.function)} uses {kind.name.lower()} {use.number}, but the entry "
                 f'point {describe(kernel.name)} has {key}="{count}"',
                 use.location,
                 Note("the entry point is here", kernel.unit.locate(kernel.name)),
-                f"that count is too low: raise it to {use.number + 1}",
+                f"that count is too low: {remedy} to {use.number + 1}",
             )
+            yield key.strip('"'), use.number + 1, finding
 
 
-def findings(resolution: Resolution) -> list[Diagnostic]:
-    """Warnings for a link that a QIR consumer would refuse or run wrongly."""
-    if not _is_qir(resolution):
-        return []
-    kernels = entry_points(resolution)
-    found = [each for kernel in kernels for each in _low_counts(resolution, kernel)]
+def _has_typed_pointers(unit: InputModule) -> bool:
+    """Bitcode is read with opaque ones, so there the version of QIR decides."""
+    summary = (unit.original or unit).summary
+    if unit.from_bitcode:
+        return any(f.name == "qir_major_version" and number(f) == 1 for f in summary.flags)
+    return Trait.TYPED_POINTERS in summary.traits
+
+
+def _program(
+    resolution: Resolution, unit: InputModule, entries: dict[str, dict[str, int]]
+) -> QirProgram:
+    from irlink.transforms.for_llvm.qir import QirProgram
+
+    own = (
+        symbol.name
+        for symbol in unit.summary.symbols
+        if symbol.is_definition and (symbol.is_local or resolution.wins(unit, symbol))
+    )
+    return QirProgram(
+        entries=entries,
+        has_typed_pointers=_has_typed_pointers(unit),
+        roots=frozenset(resolution.roots),
+        own=frozenset(() if resolution.options.pipeline else own),
+    )
+
+
+def check(resolution: Resolution) -> tuple[list[Diagnostic], QirProgram | None]:
+    """Warnings for what a QIR consumer would refuse or run wrongly, and the program, if it is to
+    be written for one."""
+    kernels = entry_points(resolution) if is_qir(resolution) else []
+    found = []
+    entries: dict[str, dict[str, int]] = {kernel.name: {} for kernel in kernels}
+    for kernel in kernels:
+        for key, count, finding in _low_counts(resolution, kernel):
+            entries[kernel.name][key] = count
+            found.append(finding)
     if not any(kernel.name in resolution.options.roots for kernel in kernels):
         found += [
             warning(
@@ -106,4 +143,5 @@ def findings(resolution: Resolution) -> list[Diagnostic]:
             )
             for unit, name in kernels[1:]
         ]
-    return found
+    is_wanted = kernels and resolution.options.writes_qir
+    return found, _program(resolution, kernels[0].unit, entries) if is_wanted else None

@@ -17,6 +17,7 @@ from irlink.analysis.constants import signed
 from irlink.analysis.graphs import closure
 from irlink.analysis.pointer_flow import alternatives
 from irlink.ir import Argument, Constant, Function, Instruction, Named, Pointer, Value
+from irlink.ir.gate_lines import OPAQUE, TYPED, gate_line
 from irlink.ir.qir import PREFIX, QUBIT, RESULT, Role, meaning
 from irlink.ir.syntax.types import Type
 from irlink.linker.inputs.input_module import InputModule
@@ -27,13 +28,8 @@ from irlink.support.diagnostics import Location
 _POINTEES: dict[Type | None, Role] = {Named("Qubit"): QUBIT, Named("Result"): RESULT}
 _CASTS = frozenset(("inttoptr", "ptrtoint", "bitcast", "zext", "sext"))
 
-# A line that is one call of a gate on constants, as every front end prints it.
-_ADDRESS = r"(?:ptr|%\w++\*|i8\*) (?:(?:nonnull|noundef|writeonly|readonly) )*+"
-_OPERAND = rf"(?:{_ADDRESS}(?:inttoptr \(i64 (\d{{1,18}}+) to [%\w*]++\)|null)|double [-+.\w]++)"
 _GATE = re.compile(
-    rf"[ \t]*+(?:tail )?call void @({PREFIX}\w++)"
-    rf"\({_OPERAND}(?:, {_OPERAND})?(?:, {_OPERAND})?(?:, {_OPERAND})?\)"
-    r"(?: #\d++)?(?:, !dbg !\d++)?\s*+"
+    gate_line(f"{OPAQUE}|{TYPED}", captures=True) + r"(?: #\d++)?(?:, !dbg !\d++)?\s*+"
 )
 
 
@@ -44,10 +40,7 @@ class Use(NamedTuple):
 
 
 def _without_lesser_gates(text: str) -> str:
-    """A function with, of each gate, only the calls that have the highest number in some operand.
-
-    To parse every gate of a flat circuit would take 15 times as long as the rest of the link.
-    """
+    """A function with, of each gate, only the calls with the highest number in some operand."""
     lines = text.split("\n")
     gates = {line: found for line in dict.fromkeys(lines) if (found := _GATE.fullmatch(line))}
     by_name = defaultdict(list)
@@ -97,7 +90,7 @@ class _Search:
                 name = callee_name(call)
                 if name.startswith(PREFIX):
                     self._operands += [(kind, value, call) for kind, value in _roles(name, call)]
-                if name:
+                if name in self._units[function].symbols:  # an intrinsic need not be declared
                     self._callers[self._target(self._units[function], name)].append(call)
 
     def _target(self, unit: InputModule, name: str) -> Place:
@@ -140,7 +133,8 @@ class _Search:
             for writer in self._writers(value):
                 yield (writer, user) if isinstance(writer, Merge) else (writer.value, writer)
         elif isinstance(value, Instruction) and value.is_call and (name := callee_name(value)):
-            callee = self._body(self._target(self._units[value.function], name))
+            unit = self._units[value.function]
+            callee = self._body(self._target(unit, name)) if name in unit.symbols else None
             for end in callee.instructions("ret") if callee else ():
                 yield from ((result, end) for result in end.operands)
         elif isinstance(value, Instruction):

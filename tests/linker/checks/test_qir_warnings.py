@@ -19,7 +19,7 @@ FOUR = "ptr inttoptr (i64 4 to ptr)"
 def warnings_of(*inputs):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", LinkWarning)
-        irlink.link(list(inputs))
+        irlink.link(list(inputs), for_llvm=22)  # with no word on the profile
     return "\n".join(str(each.message) for each in caught)
 
 
@@ -32,7 +32,7 @@ def test_a_helper_on_a_higher_qubit_is_a_warning_at_its_line():
     done = command("link", QIR / "calls-helper.ll", QIR / "helper-on-qubit-4.ll")
     assert done.returncode == 0 and "define void @helper()" in done.stdout
     assert "helper-on-qubit-4.ll:3:3: warning: 'helper' uses qubit 4" in done.stderr
-    assert '"required_num_qubits"="2"' in done.stderr and "raise it to 5" in done.stderr
+    assert '"required_num_qubits"="2"' in done.stderr and "it is raised to 5" in done.stderr
 
 
 @pytest.mark.parametrize(

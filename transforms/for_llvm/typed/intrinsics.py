@@ -57,9 +57,11 @@ _RULES = [(re.compile(rf"llvm\.(?:{names})(?:\.|\Z)"), at, of) for names, at, of
 def typed_signature(name: str, signature: FunctionType) -> FunctionType:
     result, parameters = signature.result, list(signature.parameters)
     for pattern, place, pointee in _RULES:
-        if pattern.match(name) and place is _RESULT:
+        if not pattern.match(name):
+            continue
+        if place is None:
             result = pointing_at(pointee(signature), result)
-        elif pattern.match(name):
+        else:
             parameters[place] = pointing_at(pointee(signature), parameters[place])
     return FunctionType(result, tuple(parameters), signature.variadic)
 

@@ -25,7 +25,7 @@ from .known import KnownTypes
 
 BYTE = Integer(8)
 # Each names the type that its parameter points at.
-_POINTEE_ATTRIBUTES = ("byval", "byref", "sret", "inalloca", "preallocated", "elementtype")
+POINTEE_ATTRIBUTES = ("byval", "byref", "sret", "inalloca", "preallocated", "elementtype")
 _STRUCTORS = ("llvm.global_ctors", "llvm.global_dtors")
 
 
@@ -91,7 +91,7 @@ class Scope:
     def parameter_type(self, type_: Type, attributes: Attributes) -> Type:
         for spelling in attributes:
             key = attribute_key(spelling)
-            if key in _POINTEE_ATTRIBUTES and (pointee := attributes.value(key)):
+            if key in POINTEE_ATTRIBUTES and (pointee := attributes.value(key)):
                 return pointing_at(self.plain(parse_type(pointee)), type_)
             if key == "swifterror":
                 return pointing_at(Pointer(0, BYTE), type_)
