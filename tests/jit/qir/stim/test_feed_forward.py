@@ -217,7 +217,7 @@ def test_shots_that_read_a_clock_differ():
         "%now = call i64 @llvm.readcyclecounter()",
         "call void @__quantum__rt__int_record_output(i64 %now, ptr null)",
     ]
-    assert len(sample(kernel(lines), shots=200).counts) > 10
+    assert len(sample(kernel(lines, "declare i64 @llvm.readcyclecounter()"), shots=200).counts) > 10
 
 
 def test_constants_keep_their_columns_among_results():
