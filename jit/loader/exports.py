@@ -47,6 +47,8 @@ class Exports:
     ) -> None:
         self._symbols, self._handle, self._interposition = symbols, handle, interposition
         self._is_alone = is_alone
+        # The global scope is enough, unless a definition is there before the program's.
+        opens_itself = not is_alone or any(system.lookup(system.libc, name) for name in symbols)
         mode = os.RTLD_NOW | (os.RTLD_GLOBAL if is_alone else os.RTLD_LOCAL)
         try:
             self._own, self._next = StandIn(symbols, (), mode), StandIn({}, libraries, mode)
@@ -58,8 +60,7 @@ class Exports:
         self._scopes = _Scopes.from_address(scopes)
         self._scopes.own, self._scopes.next = self._own.handle, self._next.handle
         self._scopes.main = system.libc._handle
-        # The global scope is enough, unless the system's definitions come before the program's.
-        if not is_alone or any(system.lookup(system.libc, n) != a for n, a in symbols.items()):
+        if opens_itself:
             self._scopes.open = _Opener(self._open)
 
     def _load(self, path: bytes, mode: int) -> int | None:

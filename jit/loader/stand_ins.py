@@ -14,11 +14,12 @@ from contextlib import contextmanager, suppress
 from itertools import count
 
 from irlink.ir.syntax.lexer import encode
-from irlink.support import elf
 
 from . import system
 
-_MACHINES = {"x86_64": 62, "aarch64": elf.AARCH64}
+# Importing `support.elf` for these would add 5% to a warm start.
+_IDENTITY, _GLOBAL = b"\x7fELF\x02\x01\x01", 1 << 4
+_MACHINES = {"x86_64": 62, "aarch64": 183}
 _HEADER = struct.Struct("<16sHHIQQQIHHHHHH")
 _SEGMENT = struct.Struct("<IIQQQQQQ")
 _SYMBOL = struct.Struct("<IBBHQQ")
@@ -39,7 +40,7 @@ def _contents(symbols: Mapping[str, int], needed: Sequence[str]) -> bytes:
         return offset
 
     rows = bytes(_SYMBOL.size) + b"".join(
-        _SYMBOL.pack(string(name), elf.GLOBAL << 4, 0, _ABSOLUTE, address, 0)
+        _SYMBOL.pack(string(name), _GLOBAL, 0, _ABSOLUTE, address, 0)
         for name, address in symbols.items()
     )
     # One bucket, whose chain goes from the last symbol to the first. Hashing would cost more here
@@ -60,7 +61,7 @@ def _contents(symbols: Mapping[str, int], needed: Sequence[str]) -> bytes:
     strings += bytes(-(strings_at + len(strings)) % 8)
     dynamic, dynamic_at = b"".join(struct.pack("<QQ", *t) for t in tags), strings_at + len(strings)
     size = dynamic_at + len(dynamic)
-    identity = (elf.MAGIC + b"\x01", _SHARED_OBJECT, _MACHINES[os.uname().machine], 1)
+    identity = (_IDENTITY, _SHARED_OBJECT, _MACHINES[os.uname().machine], 1)
     parts = (
         _HEADER.pack(*identity, 0, _HEADER.size, 0, 0, _HEADER.size, _SEGMENT.size, 3, 64, 0, 0),
         _SEGMENT.pack(_PT_LOAD, _READ_WRITE, 0, 0, 0, size, size, _LARGEST_PAGE),
