@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import os
 import signal
 import struct
@@ -63,14 +64,24 @@ def _library(path: str) -> CodeFile:
         return CodeFile(file.read())
 
 
-def _mapped_file(address: int) -> tuple[str, int] | None:
-    """The file that the crashed process has at an address, and the offset in it."""
+def _openable(path: str, inode: int) -> str:
+    """A library that was loaded afresh has its file in memory, behind one of the descriptors."""
+    if path.startswith("/memfd:"):
+        for link in glob.glob(f"/proc/{os.getppid()}/fd/*"):
+            with suppress(OSError):
+                if os.readlink(link) == path and os.stat(link).st_ino == inode:
+                    return link
+    return path
+
+
+def _mapped_file(address: int) -> tuple[str, int, int] | None:
+    """The path and inode of the file that the crashed process has at an address, and the offset."""
     with suppress(OSError), open(f"/proc/{os.getppid()}/maps", errors="surrogateescape") as maps:
         for line in maps:
-            bounds, _, offset, _, _, *path = line.rstrip("\n").split(maxsplit=5)
+            bounds, _, offset, _, inode, *path = line.rstrip("\n").split(maxsplit=5)
             start, end = (int(bound, 16) for bound in bounds.split("-"))
             if start <= address < end and path:
-                return path[0], address - start + int(offset, 16)
+                return path[0], int(inode), address - start + int(offset, 16)
     return None
 
 
@@ -107,10 +118,10 @@ class Symbolizer:
             return _calls_in(code, address, f"{address:#x}")
         if not (mapped := _mapped_file(address)):
             return [f"{address:#x}"]
-        path, offset = mapped
-        where = f" in {printable(os.path.basename(path))}"
+        path, inode, offset = mapped
+        where = f" in {printable(os.path.basename(path).removeprefix('memfd:'))}"
         try:
-            code = _library(path)
+            code = _library(_openable(path, inode))
         except (OSError, struct.error, ValueError, IndexError):  # deleted, or no ELF file
             return [f"{offset:#x}{where}"]
         own_address = code.address_at_offset(offset)

@@ -71,13 +71,13 @@ def _contents(symbols: Mapping[str, int], needed: Sequence[str]) -> bytes:
     return b"".join((*parts, rows, chains, strings, dynamic))
 
 
-def file_in_memory(data: bytes) -> tuple[int, str]:
+def file_in_memory(data: bytes, name: str = "irlink") -> tuple[int, str]:
     """Its descriptor, and a path that a debugger can open too.
 
     The loader knows a library by its path, and descriptors are reused. So each path spells a
     serial number in slashes and dots.
     """
-    descriptor = os.memfd_create("irlink")
+    descriptor = os.memfd_create(name)
     with open(descriptor, "wb", closefd=False) as file:
         file.write(data)
     with suppress(OSError):  # the limit may be lower

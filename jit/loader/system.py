@@ -69,11 +69,13 @@ def path_of(library: ctypes.CDLL) -> str:
     return placement(library._handle)[1]
 
 
-def loaded_paths() -> Iterator[str]:
-    link_map = _link_map(libc._handle)
+def loaded_libraries() -> dict[str, int]:
+    """Their paths, each with the address of its dynamic section."""
+    link_map, found = _link_map(libc._handle), {}
     while link_map.next:
         link_map = _LinkMap.from_address(link_map.next)
-        yield decode(link_map.path)
+        found[decode(link_map.path)] = link_map.dynamic
+    return found
 
 
 def mappings() -> Iterator[tuple[int, int, str, str]]:

@@ -160,7 +160,8 @@ def _warn_of_left_out(name: str, kind: str, members: list[str]) -> None:
     emit(warning(message, Location(name), f"they are {listed}"))
 
 
-def _members(name: str, data: bytes, cache: Cache) -> Iterator[InputModule]:
+def _members(name: str, data: bytes, cache: Cache, is_loaded: bool) -> Iterator[InputModule]:
+    """If the archive `is_loaded` as native code too, its ELF members are not left out."""
     left_out: dict[str, list[str]] = {}
     for number, (member, contents) in enumerate(list(archive.members(name, data))):
         if member in _RUST_METADATA:
@@ -168,7 +169,7 @@ def _members(name: str, data: bytes, cache: Cache) -> Iterator[InputModule]:
         if contents is None:
             contents = read_file(member_path(name, member))[1]
         units = _modules_in(f"{name}({member})", contents, cache)
-        if not units:
+        if not units and not (is_loaded and foreign_kind(contents) == ELF):
             left_out.setdefault(foreign_kind(contents) or "", []).append(member)
         for unit in units:
             unit.member_number = number
@@ -183,7 +184,7 @@ def _identity(source: Source) -> object:
 
 
 def _units_of(
-    source: Source, number: int, cache: Cache, whole: dict[object, bool]
+    source: Source, number: int, cache: Cache, whole: dict[object, bool], options: Options
 ) -> list[InputModule]:
     """`whole` has the archives of `--whole-archive`, each with whether it has been read."""
     name, data = _contents(source, number)
@@ -196,7 +197,7 @@ def _units_of(
         return []
     if identity in whole:
         whole[identity] = True
-    units = list(_members(name, data, cache))
+    units = list(_members(name, data, cache, is_loaded=name in options.load))
     for unit in units:
         unit.is_archive_member = identity not in whole
     return units
@@ -265,7 +266,7 @@ def read_as_given(sources: Source | list[Source], options: Options) -> list[Inpu
     findings: list[Diagnostic] = []
     for number, source in enumerate([*inputs, *options.override], 1):
         try:
-            found = _units_of(source, number, cache, whole)
+            found = _units_of(source, number, cache, whole, options)
         except Error as fault:
             findings += fault.diagnostics
             continue

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import shutil
+import sys
 
 import pytest
 
@@ -156,6 +157,29 @@ def test_a_rebuilt_library_is_loaded_afresh(shared):
         library = shared("v", source, compiler="g++", suffix=".cpp")
         programs.append(irlink.jit.load(ASK, libraries=[library]))
     assert [program["ask"]() for program in programs] == [1, 2, 3]
+
+
+def test_a_library_that_was_overwritten_in_place_is_refused(shared):
+    old, new = (shared(f"v{n}", f"int version(void) {{ return {n}; }}") for n in (1, 2))
+    script = f"""import os, shutil, irlink
+def ask(): print(irlink.jit.load({ASK!r}, libraries=[{str(old)!r}])["ask"](), flush=True)
+ask()
+os.utime({str(old)!r}, (0, 0))
+ask()
+shutil.copy({str(new)!r}, {str(old)!r})
+ask()"""
+    done = execute(sys.executable, "-c", script)
+    assert done.stdout == "1\n1\n" and "was overwritten in place" in done.stderr
+
+
+def test_an_archive_may_hold_both_ir_and_native_code(ir, write, tmp_path):
+    run_tool("gcc", "-fPIC", "-c", write("one.c", "int one(void) { return 1; }"), cwd=tmp_path)
+    two = write("two.c", "int one(void); int two(void) { return one() + 1; }")
+    run_tool("clang-22", "-flto=thin", "-c", two, cwd=tmp_path)
+    run_tool("llvm-ar-22", "rc", "libboth.a", "one.o", "two.o", cwd=tmp_path)
+    module = ir("int two(void); int main(void) { return two(); }")
+    done = tools.irlink("run", module, "-L", ".", "-lboth", cwd=tmp_path)
+    assert (done.returncode, done.stderr) == (2, "")
 
 
 def test_a_rebuilt_dependency_is_refused(shared):
