@@ -191,6 +191,15 @@ def _cudaq() -> Iterator[QirFunction]:
     yield QirFunction(f"{_QIS}custom_unitary__adj", "unitary_adjoint", matrix)
 
 
+def _pytket() -> Iterator[QirFunction]:
+    yield QirFunction("create_creg", "create_bits", (INT,), POINTER)
+    yield QirFunction("get_int_from_creg", "get_bits", (POINTER,), INT)
+    yield QirFunction("set_creg_to_int", "set_bits", (POINTER, INT))
+    yield QirFunction("get_creg_bit", "get_bit", (POINTER, INT), BOOL)
+    yield QirFunction("set_creg_bit", "set_bit", (POINTER, INT, BOOL))
+    yield QirFunction("mz_to_creg_bit", "measure_to_bit", (QUBIT, POINTER, INT))
+
+
 def _without_effect() -> Iterator[QirFunction]:
     """Marks for other tools, and bookkeeping for what the end of a shot frees anyway."""
     for name, parameters in (
@@ -217,7 +226,7 @@ def table() -> dict[str, tuple[QirFunction, ...]]:
     """Each name with its signatures."""
     rows: dict[str, tuple[QirFunction, ...]] = {}
     groups = _gates, _measurements, _results, _allocation, _arrays, _records, _cudaq
-    for group in (*groups, _without_effect):
+    for group in (*groups, _pytket, _without_effect):
         for row in group():
             rows[row.name] = (*rows.get(row.name, ()), row)
     return rows

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections import abc
+from contextlib import suppress
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy
@@ -68,15 +69,14 @@ def _find_kernel(resolved: Resolved, name: str | None) -> Kernel:
 
 def _from_text(text: str) -> Any:
     """A number, `true`, `false`, or a list, whose outer brackets may be left off."""
-    for read in (lambda: int(text, 0), lambda: float(text), lambda: json.loads(text.lower())):
-        try:
-            return read()  # type: ignore[no-untyped-call]
-        except ValueError:
-            continue
-    try:
-        return json.loads(f"[{text.lower()}]")
-    except ValueError:
-        raise BadArgument(f"is '{text}', which is no number, true, false or list") from None
+    with suppress(ValueError):
+        return int(text, 0)
+    with suppress(ValueError):
+        return float(text)
+    for spelled in (text, f"[{text}]"):
+        with suppress(ValueError):
+            return json.loads(spelled.lower())
+    raise BadArgument(f"is '{text}', which is no number, true, false or list")
 
 
 def _vector(span: Span, value: Any) -> tuple[Any, int]:

@@ -7,13 +7,16 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from os import PathLike
 from typing import Any
 
-from irlink.ir import marks, qir
+from irlink.analysis import callee_name
+from irlink.ir import Instruction, marks, qir
 from irlink.ir.qir import GATES, QirFunction, Role
 from irlink.ir.syntax.headers import FunctionHeader
 from irlink.jit.loader.image import Compiled
 from irlink.jit.loader.libraries import Shared, open_all
 from irlink.linker.checks.qir import Kernel
+from irlink.linker.inputs.input_module import InputModule
 from irlink.linker.resolution.resolve import Resolution
+from irlink.linker.resolution.suspects import remembered
 from irlink.support.diagnostics import Diagnostic, Error, Location, Note, checkpoint, error
 
 from .runtime import Needs, Noise, Runtime
@@ -89,6 +92,34 @@ def _meaning(name: str, resolution: Resolution) -> QirFunction:
     return first
 
 
+def _odd_calls(
+    unit: InputModule, rows: Mapping[str, QirFunction]
+) -> Iterator[tuple[str, Instruction]]:
+    """The calls that have another signature than their declaration, each with its caller."""
+    for name, used in unit.references.items():
+        if not rows.keys().isdisjoint(used) and (caller := unit.module.function(name)):
+            for call in caller.calls():
+                if (row := rows.get(callee_name(call))) and not row.fits(call.call.function_type):
+                    yield name, call
+
+
+def _mismatched_calls(
+    unit: InputModule, functions: Collection[QirFunction]
+) -> Iterator[Diagnostic]:
+    rows = {function.name: function for function in functions if function.name in unit.symbols}
+
+    def callers() -> set[str]:
+        return {caller for caller, _ in _odd_calls(unit, rows)}
+
+    # To parse every gate again would slow the start of each run.
+    if rows and remembered(unit, ["odd QIR calls", *sorted(rows)], callers):
+        for caller, call in _odd_calls(unit, rows):
+            row, type_ = rows[callee_name(call)], call.call.function_type
+            place = unit.locate(caller, unit.text_of(unit.symbols[caller]).find(call.text))
+            message = f"'{row.name}' is called as '{type_}', but declared as '{row.signature}'"
+            yield error(message, place)
+
+
 def static_count(kernel: Kernel, resolution: Resolution, kind: Role, allocates: bool) -> int:
     """How many qubits or results are addressed by number. More appear as they are used, but those
     that a program allocates must be numbered after these."""
@@ -116,6 +147,8 @@ def needs_of(
         if noise.gate2 and function.operation in GATES and GATES[function.operation].qubits > 2:
             message = f"'{function.name}' acts on 3 qubits, and 'gate2' noise is defined for two"
             errors.append(error(message, place, "decompose it as the hardware would"))
+    for unit in resolution.units:
+        errors += _mismatched_calls(unit, functions)
     checkpoint(errors)
     allocates = any(function.operation.startswith(_ALLOCATIONS) for function in functions)
     qubits = static_count(kernel, resolution, Role.QUBIT, allocates)

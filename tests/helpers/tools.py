@@ -1,8 +1,10 @@
 """The command under test, and the outside tools that are its oracles."""
 
+import ctypes
 import importlib
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -33,10 +35,15 @@ def tool(name):
 
 def package(name):
     _skip_if_quick()
+    # Importing CUDA-Q makes Ctrl-C end the process, which a later test of Ctrl-C would not survive.
+    sigaction, handling = ctypes.CDLL(None).sigaction, ctypes.create_string_buffer(256)
+    sigaction(signal.SIGINT, None, handling)
     try:
         return importlib.import_module(name)
     except ImportError:
         missing(f"the Python package {name}")
+    finally:
+        sigaction(signal.SIGINT, handling, None)
 
 
 def corpus():

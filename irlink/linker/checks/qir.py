@@ -14,7 +14,7 @@ from irlink.ir.syntax.attributes import Attributes
 from irlink.linker.index.summary import Trait
 from irlink.linker.inputs.input_module import InputModule
 from irlink.linker.resolution.flags import number
-from irlink.linker.resolution.resolve import Resolution
+from irlink.linker.resolution.resolve import Resolution, final_target, winning_copy
 from irlink.support.demangle import describe
 from irlink.support.diagnostics import Diagnostic, Note, warning
 
@@ -48,6 +48,17 @@ class Kernel(NamedTuple):
             if value.isdecimal() and len(value) < 20:
                 return key, int(value)
         return None
+
+    def reached_names(self, resolution: Resolution) -> set[str]:
+        """Every global that it may use, at any depth."""
+        from irlink.analysis.graphs import closure
+
+        def used_by(place: tuple[InputModule, str]) -> Iterator[tuple[InputModule, str]]:
+            for name in place[0].references[place[1]]:
+                target = final_target(resolution, winning_copy(resolution, place[0], name))
+                yield target.unit, target.symbol.name
+
+        return {name for _, name in closure([(self.unit, self.name)], used_by)}
 
     def highest(self, resolution: Resolution) -> dict[Role, Use]:
         """Of the qubits and of the results that it addresses by number, the last one."""

@@ -1,5 +1,6 @@
 ; The adapter's ground: buffers, failure, and the life of a shot. The files of this folder and the
-; text that is generated for a program are joined into one module.
+; text that is generated for a program are joined into one module. A word in capitals, such as
+; HAS_RESET_NOISE, is a switch that text.py replaces with true or false.
 
 ; { data, bytes in use, bytes allocated }
 %Buffer = type { ptr, i64, i64 }

@@ -13,10 +13,10 @@ from irlink.ir.qir import GATES
 
 
 class Angle(NamedTuple):
-    """A multiple of one of the composed gate's angles, or with no index a constant."""
+    """A multiple of one of the composed gate's angles, or with no source a constant."""
 
     factor: float
-    index: int | None = None
+    source: int | None = None
 
 
 class Step(NamedTuple):

@@ -13,7 +13,7 @@ from irlink.jit.qir.runtime import Needs
 
 from . import functions, gates
 
-_FILES = ("core.ll", "qubits.ll", "results.ll", "records.ll", "arrays.ll", "cudaq.ll")
+_FILES = ("core", "qubits", "results", "records", "arrays", "cudaq", "pytket")
 
 
 def _record_scalar(type_: Type, value: str, new: str) -> Iterator[str]:
@@ -89,7 +89,8 @@ def _shot_loop(entry: Entry, measures_at_the_end: bool) -> Iterator[str]:
 
 def adapter_text(entry: Entry, needs: Needs, native: frozenset[str], keeps_labels: bool) -> str:
     """It has no probability and no argument in it, so that a sweep over those compiles once."""
-    operations = {function.operation for function in needs.functions}
+    reached = entry.kernel.reached_names(needs.resolution)
+    operations = {function.operation for function in needs.functions if function.name in reached}
     is_silent = entry.recorded is None and not any(op.startswith("record_") for op in operations)
     measures_at_the_end = (
         is_silent and entry.is_cudaq and not any(op.startswith("measure") for op in operations)
@@ -101,7 +102,7 @@ def adapter_text(entry: Entry, needs: Needs, native: frozenset[str], keeps_label
         "RECORDS_MEASUREMENTS": is_silent,
         "MEASURES_AT_THE_END": measures_at_the_end,
     }
-    fixed = "\n".join(files(__package__).joinpath(name).read_text("utf-8") for name in _FILES)
+    fixed = "\n".join((files(__package__) / f"{name}.ll").read_text("utf-8") for name in _FILES)
     for switch, is_on in switches.items():
         fixed = fixed.replace(switch, "true" if is_on else "false")
     lines = [fixed, *gates.definitions(native), *_element_recorders()]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import os
 import sys
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from importlib import import_module, resources
@@ -25,6 +26,7 @@ _SHARED_GATES = {
     "tdg": "t__adj",
     "cx": "cnot__body",
 }
+_in_use: set[tuple[str, int]] = set()  # by runtime and thread
 
 
 def _source(name: str) -> str:
@@ -91,6 +93,12 @@ class LibraryRuntime(Runtime):
         raise NotImplementedError
 
     def batches(self, sampler: Sampler, shots: int, most: int) -> Iterator[Records]:
+        user = (self.name, threading.get_ident())
+        if user in _in_use:
+            message = f"the runtime '{self.name}' has one state for each thread, and it is in use"
+            raise Error(error(message, None, "a decoder that samples must use another runtime"))
+        _in_use.add(user)
+        self._undo.callback(_in_use.remove, user)
         self._undo.callback(sampler.adapter["irlink.qir.end"])
         self._seed_library()
         noise_state = sampler.adapter.address("irlink.qir.random_state")

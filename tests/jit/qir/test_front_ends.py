@@ -137,6 +137,16 @@ def test_each_gate_of_pytket(pytket, runtime):
         assert_alike(Counter(values.tolist()), dict(enumerate(shares * 1e6)), gate)
 
 
+def test_pytkets_default_profile_with_its_classical_registers(runtime):
+    tket, exporter = package("pytket"), package("pytket.qir")
+    circuit = tket.Circuit(2, 3).H(0).Measure(0, 2).add_c_setbits([True], [1])
+    circuit.X(1, condition_bits=[2], condition_value=1).Measure(1, 0)
+    program = exporter.pytket_to_qir(circuit, qir_format=exporter.QIRFormat.STRING)
+    assert "mz_to_creg_bit" in program
+    shots = irlink.jit.sample(program.encode(), SHOTS, seed=1, runtime=runtime)
+    assert_alike(shots.counts, {(0b010,): 1e6, (0b111,): 1e6})
+
+
 CUDAQ_GATES = [
     *(f"{gate}(q[1])" for gate in ("h", "x", "y", "z", "s", "t", "s.adj", "t.adj")),
     *(f"{gate}(0.9, q[1])" for gate in ("rx", "ry", "rz", "r1")),

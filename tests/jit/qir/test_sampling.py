@@ -94,6 +94,11 @@ def test_a_python_decoder_corrects_and_its_exception_names_the_shot(runtime):
     assert seen == [bool(bit) for bit in shots.array[:38, 0]]
 
 
+def test_a_kernel_that_records_nothing_has_its_measurements_recorded():
+    silent = kernel("call void @qis.x__body(#1)\ncall void @qis.mz__body(#1, #0)", "void @silent()")
+    assert sample([kernel(BELL), silent], 3, entry="silent").counts == {(1,): 3}
+
+
 def test_a_bool_is_its_lowest_bit():
     body = """%even = trunc i64 %number to i1
         call void @rt.bool_record_output(i1 %even, ptr null)"""
@@ -143,6 +148,22 @@ def test_ctrl_c_stops_even_an_endless_shot_and_the_next_run_is_sound(runtime):
     with pytest.raises(KeyboardInterrupt):
         sample(program, runtime=runtime, symbols={"started": timer.start})
     assert set(sample(kernel(BELL), 60, seed=1, runtime=runtime).counts) == {(0, 0), (1, 1)}
+
+
+def test_a_decoder_cannot_wipe_the_state_of_its_own_shot():
+    program = kernel("call void @nested()", rest="declare void @nested()")
+    with pytest.raises(irlink.Error, match="it is in use"):
+        sample(program, symbols={"nested": lambda: sample(kernel(BELL))})
+
+
+def test_a_call_must_agree_with_its_declaration():
+    program = b"""declare ptr @__quantum__qis__m__body(ptr)
+        define void @k() "entry_point" {
+          call void @__quantum__qis__m__body(ptr null, ptr null)
+          ret void
+        }"""
+    with pytest.raises(irlink.Error, match=r":3:\d+: error: .*m__body"):
+        sample(program)
 
 
 def test_a_function_that_the_user_defines_is_not_replaced():
