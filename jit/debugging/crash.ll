@@ -27,6 +27,8 @@
 @after_unwinding = private global [64 x i64] zeroinitializer, align 16
 @has_reported = private global i1 false
 
+; SA_SIGINFO | SA_ONSTACK | SA_RESTART
+@holding = private constant %Action { ptr @irlink.crash.on_signal, [16 x i64] zeroinitializer, i32 402653188, ptr null }
 @threads_folder = private constant [16 x i8] c"/proc/self/task\00"
 @dump_name = private constant [13 x i8] c"irlink-crash\00"
 
@@ -45,6 +47,7 @@ declare i32 @irlink.system.vfork() returns_twice
 declare i32 @irlink.system.execve(ptr, ptr, ptr)
 declare void @irlink.system._exit(i32) noreturn
 declare i32 @irlink.system.waitpid(i32, ptr, i32)
+declare i32 @irlink.system.__cxa_atexit(ptr, ptr, ptr)
 declare i32 @irlink.system.getpid()
 declare extern_weak i32 @irlink.system.gettid()
 declare extern_weak i32 @irlink.system.tgkill(i32, i32, i32)
@@ -239,13 +242,14 @@ done:
 ; ---- Reporting
 
 ; Natively a crash ends every thread at once. Here one could go on to exit with 0 while the report
-; is written, so each is sent the signal too, and waits in the handler.
-define private void @hold_other_threads(i32 %signal) {
+; is written, so each is sent SIGTRAP, and waits in the handler. qemu's own threads block that one.
+define private void @hold_other_threads() {
 entry:
   %buffer = alloca [1024 x i8], align 8
   %is_old_glibc = icmp eq ptr @irlink.system.tgkill, null ; before 2.30
   br i1 %is_old_glibc, label %done, label %open
 open:
+  call i32 @irlink.system.sigaction(i32 5, ptr @holding, ptr null)
   %folder = call i32 (ptr, i32, ...) @irlink.system.open(ptr @threads_folder, i32 0)
   %process = call i32 @irlink.system.getpid()
   %own = call i32 @irlink.system.gettid()
@@ -262,7 +266,7 @@ each:
   %is_own = icmp eq i32 %thread, %own
   br i1 %is_own, label %advance, label %hold
 hold:
-  call i32 @irlink.system.tgkill(i32 %process, i32 %thread, i32 %signal)
+  call i32 @irlink.system.tgkill(i32 %process, i32 %thread, i32 5)
   br label %advance
 advance:
   %length.at = getelementptr i8, ptr %record, i64 16 ; d_reclen
@@ -336,7 +340,12 @@ entry:
   br i1 %is_ours, label %print, label %done
 print:
   store i1 true, ptr @has_reported
-  call void @hold_other_threads(i32 %signal)
+  %is_trap = icmp eq i32 %signal, 0
+  br i1 %is_trap, label %write, label %hold
+hold:
+  call void @hold_other_threads()
+  br label %write
+write:
   %file = call i32 @irlink.system.memfd_create(ptr @dump_name, i32 0)
   call void @write_dump(i32 %file, ptr %first)
   call void @run_reporter(i32 %file)
@@ -466,6 +475,22 @@ done:
   ret void
 }
 
+; After a trap Python ends the process, and needs locks that a held thread might have. So the other
+; threads run on, but one that exits waits for the report, and then long enough to lose the race.
+define private void @delay_exit(ptr %trapped) {
+entry:
+  %self = call i64 @irlink.system.pthread_self()
+  %thread = ptrtoint ptr %trapped to i64
+  %is_same = icmp eq i64 %self, %thread
+  br i1 %is_same, label %done, label %wait
+wait:
+  call i1 @take_turn()
+  call i32 @irlink.system.usleep(i32 5000000)
+  br label %done
+done:
+  ret void
+}
+
 ; Where a trap ends the process, its stack is printed as that of the signal 0.
 define void @irlink.on_trap() uwtable {
 entry:
@@ -478,6 +503,8 @@ queue:
   %may_go = call i1 @take_turn()
   br i1 %may_go, label %print, label %done
 print:
+  %self = load ptr, ptr @reporter
+  call i32 @irlink.system.__cxa_atexit(ptr @delay_exit, ptr %self, ptr null)
   store %Crash zeroinitializer, ptr @crash
   call void @unwind()
   call void @report(i32 0)

@@ -75,6 +75,15 @@ def test_no_other_thread_exits_while_a_crash_is_reported(faults):
     assert "stack overflow" in done.stderr and frames(done.stderr)[-1] == ("in_thread", 9)
 
 
+def test_nor_while_a_trap_is(write, tmp_path):
+    source = """#include <pthread.h>
+        #include <unistd.h>
+        void *stop(void *unused) { __builtin_unreachable(); }
+        int main(void) { pthread_t thread; pthread_create(&thread, 0, stop, 0); usleep(150000); }"""
+    done = irlink("run", compile_to_ir(write("a.c", source), tmp_path))
+    assert done.returncode == 70 and frames(done.stderr) == [("stop", 0)]
+
+
 def test_a_smashed_stack_still_ends_with_its_signal(faults):
     done = irlink("run", faults, "--", "s")
     assert done.returncode in (135, 139) and "backtrace of" in done.stderr
