@@ -99,6 +99,29 @@ def test_a_kernel_that_records_nothing_has_its_measurements_recorded():
     assert sample([kernel(BELL), silent], 3, entry="silent").counts == {(1,): 3}
 
 
+def test_the_forms_of_cudaqs_c_plus_plus_compiler():
+    body = """%all = call ptr @rt.qubit_allocate_array_with_state_fp32(i64 2, ptr @amplitudes)
+        %head = call ptr @rt.array_slice(ptr %all, i32 1, i64 1, i64 -1, i64 1)
+        %tail = call ptr @rt.qubit_allocate_array(i64 1)
+        %both = call ptr @rt.array_concatenate(ptr %head, ptr %tail)
+        %control.at = call ptr @rt.array_get_element_ptr_1d(ptr %both, i64 0)
+        %target.at = call ptr @rt.array_get_element_ptr_1d(ptr %both, i64 1)
+        %control = load ptr, ptr %control.at
+        %target = load ptr, ptr %target.at
+        call void (i64, ptr, ...) @invokeWithControlQubits(
+            i64 1, ptr @qis.x__ctl, ptr %control, ptr %target)
+        %result = call ptr @qis.mz(ptr %target)
+        call void @rt.bool_span_record_output(ptr %result, i64 1)
+        call void @rt.int_span_record_output(ptr @shorts, i64 2, i32 2)
+        call void @rt.float_span_record_output(ptr @amplitudes, i64 3, i32 4)"""
+    rest = """@amplitudes = constant [4 x float] [float 0.0, float 0.0, float 1.0, float 0.0]
+        @shorts = constant [2 x i16] [i16 -2, i16 300]
+        declare void @invokeWithControlQubits(i64, ptr, ...)
+        declare void @__quantum__qis__x__ctl(ptr, ptr)"""
+    shots = sample(kernel(body, rest=rest), 5, runtime=installed("nvqir"))
+    assert shots.counts == {(True, -2, 300, 0.0, 0.0, 1.0): 5}
+
+
 def test_a_bool_is_its_lowest_bit():
     body = """%even = trunc i64 %number to i1
         call void @rt.bool_record_output(i1 %even, ptr null)"""
