@@ -95,11 +95,14 @@ class Registration:
     def _announce(self, action: int) -> None:
         change = _push if action == _REGISTER else _unlink
         with orc.lock():  # numba's engine changes gdb's list too
-            for for_crashes, for_gdb in self._entries:
-                change(self._crash_list, for_crashes)
-                if self._gdb:
-                    descriptor = _Descriptor.from_address(self._gdb.descriptor)
-                    head = ctypes.c_void_p.from_buffer(descriptor, _Descriptor.first.offset)
-                    change(head, for_gdb)
-                    descriptor.action, descriptor.relevant = action, ctypes.addressof(for_gdb)
-                    ctypes.PYFUNCTYPE(None)(self._gdb.notify)()
+            for entry, _ in self._entries:
+                change(self._crash_list, entry)
+            if self._gdb is None:
+                return
+            descriptor = _Descriptor.from_address(self._gdb.descriptor)
+            head = ctypes.c_void_p.from_buffer(descriptor, _Descriptor.first.offset)
+            notify = ctypes.PYFUNCTYPE(None)(self._gdb.notify)
+            for _, entry in self._entries:
+                change(head, entry)
+                descriptor.action, descriptor.relevant = action, ctypes.addressof(entry)
+                notify()

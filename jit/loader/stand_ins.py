@@ -28,6 +28,7 @@ _PT_LOAD, _PT_DYNAMIC, _PT_GNU_STACK = 1, 2, 0x6474E551
 _DT_NEEDED, _DT_HASH, _DT_STRTAB, _DT_SYMTAB, _DT_STRSZ, _DT_SYMENT = 1, 4, 5, 6, 10, 11
 # Programs count on getting the lowest descriptors.
 _FIRST_DESCRIPTOR = 512
+_MFD_CLOEXEC = 1
 _serial_numbers = count(1)
 
 
@@ -77,7 +78,9 @@ def file_in_memory(data: bytes, name: str = "irlink") -> tuple[int, str]:
     The loader knows a library by its path, and descriptors are reused. So each path spells a
     serial number in slashes and dots.
     """
-    descriptor = os.memfd_create(name)
+    # conda's Python has no `os.memfd_create`.
+    if (descriptor := system.libc.memfd_create(os.fsencode(name), _MFD_CLOEXEC)) < 0:
+        raise OSError("the system makes no file in memory")
     with open(descriptor, "wb", closefd=False) as file:
         file.write(data)
     with suppress(OSError):  # the limit may be lower
