@@ -3,6 +3,8 @@
 ; It encodes |1> in qubits 0 to 2, flips one of them at random, measures the two parities onto
 ; qubits 3 and 4, and asks a classical decoder, in the middle of the circuit, which one to flip
 ; back. Every shot ends with the data qubits at 1, 1, 1.
+;
+; All measurements are in the entry point, since qir-qis takes none in another function.
 
 @label.data = private constant [5 x i8] c"data\00"
 @label.0 = private constant [3 x i8] c"d0\00"
@@ -18,14 +20,28 @@ define i64 @protect_one() #0 {
   call void @__quantum__qis__cnot__body(ptr null, ptr inttoptr (i64 2 to ptr))
 
   ; Noise: two coin tosses choose a data qubit, or none.
-  %victim = call i64 @toss_two_coins()
+  call void @__quantum__qis__h__body(ptr inttoptr (i64 3 to ptr))
+  call void @__quantum__qis__h__body(ptr inttoptr (i64 4 to ptr))
+  call void @__quantum__qis__mz__body(ptr inttoptr (i64 3 to ptr), ptr inttoptr (i64 3 to ptr))
+  call void @__quantum__qis__mz__body(ptr inttoptr (i64 4 to ptr), ptr inttoptr (i64 4 to ptr))
+  %coin.low = call i1 @__quantum__rt__read_result(ptr inttoptr (i64 3 to ptr))
+  %coin.high = call i1 @__quantum__rt__read_result(ptr inttoptr (i64 4 to ptr))
+  call void @__quantum__qis__reset__body(ptr inttoptr (i64 3 to ptr))
+  call void @__quantum__qis__reset__body(ptr inttoptr (i64 4 to ptr))
+  %victim = call i64 @number(i1 %coin.low, i1 %coin.high)
   call void @flip(i64 %victim)
 
   call void @__quantum__qis__cnot__body(ptr null, ptr inttoptr (i64 3 to ptr))
   call void @__quantum__qis__cnot__body(ptr inttoptr (i64 1 to ptr), ptr inttoptr (i64 3 to ptr))
   call void @__quantum__qis__cnot__body(ptr inttoptr (i64 1 to ptr), ptr inttoptr (i64 4 to ptr))
   call void @__quantum__qis__cnot__body(ptr inttoptr (i64 2 to ptr), ptr inttoptr (i64 4 to ptr))
-  %syndrome = call i64 @measure_ancillas()
+  call void @__quantum__qis__mz__body(ptr inttoptr (i64 3 to ptr), ptr inttoptr (i64 3 to ptr))
+  call void @__quantum__qis__mz__body(ptr inttoptr (i64 4 to ptr), ptr inttoptr (i64 4 to ptr))
+  %parity.low = call i1 @__quantum__rt__read_result(ptr inttoptr (i64 3 to ptr))
+  %parity.high = call i1 @__quantum__rt__read_result(ptr inttoptr (i64 4 to ptr))
+  call void @__quantum__qis__reset__body(ptr inttoptr (i64 3 to ptr))
+  call void @__quantum__qis__reset__body(ptr inttoptr (i64 4 to ptr))
+  %syndrome = call i64 @number(i1 %parity.low, i1 %parity.high)
 
   %suspect = call i64 @decode_syndrome(i64 %syndrome)
   call void @flip(i64 %suspect)
@@ -40,21 +56,7 @@ define i64 @protect_one() #0 {
   ret i64 0
 }
 
-define internal i64 @toss_two_coins() {
-  call void @__quantum__qis__h__body(ptr inttoptr (i64 3 to ptr))
-  call void @__quantum__qis__h__body(ptr inttoptr (i64 4 to ptr))
-  %coins = call i64 @measure_ancillas()
-  ret i64 %coins
-}
-
-; Qubit 3 gives the low bit and qubit 4 the high bit. Both are then reset.
-define internal i64 @measure_ancillas() {
-  call void @__quantum__qis__mz__body(ptr inttoptr (i64 3 to ptr), ptr inttoptr (i64 3 to ptr))
-  call void @__quantum__qis__mz__body(ptr inttoptr (i64 4 to ptr), ptr inttoptr (i64 4 to ptr))
-  %low = call i1 @__quantum__rt__read_result(ptr inttoptr (i64 3 to ptr))
-  %high = call i1 @__quantum__rt__read_result(ptr inttoptr (i64 4 to ptr))
-  call void @__quantum__qis__reset__body(ptr inttoptr (i64 3 to ptr))
-  call void @__quantum__qis__reset__body(ptr inttoptr (i64 4 to ptr))
+define internal i64 @number(i1 %low, i1 %high) {
   %ones = select i1 %low, i64 1, i64 0
   %twos = select i1 %high, i64 2, i64 0
   %bits = or i64 %ones, %twos

@@ -357,3 +357,14 @@ def test_bitcode_output_is_refused_with_the_way_out(tmp_path, suffix):
         irlink.link([kernel]).write(out)
     tools.irlink("link", kernel, "--for-llvm", "22", "-o", out, check=True)
     tools.run_tool("llvm-dis-22", out)
+
+
+def test_every_tool_takes_the_example(tmp_path):
+    tools.package("qir_qis")
+    example, program = tools.ROOT / "examples" / "qir", tmp_path / "program.ll"
+    decoder = tools.compile_to_ir(example / "decoder.c", tmp_path)
+    tools.irlink("link", example / "repetition-code.ll", decoder, "-o", program, check=True)
+    assert python(PYQIR_AND_RUNNER, program, program).stdout.count("OUTPUT\tRESULT\t1") == 3
+    python(QIR_QIS, program)
+    shots = tools.package("qdk.simulation").run_qir(program.read_text(), 20, type="cpu")
+    assert {str(result) for shot in shots for result in shot} == {"One"}
