@@ -205,14 +205,14 @@ class Function(Global[FunctionHeader]):
 
     def _read_header(self, cursor: Cursor) -> FunctionHeader:
         header = FunctionHeader.read(cursor)
-        self._body_start = cursor.start + 1
+        self.body_start = cursor.start + 1  # in its text as that was read
         return header
 
     @property
     def text(self) -> str:
         """Assigning to it ends the life of the handles into the old body."""
         if self._body is None:
-            return self._head + self._text[self._body_start :] if self._head else self._text
+            return self._head + self._text[self.body_start :] if self._head else self._text
         if self._printed[0] != self.revision:
             self._printed = (self.revision, self._print(self._body))
         return self._printed[1]
@@ -226,7 +226,7 @@ class Function(Global[FunctionHeader]):
     def _print(self, body: Body) -> str:
         numbers, text = body.printed()
         if not any(argument._written in numbers for argument in self.arguments):
-            return (self._head or self._text[: self._body_start]) + text
+            return (self._head or self._text[: self.body_start]) + text
         parameters = tuple(
             p._replace(value=numbers.get(p.value, p.value)) for p in self.header.parameters
         )
@@ -262,7 +262,7 @@ class Function(Global[FunctionHeader]):
             super().replace_references(replacements, in_own_name)
             return
         # Piece by piece, so that handles into the body stay good.
-        head = self._head or self._text[: self._body_start]
+        head = self._head or self._text[: self.body_start]
         if self.is_definition:
             for instruction in self.instructions():
                 if "@" in instruction.text:
@@ -317,7 +317,7 @@ class Function(Global[FunctionHeader]):
             if not self.header.is_definition:
                 raise Error(error(f"'{self.name}' is only declared", self.location))
             self._printed = (self.revision, self.text)
-            self._body = self._read(lambda _: Body(self, self._text, self._body_start))
+            self._body = self._read(lambda _: Body(self, self._text, self.body_start))
         return self._body
 
     @property

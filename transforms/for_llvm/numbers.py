@@ -11,7 +11,7 @@ from irlink.ir.syntax.scanner import Entity, entity_name
 
 from .draft import Draft, Span
 
-_DEFINITION = re.compile(r"[^-\w$.@!#](\d++)(?:\s*+=|:)")
+_DEFINITION = re.compile(r"[=:](?:(?<==)\s*+)?(\d++)(?![-\w$.@!#])")
 _LABEL = re.compile(r"(?<![-\w$.@%!#])\d++(?=:)")
 _ENTRY_LABEL = re.compile(rf"\{{\s*+{lexer.NAME}:")
 _LOCAL = re.compile(r"%(\d++)(?![-\w$.])")
@@ -41,7 +41,9 @@ def _may_have_gaps(draft: Draft, entity: Entity) -> bool:
     numbers = [int(draft[span]) for span in _numbered_parameters(draft, entity)]
     if not _ENTRY_LABEL.search(draft.masked, entity.start, entity.end):
         numbers.append(len(numbers))
-    numbers += map(int, _DEFINITION.findall(draft.masked, entity.name_end, entity.end))
+    # Backwards, each definition starts with its `=` or `:`, which `re` finds five times as fast.
+    backwards = draft.masked[entity.end - 1 : entity.name_end - 1 : -1]
+    numbers += (int(digits[::-1]) for digits in reversed(_DEFINITION.findall(backwards)))
     return numbers != list(range(len(numbers)))
 
 

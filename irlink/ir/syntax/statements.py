@@ -24,8 +24,11 @@ INSTRUCTION_START = re.compile(
 )
 # All up to the next start. Stepping over whole words is three times as fast as a search.
 _START = re.sub(r"\?P<\w+>", "?:", INSTRUCTION_START.pattern)
+# The commonest words, which need not be held against every opcode.
+_NO_START = r"(?:i?\d++|ptr|align|label|noundef|nonnull|inbounds)(?![-\w$.:@%!#])"
+_NO_START += r"|[%!@][-\w$.]++(?![@%!#]|\s*+=)"
 _UP_TO_START = re.compile(
-    rf"""(?:[^-\w$.@%!#"]++|(?!{_START})(?:[-\w$.@%!#]++|"[^"]*+"?))*+""", re.ASCII
+    rf"""(?:[^-\w$.@%!#"]++|{_NO_START}|(?!{_START})(?:[-\w$.@%!#]++|"[^"]*+"?))*+""", re.ASCII
 )
 
 

@@ -1,7 +1,7 @@
 """Puts casts into a function, wherever a value has another type than its use needs.
 
 Instructions that differ only in their locals and metadata have one *shape*, which is read once.
-In optimised C++ one instruction in 25 has a new shape.
+In optimised C++ one instruction in 30 has a new shape.
 """
 
 from __future__ import annotations
@@ -9,20 +9,36 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from irlink.ir.syntax import lexer
 from irlink.ir.syntax.headers import FunctionHeader
-from irlink.ir.syntax.instructions import PADS, TERMINATORS, read_instruction
-from irlink.ir.syntax.spans import patched
+from irlink.ir.syntax.instructions import (
+    BINARY_OPCODES,
+    CAST_OPCODES,
+    COMPARISONS,
+    PADS,
+    TERMINATORS,
+    read_instruction,
+)
 from irlink.ir.syntax.statements import statements
 from irlink.ir.syntax.types import Array, Pointer, Struct, Type, Vector
 
 from .instructions import CHOOSE_THEIR_TYPE, HAND_ON, Instructions
 from .scope import Scope
 
-_TOKENS = re.compile(rf'(%{lexer.NAME}|![0-9]++|"[^"]*+"|{lexer.COMMENT})', re.ASCII)
-_LOCAL, _NODE = "%\0", "!\0"  # in a shape
+# Attributes that say nothing of a type, of which a call has many.
+_HINTS = r"noundef(?<= noundef)(?: (?:nonnull|align \d++|dereferenceable\(\d++\)))*+(?= )"
+_TOKENS = re.compile(
+    rf'(%{lexer.NAME}|![0-9]++|#[0-9]++|{_HINTS}|"[^"]*+"|{lexer.COMMENT})',
+    re.ASCII,
+)
+_HOLE = "\0"  # in a shape, after the first character of what it stands for
+_LOCAL = "%" + _HOLE
+_HOLES_AND_TOKENS = re.compile(rf"([%!#n]{_HOLE}|{_TOKENS.pattern[1:]}", re.ASCII)
+# With no pointer written in them, these neither take one nor give one.
+_PLAIN = BINARY_OPCODES | CAST_OPCODES | COMPARISONS | {"br", "phi", "select", "switch"}
 _INDENT = "\n  "
 
 
@@ -38,9 +54,11 @@ class _Shape(NamedTuple):
     uses: tuple[tuple[int, str, int], ...]  # a local, the type needed or "", and a phi's block
 
 
-class _Statement:
-    __slots__ = ("block", "end", "key", "name", "opcode", "shape", "start", "text_start", "tokens")
+_AS_IT_IS = _Shape("{}", "void", ())
 
+
+@dataclass(slots=True, eq=False)
+class _Statement:
     block: str
     start: int
     text_start: int  # after `%x =`
@@ -62,7 +80,7 @@ class _Marks(dict[str, str]):
         if token[0] == "%":
             mark = token if lexer.name_of(token) in self._types else _LOCAL
         else:
-            mark = _NODE if token[0] == "!" else token
+            mark = token[0] + _HOLE if token[0] in "!#n" else token
         self[token] = mark
         return mark
 
@@ -73,32 +91,33 @@ class Shapes:
         self.marks = _Marks(scope)
         self.types: dict[str, Type] = {}
         self.named_pointers = scope.named_pointers()
-        self._known: dict[tuple[str, str], _Shape] = {}
+        self._known: dict[str, _Shape] = {}  # by the key, then any type that was chosen
         numbered = (name for name in scope.module.types if name.startswith(lexer.UNNAMED))
         self.numbered_types = {lexer.spell("%", name) for name in numbered}
         self.prefix = "%cast."
         while any(sigil + self.prefix[1:] in scope.module.source for sigil in '%"!'):
             self.prefix += "_"
-        self._hole = re.compile(rf"{re.escape(self.prefix)}(\d++)")
+        self._hole = re.compile(rf"[%!#]{re.escape(self.prefix[1:])}(\d++)")
 
     def spell(self, type_: Type) -> str:
         self.types[spelling := str(type_)] = type_
         return spelling
 
     def of(self, key: str, chosen: str = "") -> _Shape:
-        shape = self._known.get((key, chosen))
+        shape = self._known.get(key + chosen)
         if shape is None:
-            shape = self._known[key, chosen] = self._read(key, chosen)
+            shape = self._known[key + chosen] = self._read(key, chosen)
         return shape
 
     def _read(self, key: str, chosen: str) -> _Shape:
-        parts = _TOKENS.split(key.replace(_LOCAL, self.prefix).replace(_NODE, "!0"))
+        # A hole reads as a local, a node or a group of attributes, with its place in its name.
+        parts = _HOLES_AND_TOKENS.split(key)
         for place, token in enumerate(parts[1::2]):
-            if token == self.prefix or token == "!0":
-                parts[2 * place + 1] = f"{'!' if token == '!0' else '%'}{self.prefix[1:]}{place}"
-        typed = self._instructions.typed("".join(parts), self.types.get(chosen))
+            if token[1:] == _HOLE:
+                parts[2 * place + 1] = f"{token[0].replace('n', '#')}{self.prefix[1:]}{place}"
+        text = "".join(parts)
+        typed = self._instructions.typed(text, self.types.get(chosen))
         escaped = typed.text.replace("{", "{{").replace("}", "}}")
-        escaped = escaped.replace("!" + self.prefix[1:], self.prefix)
         skip = len(self.prefix)
         uses = tuple(
             (int(local[skip:]), self.spell(wanted) if wanted else "", int(source[skip:] or -1))
@@ -120,7 +139,8 @@ class Body:
         self._count = 0  # of the numbered locals so far
         for parameter in header.parameters:
             self._types[self._defined(parameter.value)] = shapes.spell(parameter.type)
-        self._read()
+        found = list(statements(text, 0, len(text)))
+        self._read(found, self._named_like_types(found))
         if shapes.named_pointers:
             self._choose_types()
 
@@ -132,46 +152,49 @@ class Body:
         self._count = int(written[1:]) + 1 if written else self._count + 1
         return f"%{self._count - 1}"
 
-    def _read(self) -> None:
-        text, shapes, block = self._text, self._shapes, ""
-        found_all = list(statements(text, 0, len(text)))
-        ambiguous = self._named_like_types(found_all)
-        mark = shapes.marks.__getitem__
+    def _read(self, found_all: list[tuple[re.Match[str], int]], ambiguous: set[str]) -> None:
+        text, shapes, types, block = self._text, self._shapes, self._types, ""
+        mark, split = shapes.marks.__getitem__, _TOKENS.split
+        plain = () if shapes.scope.has_shorthands else _PLAIN
         for found, end in found_all:
-            if found["label"]:
-                block = self._defined("%" + text[found.start() : end - 1])
+            opcode, first, start = found["opcode"], found.start(), found.start("operation")
+            if not opcode:
+                block = self._defined("%" + text[first : end - 1])
                 continue
+            written = text[first : found.end("result")] if first < start else ""
             block = block or self._defined(None)
-            statement = _Statement()
-            statement.block, statement.opcode = block, found["opcode"]
-            statement.start, statement.end = found.start(), end
-            statement.text_start = start = found.start("operation")
-            parts = _TOKENS.split(text[start:end])
-            statement.tokens = parts[1::2]
-            parts[1::2] = map(mark, statement.tokens)
-            if ambiguous and not ambiguous.isdisjoint(statement.tokens):
-                _mark_operands(parts, statement.tokens, text[start:end])
-            statement.key = key = "".join(parts)
-            shape = shapes.of(key, self._returned if statement.opcode == "ret" else "")
-            statement.shape, statement.name = shape, ""
+            spelled, name = text[start:end], ""
+            if opcode in plain and "*" not in spelled and "@" not in spelled:
+                if opcode not in TERMINATORS:
+                    self._defined(written)
+                    continue
+                key, tokens, shape = "", [spelled], _AS_IT_IS
+            else:
+                parts = split(spelled)
+                tokens = parts[1::2]
+                parts[1::2] = map(mark, tokens)
+                if ambiguous and not ambiguous.isdisjoint(tokens):
+                    _mark_operands(parts, tokens, spelled)
+                key = "".join(parts)
+                shape = shapes.of(key, self._returned if opcode == "ret" else "")
             if shape.result != "void":
-                written = found["result"] and text[slice(*found.span("result"))]
-                statement.name = self._defined(written)
-                self._types[statement.name] = shape.result
+                name = self._defined(written)
+                types[name] = shape.result
+            statement = _Statement(block, first, start, end, opcode, name, key, tokens, shape)
             self._statements.append(statement)
-            if statement.opcode in TERMINATORS:
+            if opcode in TERMINATORS:
                 self._terminators[block], block = statement, ""
 
     def _named_like_types(self, found_all: list[tuple[re.Match[str], int]]) -> set[str]:
         """The tokens that may stand for a type or for a local."""
-        marks, text = self._shapes.marks, self._text
+        shapes, text = self._shapes, self._text
         defined = list(self._types)
-        for found, end in found_all:
-            if found["result"]:
-                defined.append(text[slice(*found.span("result"))])
+        for found, _ in found_all:
+            if (name := found["result"]) and not name[1:].isdigit():
+                defined.append(text[found.start() : found.end("result")])
             elif found["label"]:
-                defined.append("%" + text[found.start() : end - 1])
-        return {token for token in defined if marks[token] != _LOCAL} | self._shapes.numbered_types
+                defined.append("%" + text[found.start() : found.end("label")])
+        return {token for token in defined if shapes.marks[token] != _LOCAL} | shapes.numbered_types
 
     def _operand(self, statement: _Statement, place: int) -> str:
         return lexer.canonical(statement.tokens[place])
@@ -225,14 +248,18 @@ class Body:
                         user = self._end_of(*edge[:2], block)
                         on_edges[edge] = self._cast(local, type_, wanted, user)
                     tokens[place] = on_edges[edge]
-        return patched(self._text, self._edits())
+        return "".join(self._pieces())
 
-    def _edits(self) -> Iterator[tuple[int, int, str]]:
-        for statement, lines in self._before.items():
-            yield statement.start, statement.start, _INDENT.join(lines) + _INDENT
+    def _pieces(self) -> Iterator[str]:
+        text, before, position = self._text, self._before, 0
         for statement in self._statements:
-            text = statement.shape.template.format(*statement.tokens)
-            yield statement.text_start, statement.end, text
+            if statement in before:
+                yield text[position : statement.start] + _INDENT.join(before[statement]) + _INDENT
+                position = statement.start
+            yield text[position : statement.text_start]
+            yield statement.shape.template.format(*statement.tokens)
+            position = statement.end
+        yield text[position:]
 
     def _end_of(self, source: str, local: str, target: str) -> _Statement:
         """The instruction before which to cast what a phi takes from the block `source`."""

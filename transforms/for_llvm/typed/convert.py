@@ -5,7 +5,6 @@ from __future__ import annotations
 from irlink.ir.entities import Alias, Function, Item, MetadataBlock, NamedMetadata, Variable
 from irlink.ir.metadata import node_spans
 from irlink.ir.module import Module
-from irlink.ir.syntax.cursor import Cursor
 from irlink.ir.syntax.dialect import as_byte_pointers
 from irlink.ir.syntax.headers import Attachments, FunctionHeader
 from irlink.ir.syntax.spans import patched
@@ -98,9 +97,7 @@ class _Converter:
         )
         if not old.is_definition:
             return text if header == old else str(header)
-        cursor = Cursor(text)
-        FunctionHeader.read(cursor)
-        start = cursor.start + 1
+        start = function.body_start
         try:
             body = str(Body(self._shapes, header, text[start:-1]))
         except NoPlaceForCast as edge:
@@ -115,7 +112,7 @@ class _Converter:
             reason = f"it takes a pointer from '{source}', where 'catchswitch' leaves no room"
             raise Error(error(message, Location(self._module.name), reason))
         function.split_edge(blocks[source], blocks[target])
-        function.text = function.text  # so that offsets count in the new text
+        function.text = function.text  # so that `body_start` counts in the new text
 
     def _overloads(self, function: Function, declared: set[str]) -> str:
         """A declaration for each form in which an intrinsic is called."""

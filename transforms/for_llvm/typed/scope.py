@@ -46,7 +46,7 @@ class Scope:
         """`module` has `i8*` for each `ptr`. Its structs get back the fields that are known."""
         self.module = module
         self._known = known
-        self._has_shorthands = any(
+        self.has_shorthands = any(
             not isinstance(definition.body, Struct | None) for definition in module.types.values()
         )
         self._value_types: dict[str, Type] = {}
@@ -62,7 +62,7 @@ class Scope:
 
     def plain(self, type_: Type) -> Type:
         """With no name for anything but a struct."""
-        return self.module.spelled_out(type_).map(self.plain) if self._has_shorthands else type_
+        return self.module.spelled_out(type_).map(self.plain) if self.has_shorthands else type_
 
     def resolve(self, type_: Type) -> Type:
         if not isinstance(type_, Named):
