@@ -94,6 +94,14 @@ SPELLINGS = {
           %either = phi i32* [ %q, %try ], [ %p, %entry ]
           ret { ptr, i64 } %pair
         }""",
+    "comments and attachments": """
+        @g = global i32 0
+        define void @f(ptr %list) {
+          %slot = alloca i32, !kept !{ptr @g}
+          va_arg ptr %list ; as in @f
+            , i32, !kept !{ptr @g}
+          ret void
+        }""",
     "funclets": """
         declare void @g()
         declare i32 @__CxxFrameHandler3(...)

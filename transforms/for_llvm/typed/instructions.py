@@ -75,9 +75,9 @@ class Instructions:
                     edits += self._as_type(operand, type_, source, uses)
         for operand in operation.described:
             edits += self._as_it_is(operand, uses)
-        end = max((operand.span[1] for operand in operands), default=len(text))
-        if "@" in text[end:]:
-            edits.append((end, len(text), self._constants.in_metadata(text[end:])))
+        end = max((operand.span[1] for operand in operands), default=0)
+        if "@" in text[end:] and (start := lexer.mask(text).find("!", end)) >= 0:
+            edits.append((start, len(text), self._constants.in_metadata(text[start:])))
         retyped = tuple(o._replace(type=t) for o, t in zip(operands, types, strict=True))
         result = result_type(operation._replace(operands=retyped, type=own), self._scope.module)
         return Typed(patched(text, edits), plain(result), uses)
