@@ -18,13 +18,22 @@ def until_edited(analyse: Callable[[Subject], Result]) -> Callable[[Subject], Re
 
     A result describes the code as it was. After an edit, ask again.
     """
+    return _cached(analyse, "revision")
 
+
+def until_flow_changes(analyse: Callable[[Function], Result]) -> Callable[[Function], Result]:
+    """For one that reads only blocks and edges, which most edits leave as they are."""
+    return _cached(analyse, "flow_revision")
+
+
+def _cached(analyse: Callable[[Subject], Result], counter: str) -> Callable[[Subject], Result]:
     @functools.wraps(analyse)
     def cached(subject: Subject) -> Result:
         # Kept on the subject: a result refers to it, so a weak table would never let go of either.
         results = vars(subject).setdefault("_analyses", {})
-        if analyse not in results or results[analyse][0] != subject.revision:
-            results[analyse] = (subject.revision, analyse(subject))
+        revision = getattr(subject, counter)
+        if analyse not in results or results[analyse][0] != revision:
+            results[analyse] = (revision, analyse(subject))
         result: Result = results[analyse][1]
         return result
 

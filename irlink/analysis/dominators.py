@@ -7,7 +7,7 @@ from functools import cached_property
 
 from irlink.ir import Block, Function, Instruction, Value
 
-from .cached import until_edited
+from .cached import until_flow_changes
 
 
 def _search(entry: Block) -> tuple[dict[Block, int], list[int], dict[Block, list[Block]]]:
@@ -73,6 +73,8 @@ class DominatorTree:
     """
 
     def __init__(self, function: Function) -> None:
+        self._positions: dict[Instruction, int] = {}
+        self._numbered: set[Block] = set()
         roots = list(function.blocks[:1])
         numbers, parents, self._sources = _search(roots[0]) if roots else ({}, [], {})
         self._parents = _immediate_dominators(numbers, parents, self._sources)
@@ -110,28 +112,32 @@ class DominatorTree:
         """Those of the block's predecessors that are reachable, each once."""
         return list(self._sources.get(block, ()))
 
-    @cached_property
-    def _positions(self) -> dict[Instruction, int]:
-        return {
-            instruction: position
-            for block in self._children
-            for position, instruction in enumerate(block.instructions)
-        }
+    def _position(self, instruction: Instruction) -> int:
+        """The tree outlives edits of instructions, so a remembered place is only a guess."""
+        place, neighbours = self._positions.get(instruction), instruction.block.instructions
+        if place is None and instruction.block not in self._numbered:
+            self._numbered.add(instruction.block)
+            self._positions.update((each, index) for index, each in enumerate(neighbours))
+            place = self._positions.get(instruction)
+        if place is None or place >= len(neighbours) or neighbours[place] is not instruction:
+            place = self._positions[instruction] = instruction.index
+        return place
 
-    def _place(self, code: Block | Instruction) -> tuple[Block, int]:
-        if isinstance(code, Instruction):
-            return code.block, self._positions[code]
-        if code not in self._children:
+    def _block_of(self, code: Block | Instruction) -> Block:
+        block = code.block if isinstance(code, Instruction) else code
+        if block not in self._children:
             raise ValueError(f"{code!r} is not in the function as this tree saw it")
-        return code, -1
+        return block
 
     def dominates(self, first: Block | Instruction, second: Block | Instruction) -> bool:
         """Whether control must reach `first` to reach `second`. Each dominates itself."""
-        (upper, start), (lower, end) = self._place(first), self._place(second)
+        upper, lower = self._block_of(first), self._block_of(second)
         if lower not in self._first:
             return True
         if upper is lower:
-            return start <= end
+            if isinstance(first, Block) or isinstance(second, Block):
+                return isinstance(first, Block)
+            return self._position(first) <= self._position(second)
         return upper in self._first and self._first[upper] < self._first[lower] <= self._last[upper]
 
     def is_available(self, value: Value, before: Instruction) -> bool:
@@ -169,6 +175,6 @@ class DominatorTree:
         return list(self._frontiers[block])
 
 
-@until_edited
+@until_flow_changes
 def dominators(function: Function) -> DominatorTree:
     return DominatorTree(function)

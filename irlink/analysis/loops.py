@@ -7,7 +7,7 @@ from functools import cached_property
 
 from irlink.ir import Block, Function, Instruction, Value
 
-from .cached import until_edited
+from .cached import until_flow_changes
 from .dominators import dominators
 from .graphs import closure, components
 
@@ -149,6 +149,6 @@ class LoopNest:
         return block in self._innermost or block in self._in_cycles
 
 
-@until_edited
+@until_flow_changes
 def loops(function: Function) -> LoopNest:
     return LoopNest(function)

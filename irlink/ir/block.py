@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from irlink.support.diagnostics import Location
 
+from . import funclets
 from .instruction import INDENT, Instruction
 from .syntax import lexer
 from .syntax.cursor import Malformed
@@ -182,6 +183,8 @@ class Block(Local):
                 own += f", !dbg {location}"
             added = Instruction(self, own, offset=beside.offset if beside else self.offset)
             self.put_in(place, added)
+            if added.is_call or added.is_terminator:
+                funclets.note_added(added)
         return added
 
     def append(self, text: str) -> Instruction:

@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from . import funclets
 from .block import Block, index_near
 from .instruction import INDENT, Instruction
 from .syntax import lexer
@@ -61,6 +62,7 @@ class Body:
         self.function = function
         self.blocks = WatchedList[Block](self.before_list_edit)
         self.spare_pads: dict[tuple[Block, Block], Block] = {}  # see `control_flow.split_edge`
+        self.unplaced_calls: list[Instruction] = []  # see `funclets.place_calls`
         self._source = text
         self._tail = self._read(text, start)
         self._by_name: dict[str, Local] | None = None
@@ -221,8 +223,14 @@ class Body:
             for token in lexer.reference_tokens(spelling, "%"):
                 self._mentions.setdefault(lexer.canonical(token), {})[user] = None
         self.function.note_edit(changes_uses=True)
+        if isinstance(local, Block):
+            self._note_flow(user)
 
     # Edits
+
+    def _note_flow(self, edited: Local) -> None:
+        if isinstance(edited, Block) or (isinstance(edited, Instruction) and edited.is_terminator):
+            self.function.flow_revision += 1
 
     def _before_reordering(self) -> None:
         if not self._is_reordered:
@@ -241,6 +249,7 @@ class Body:
         self._before_reordering()
         self._retired.update(self._by_name or ())
         self._by_name = self._mentions = None
+        self.function.flow_revision += 1
         self.function.note_edit(changes_uses=True)
 
     def before_new_arguments(self) -> None:
@@ -267,6 +276,7 @@ class Body:
         self._enter(local)
         if isinstance(local, Instruction):
             self._note_mentions(local)
+        self._note_flow(local)
         self.function.note_edit(changes_uses=True)
 
     @contextmanager
@@ -278,6 +288,7 @@ class Body:
         self._leave(local)
         if isinstance(local, Instruction):
             self._forget_mentions(local)
+        self._note_flow(local)
         self.function.note_edit(changes_uses=True)
 
     @contextmanager
@@ -289,6 +300,7 @@ class Body:
         if local._written or not _takes_a_number(local):
             local._number = ""
         self._enter(local)
+        self._note_flow(local)
         self.function.note_edit()
 
     def rewrite(self, instruction: Instruction, text: str, start: re.Match[str]) -> None:
@@ -298,6 +310,7 @@ class Body:
             lexer.tokenize(text) != lexer.tokenize(instruction.text)
         )
         self._forget_mentions(instruction)
+        self._note_flow(edited if edited.is_terminator else instruction)
         if (edited.result, edited.has_result) == (instruction.result, instruction.has_result):
             instruction._take(text, start)
         else:
@@ -305,6 +318,8 @@ class Body:
                 instruction._take(text, start)
         self._note_mentions(instruction)
         self.function.note_edit(changes_uses)
+        if self.unplaced_calls and instruction.is_terminator:
+            funclets.place_calls(self)
 
     def disown(self) -> None:
         """The function has new text, or has gone: its handles must not take edits in silence."""

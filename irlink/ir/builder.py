@@ -10,7 +10,6 @@ from irlink.support.diagnostics import Error, error
 from .block import Block
 from .constant import Constant, as_type
 from .entities import Function, Global
-from .funclets import funclet_of
 from .instruction import Instruction
 from .syntax.abi_attributes import relevant, travelling
 from .syntax.attributes import NO_ATTRIBUTES, Attributes
@@ -327,7 +326,6 @@ class Builder:
         space = callee.type.address_space if isinstance(callee.type, Pointer) else 0
         address = self._value(callee, self.function.module.pointer_to(signature, space))
         default_space = self.function.module.layout.address_spaces["P"]
-        pad = funclet_of(self.block)
         call = Call(
             callee=self.function.spelling_of(address),
             type=signature if signature.variadic else signature.result,
@@ -335,7 +333,6 @@ class Builder:
             convention=declared.convention,
             result_attributes=relevant(declared.result_attributes),
             address_space=None if space == default_space else space,
-            bundles=f'[ "funclet"(token {pad}) ]' if pad else "",
         )
         return self.emit(str(call), None if signature.result == VOID else name)
 

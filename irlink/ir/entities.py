@@ -187,6 +187,7 @@ class Alias(Global[AliasHeader]):
 
 
 class Function(Global[FunctionHeader]):
+    flow_revision = 0  # goes up at each edit that may change its blocks or their edges
     _body: Body | None = None
     _arguments: list[Argument] | None = None
     _head: str | None = None  # the header's text with the opening brace, once it has been edited
@@ -194,6 +195,7 @@ class Function(Global[FunctionHeader]):
 
     def _forget(self) -> None:
         self.disown()
+        self.flow_revision += 1
         self._header = self._body = self._arguments = self._head = None
 
     def disown(self) -> None:

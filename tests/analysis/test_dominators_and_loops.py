@@ -167,3 +167,26 @@ def test_loops_may_nest_thousands_deep():
     function = parsed(*down, *up, [])
     assert loops(function).depth(function.blocks[depth]) == depth
     assert dominators(function).dominates(function.blocks[1], function.blocks[-1])
+
+
+def test_only_an_edit_of_the_control_flow_builds_them_again():
+    (function,) = irlink.parse(function_of([1], [1, 2], [])).functions
+    entry, loop, end = function.blocks
+    tree, nest = dominators(function), loops(function)
+    first = loop.terminator.insert_before("%x = add i32 %k, 1")
+    assert tree.dominates(first, loop.terminator)
+    second = first.insert_before("%y = add i32 %k, 2")
+    assert tree.dominates(second, first) and not tree.dominates(first, second)
+    first.move_before(second)
+    function.arguments[0].name = "key"
+    assert tree.dominates(first, second) and not tree.dominates(second, first)
+    assert dominators(function) is tree and loops(function) is nest
+
+    between = function.split_edge(entry, loop)
+    assert dominators(function).parent(loop) is between
+    loop.terminator.operands[1] = end
+    assert not loops(function)
+    loop.replace_all_uses_with(end)
+    assert loop not in dominators(function)
+    between.terminator.text = f"br label {loop}"
+    assert dominators(function).parent(end) is loop

@@ -343,3 +343,24 @@ def test_an_edge_is_split_apart_from_those_whose_labels_begin_alike(second):
         assert between.successors == [target]
         assert source not in target.predecessors
     assert [status(module, *"ab"[:count]) for count in range(3)] == [9, 9, 7]
+
+
+@pytest.mark.parametrize("attach", ["builder", "text", "operand"])
+def test_a_block_that_joins_a_funclet_later_keeps_its_calls(attach):
+    module = irlink.read(CASES / "model" / "opcodes.ll")
+    report, function = module.declare("declare void @report(i32)"), module.function("funclets")
+    leave = only(function, "catchret")
+    head, side = leave.block, function.add_block("side")
+    rest = head.split_before(leave)
+    Builder.at_end(side).call(report, 1)
+    side.append('call void @report(i32 2) [ "mine"(i32 0) ]')
+    Builder.at_end(side).br(rest)
+    if attach == "operand":
+        head.terminator.operands[0] = side
+    else:
+        head.terminator.remove()
+        Builder.at_end(head).br(side) if attach == "builder" else head.append(f"br label {side}")
+    leave.insert_before("call void @report(i32 3)")
+    pad = only(function, "catchpad")
+    assert [pad in call.operands for call in function.calls("report")] == [True] * 3
+    module.verify()
