@@ -1,4 +1,4 @@
-"""What the benchmarks share: timing side by side, and reporting ratios against their targets."""
+"""What the benchmarks share: timing side by side, and reporting the ratios."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ class Row(NamedTuple):
     peer: float
     peer_name: str
     unit: str = "s"
-    at_most: float | None = None
+    at_most: float | None = None  # a higher ratio is pointed out
 
     @property
     def ratio(self) -> float:
@@ -45,15 +45,21 @@ def race(contenders: Sequence[Callable[[], float]], rounds: int = 7) -> list[flo
     return [statistics.median(column) for column in zip(*rows, strict=True)]
 
 
+def _three_digits(value: float) -> str:
+    return f"{float(f'{value:.3g}'):,g}"
+
+
 def report(name: str, rows: Sequence[Row]) -> None:
     """Print a Markdown table, and keep the rows for the chart."""
     if not rows:
         return
-    print("| Case | irlink | Peer | Ratio | Target |\n|---|--:|--:|--:|--:|")
+    print("| Case | irlink | Peer | Ratio |\n|---|--:|--:|--:|")
     for row in rows:
-        target = "" if row.at_most is None else f"{row.at_most:.3g}"
-        target += ", missed" * (row.at_most is not None and row.ratio > row.at_most)
-        ours, peer = (f"{value:.3g} {row.unit}" for value in (row.ours, row.peer))
-        print(f"| {row.case} | {ours} | {peer} ({row.peer_name}) | {row.ratio:.2f} | {target} |")
+        ours, peer = (f"{_three_digits(value)} {row.unit}" for value in (row.ours, row.peer))
+        print(f"| {row.case} | {ours} | {peer} ({row.peer_name}) | {row.ratio:.2f} |")
+    print(flush=True)
+    for row in rows:
+        if row.at_most is not None and row.ratio > row.at_most:
+            print(f"{row.case}: {row.ratio:.2f} is over {row.at_most:.3g}", file=sys.stderr)
     RESULTS.mkdir(parents=True, exist_ok=True)
     (RESULTS / f"{name}.json").write_text(json.dumps([row._asdict() for row in rows], indent=1))
