@@ -9,13 +9,14 @@ import tempfile
 from hashlib import sha256
 from pathlib import Path
 
-from irlink.fuzz.properties.cases import Case, Failure
-from irlink.fuzz.properties.registry import PASS_PREFIX, property_names
-from irlink.support import output
+from irlink.fuzz.properties.cases import Case, Failure, Unusable
+from irlink.fuzz.properties.registry import pass_spelling, property_names
+from irlink.fuzz.properties.tool import Tool
+from irlink.support import output, workers
 from irlink.support.diagnostics import Error, Location, error
 
-from . import shards
-from .shards import Finding, Target
+from . import checking
+from .checking import Finding, Target
 
 _INDEX = "case.json"
 
@@ -24,9 +25,18 @@ def replay_command(folder: Path) -> str:
     return shlex.join(["irlink", "fuzz", "--replay", str(folder)])
 
 
+def _tool_inputs(finding: Finding) -> dict[str, bytes]:
+    """What a tool read, so that it can be run by hand."""
+    if not (tool := Tool.named(finding.target.name)):
+        return {}
+    given = {name: workers.call(tool.input_for, data) for name, data in finding.case.files.items()}
+    return {f"{Path(name).stem}.stdin": data for name, data in given.items() if data}
+
+
 def save(finding: Finding, out: Path) -> Path:
     target, case, failure = finding
-    label = re.sub(r"\W+", "-", target.name.rpartition(":")[2]).strip("-")
+    subject = "tool" if Tool.named(target.name) else target.name.rpartition(":")[2]
+    label = re.sub(r"\W+", "-", subject).strip("-")
     folder = out / f"{label}-{sha256(repr(case).encode()).hexdigest()[:8]}"
     folder.mkdir(parents=True, exist_ok=True)
     index = {**target._asdict(), "files": list(case.files), "facts": case.facts}
@@ -37,7 +47,7 @@ def save(finding: Finding, out: Path) -> Path:
         _INDEX: json.dumps(index, indent=1) + "\n",
     }
     encoded = {name: text.encode(errors="backslashreplace") for name, text in texts.items()}
-    for name, data in {**case.files, **encoded}.items():
+    for name, data in {**case.files, **_tool_inputs(finding), **encoded}.items():
         output.write(folder / name, [data])
     (folder / "replay.sh").chmod(0o755)
     return folder
@@ -48,7 +58,7 @@ def _load(folder: Path) -> tuple[Target, Case]:
         index = json.loads((folder / _INDEX).read_bytes())
         target = Target(str(index["name"]), tuple(map(str, index["folders"])))
         files = {name: (folder / Path(name).name).read_bytes() for name in index["files"]}
-        if not (target.name.startswith(PASS_PREFIX) or target.name in property_names()):
+        if not (pass_spelling(target.name) or target.name in property_names()):
             raise ValueError(f"there is no property '{target.name}'")
         return target, Case(files, dict(index["facts"]))
     except (OSError, ValueError, KeyError, TypeError) as fault:
@@ -59,11 +69,13 @@ def _load(folder: Path) -> tuple[Target, Case]:
 def replay(folder: Path) -> Finding | None:
     """None if the property now holds."""
     target, case = _load(folder)
-    if reason := shards.reason_to_skip(target):
+    if reason := checking.reason_to_skip(target):
         raise Error(f"cannot check the property '{target.name}': {reason}")
     with tempfile.TemporaryDirectory(prefix="irlink-fuzz-") as scratch:
         try:
-            shards.check(target, case, scratch)
+            checking.check(target, case, scratch)
         except Failure as failure:
             return Finding(target, case, failure)
+        except Unusable as reason:
+            raise Error(error(f"cannot check this here: {reason}", Location(str(folder)))) from None
     return None

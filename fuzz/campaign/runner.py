@@ -1,87 +1,43 @@
-"""A campaign hands out shards until its time is up, to local cores or to a Dask cluster.
+"""A campaign hands out shards until its budget is spent. A user's programs come first.
 
-The next shard is always of the property that has had the least time. A property that fails gets
-no more, and the others go on.
+By the clock, the next shard is of the property that has had the least time. By count, the shards
+are fixed beforehand and their results are taken in order, so neither load nor cores change any.
+A property that fails gets no more, and the others go on.
 """
 
 from __future__ import annotations
 
+import math
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Iterator, Sequence
 from concurrent import futures
-from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from random import Random
 from typing import NamedTuple
 
-from irlink.support import workers
-from irlink.support.diagnostics import Error, error
+from irlink.fuzz.properties.cases import Unusable
+from irlink.fuzz.properties.registry import pass_spelling
 
-from .shards import Finding, Result, Shard, Target, run_shard
+from .clusters import TICK_SECONDS, Cluster
+from .corpus import read_program
+from .shards import EXAMPLES, Finding, Result, Shard, Target
 
 _SHARD_SECONDS = 3.0
-_TICK_SECONDS = 0.25
-_CONNECT_SECONDS = 5
-_WORKER_SECONDS = 30
 
 
-class Cluster(NamedTuple):
-    submit: Callable[[Shard], futures.Future[Result]]
-    slots: Callable[[], int]
+class Budget(NamedTuple):
+    seconds: float  # may be infinite, if there are `examples`
+    examples: int | None  # for each property
+    shrink_seconds: float | None
 
 
-@contextmanager
-def local_cluster(jobs: int) -> Iterator[Cluster]:
-    """The threads only wait: each shard runs in a worker process."""
-    running: set[futures.Future[Result]] = set()
-
-    def submit(shard: Shard) -> futures.Future[Result]:
-        running.add(future := threads.submit(run_shard, shard))
-        future.add_done_callback(running.discard)
-        return future
-
-    with futures.ThreadPoolExecutor(jobs) as threads:
-        try:
-            yield Cluster(submit, lambda: jobs)
-        finally:
-            while running:
-                workers.shut_down()
-                futures.wait(list(running), _TICK_SECONDS)
-
-
-@contextmanager
-def dask_cluster(address: str) -> Iterator[Cluster]:
-    try:
-        import distributed
-    except ImportError:
-        raise Error("--scheduler needs Dask: pip install 'irlink[dask]'") from None
-    try:
-        client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as fault:
-        raise Error(f"cannot reach a Dask scheduler at '{address}': {fault}") from None
-    with client:
-        try:
-            client.wait_for_workers(1, timeout=_WORKER_SECONDS)
-        except TimeoutError:
-            raise Error(f"the Dask scheduler at '{address}' has no workers") from None
-        try:
-            client.run(exec, "import irlink.fuzz.campaign.shards")
-        except ImportError as fault:
-            hint = "install this version of irlink on each worker"
-            raise Error(error(f"a Dask worker can't run shards: {fault}", None, hint)) from None
-        executor = client.get_executor(pure=False)
-
-        def slots() -> int:
-            if not (threads := sum(client.nthreads().values())):
-                raise Error(f"the Dask scheduler at '{address}' has lost all its workers")
-            return int(threads)
-
-        lost = (distributed.KilledWorker, distributed.comm.CommClosedError, futures.CancelledError)
-        try:
-            yield Cluster(lambda shard: executor.submit(run_shard, shard), slots)
-        except lost as fault:
-            raise Error(f"the Dask cluster at '{address}' failed: {fault}") from None
+@dataclass
+class Count:
+    examples: int = 0
+    exercised: int = 0  # for a pass, those that it changed
 
 
 @dataclass
@@ -91,53 +47,123 @@ class Tally:
     target: Target
     shards: int = 0
     seconds: float = 0.0
-    examples: int = 0
-    exercised: int = 0
+    generated: Count = field(default_factory=Count)
+    corpus: Count = field(default_factory=Count)
     finding: Finding | None = None
     skipped: str = ""
+
+    @property
+    def examples(self) -> int:
+        return self.generated.examples + self.corpus.examples
+
+    @property
+    def exercised(self) -> int:
+        return self.generated.exercised + self.corpus.exercised
+
+    @property
+    def is_open(self) -> bool:
+        return not (self.finding or self.skipped)
+
+    @property
+    def is_inconclusive(self) -> bool:
+        """A user's pass that changed nothing has not been tested."""
+        return self.target.is_a_users and self.is_open and not self.exercised
+
+
+class _Job(NamedTuple):
+    tally: Tally
+    planned_end: float
+    program: str  # or "", for generated ones
 
 
 class Campaign:
     def __init__(
-        self, targets: Sequence[Target], seconds: float, seed: int, shrink_seconds: float
+        self, targets: Sequence[Target], budget: Budget, seed: int, corpus: Sequence[Path] = ()
     ) -> None:
         self.tallies = [Tally(target) for target in targets]
-        self._seconds, self._seed, self._shrink_seconds = seconds, seed, shrink_seconds
+        self.unusable: dict[str, str] = {}  # the programs that were skipped, and why
+        self.budget, self._seed = budget, seed
         self._identity = os.urandom(8)
+        passes = [tally for tally in self.tallies if pass_spelling(tally.target.name)]
+        self._programs = deque((tally, path) for tally in passes for path in corpus)
 
-    def _next(self, left: float) -> Tally | None:
-        """Each property gets one shard, however short the campaign is."""
-        open_ = (t for t in self.tallies if not (t.finding or t.skipped))
-        wanted = (tally for tally in open_ if left > 0 or not tally.shards)
-        return min(wanted, key=lambda tally: tally.seconds, default=None)
-
-    def _shard(self, tally: Tally, left: float, slots: int) -> Shard:
-        share = max(left * slots / len(self.tallies), min(left, _SHARD_SECONDS / 3) * tally.shards)
-        seconds = max(min(_SHARD_SECONDS, share, left), 1e-3)
+    def _shard(self, tally: Tally, seconds: float, examples: int | None = None) -> Shard:
         seed = Random(f"{self._seed} {tally.target.name} {tally.shards}").getrandbits(64)
-        return Shard(tally.target, seed, seconds, self._shrink_seconds, self._identity)
+        return Shard(
+            tally.target, seed, seconds, self.budget.shrink_seconds, self._identity, examples
+        )
+
+    def _next_program(self) -> tuple[Tally, Shard] | None:
+        while self._programs:
+            tally, path = self._programs.popleft()
+            if tally.is_open and str(path) not in self.unusable:
+                try:
+                    return tally, self._shard(tally, 0)._replace(program=read_program(path))
+                except Unusable as reason:
+                    self.unusable[str(path)] = str(reason)
+        return None
+
+    def _next_search(self, left: float, slots: int) -> tuple[Tally, Shard] | None:
+        """Each property gets one shard, however short the campaign is."""
+        wanted = [t for t in self.tallies if t.is_open and (left > 0 or not t.shards)]
+        if examples := self.budget.examples:
+            wanted = [tally for tally in wanted if tally.shards * EXAMPLES < examples]
+        if not wanted:
+            return None
+        if examples:
+            tally = min(wanted, key=lambda tally: tally.shards)
+            shard = self._shard(tally, left, min(EXAMPLES, examples - tally.shards * EXAMPLES))
+        else:
+            tally = min(wanted, key=lambda tally: tally.seconds)
+            least = min(left, _SHARD_SECONDS / 3) * tally.shards
+            share = max(left * slots / len(self.tallies), least)
+            shard = self._shard(tally, max(min(_SHARD_SECONDS, share, left), 1e-3))
+            tally.seconds += shard.seconds
+        tally.shards += 1
+        return tally, shard
+
+    def _take(self, job: _Job, result: Result) -> Finding | None:
+        tally = job.tally
+        if not tally.is_open:
+            return None
+        if job.program and result.skipped:
+            self.unusable[job.program] = result.skipped
+            return None
+        if not job.program and math.isfinite(job.planned_end):
+            tally.seconds += time.monotonic() - job.planned_end
+        count = tally.corpus if job.program else tally.generated
+        count.examples += result.examples
+        count.exercised += result.exercised
+        tally.skipped, tally.finding = result.skipped, result.finding
+        return result.finding
 
     def run(self, cluster: Cluster) -> Iterator[Finding | None]:
         """Yields each property's first finding, and None several times a second."""
-        end = time.monotonic() + self._seconds
-        running: dict[futures.Future[Result], tuple[Tally, float]] = {}
+        end = time.monotonic() + self.budget.seconds
+        jobs: dict[futures.Future[Result], _Job] = {}
         while True:
             slots = cluster.slots()
-            while len(running) < slots and (tally := self._next(left := end - time.monotonic())):
-                shard = self._shard(tally, left, slots)
-                tally.shards += 1
-                tally.seconds += shard.seconds
-                running[cluster.submit(shard)] = tally, time.monotonic() + shard.seconds
-            if not running:
+            running = [future for future in jobs if not future.done()]
+            while len(running) < slots and not any(map(_has_finding, jobs)):
+                chosen = self._next_program() or self._next_search(end - time.monotonic(), slots)
+                if chosen is None:
+                    break
+                tally, shard = chosen
+                running.append(future := cluster.submit(shard))
+                name = shard.program.name if shard.program else ""
+                jobs[future] = _Job(tally, time.monotonic() + shard.seconds, name)
+            if not jobs or not any(tally.is_open for tally in self.tallies):
                 return
-            for future in futures.wait(running, _TICK_SECONDS, futures.FIRST_COMPLETED).done:
-                tally, planned_end = running.pop(future)
-                result = future.result()
-                tally.seconds += time.monotonic() - planned_end
-                tally.examples += result.examples
-                tally.exercised += result.exercised
-                tally.skipped = result.skipped
-                if result.finding and not tally.finding:
-                    tally.finding = result.finding
-                    yield result.finding
+            futures.wait(running, TICK_SECONDS, futures.FIRST_COMPLETED)
+            for future in list(jobs):
+                if future.done():
+                    if finding := self._take(jobs.pop(future), future.result()):
+                        yield finding
+                elif self.budget.examples and jobs[future].tally.is_open:
+                    break
             yield None
+
+
+def _has_finding(future: futures.Future[Result]) -> bool:
+    """Until it is taken, more shards of its property would only find it again."""
+    return future.done() and future.result().finding is not None

@@ -1,4 +1,4 @@
-"""A shard is a few seconds of one property with one seed: what a core or a cluster is handed.
+"""A shard is what a core or a cluster is handed: some examples of one property, or one program.
 
 Hypothesis runs in a worker process, and each case is checked in a worker of that one. So a check
 that crashes or hangs is only another failure, which Hypothesis lives to shrink.
@@ -7,131 +7,50 @@ that crashes or hangs is only another failure, which Hypothesis lives to shrink.
 from __future__ import annotations
 
 import contextlib
-import faulthandler
-import os
-import resource
-import signal
-import sys
+import math
 import tempfile
 import time
-import traceback
-from collections.abc import Iterator
 from functools import lru_cache
-from pathlib import Path
 from typing import NamedTuple
 
 import hypothesis
 from hypothesis.configuration import set_hypothesis_home_dir
+from hypothesis.internal.conjecture import providers
 
-from irlink.fuzz.properties.cases import Case, Failure
+from irlink.fuzz.properties.cases import Case, Failure, Unusable
 from irlink.fuzz.properties.registry import find_property
 from irlink.support import workers
-from irlink.support.diagnostics import listening
 
-# A check takes milliseconds. Its own CPU time tells a loop from a busy machine.
-_CPU_SECONDS = 5
-_WALL_SECONDS = 120
-_MEMORY_BYTES = 4 * 2**30
+from . import checking, corpus
+from .budgets import ShrinkBudget
+from .checking import Finding as Finding
+from .checking import Target as Target
+from .corpus import UsersProgram
+
 # Hypothesis keeps the first tenth of its examples tiny, so a shard must get well past that.
-_EXAMPLES = 40
-_LOG = "check.log"
-
-
-class Target(NamedTuple):
-    """A property by name. A user's pass is looked for in `folders`, and from the first of them."""
-
-    name: str
-    folders: tuple[str, ...] = ()
+EXAMPLES = 40
+# Some draws give a case that was seen, so a shard that must reach a count draws again.
+_ROUNDS = 10
 
 
 class Shard(NamedTuple):
     target: Target
     seed: int
     seconds: float
-    shrink_seconds: float
+    shrink_seconds: float | None  # None for a budget that is counted
     campaign: bytes
-
-
-class Finding(NamedTuple):
-    target: Target
-    case: Case
-    failure: Failure
+    examples: int | None = None  # exactly so many, whatever they take
+    program: UsersProgram | None = None
 
 
 class Result(NamedTuple):
     examples: int = 0
     exercised: int = 0  # those that gave the code under test something to do
     finding: Finding | None = None
-    skipped: str = ""
+    skipped: str = ""  # why the property, or the shard's program, can't be checked
 
 
-def _enter(target: Target) -> None:
-    folders = list(filter(os.path.isdir, target.folders))
-    sys.path += [folder for folder in folders if folder not in sys.path]
-    if folders:
-        os.chdir(folders[0])
-
-
-@contextlib.contextmanager
-def _confined(scratch: str) -> Iterator[None]:
-    """Bound a check's time and memory, and keep its files and its last words in `scratch`."""
-    tempfile.tempdir = os.environ["IRLINK_CACHE_DIR"] = scratch
-    soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
-    if soft == resource.RLIM_INFINITY:
-        resource.setrlimit(resource.RLIMIT_DATA, (_MEMORY_BYTES, hard))
-    saved = os.dup(2)
-    with open(os.path.join(scratch, _LOG), "wb") as log:
-        for descriptor in (1, 2):
-            os.dup2(log.fileno(), descriptor)
-    faulthandler.enable(2, all_threads=False)
-    faulthandler.register(signal.SIGPROF, 2, all_threads=False, chain=True)
-    signal.setitimer(signal.ITIMER_PROF, _CPU_SECONDS)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_PROF, 0)
-        for descriptor in (1, 2):
-            os.dup2(saved, descriptor)
-        os.close(saved)
-
-
-def _reason_to_skip_here(target: Target) -> str | None:
-    _enter(target)
-    return find_property(target.name).reason_to_skip()
-
-
-def reason_to_skip(target: Target) -> str | None:
-    return workers.call(_reason_to_skip_here, target, timeout=_WALL_SECONDS)
-
-
-def _check_here(target: Target, case: Case, scratch: str) -> bool:
-    _enter(target)
-    check = find_property(target.name).check
-    with _confined(scratch), listening(lambda _: None):
-        try:
-            return check(case) is not False
-        except Failure:
-            raise
-        except (Exception, SystemExit) as fault:
-            frames = traceback.extract_tb(fault.__traceback__)
-            summary = f"{type(fault).__name__} is raised in {frames[-1].name}()"
-            stack = "\n".join(f"in {f.name}, at {f.filename}:{f.lineno}" for f in frames[:0:-1])
-            raise Failure(summary, f"{fault}\n{stack}") from None
-
-
-def check(target: Target, case: Case, scratch: str) -> bool:
-    """Check a case in a worker. Raises `Failure`, or says whether the case had any work in it."""
-    try:
-        return workers.call(_check_here, target, case, scratch, timeout=_WALL_SECONDS)
-    except workers.WorkerDied as death:
-        hangs = "SIGPROF" in death.reason or death.reason.startswith("no answer")
-        log = Path(scratch, _LOG)
-        last_words = log.read_text(errors="replace")[-4000:] if log.exists() else ""
-        summary = "it hangs" if hangs else f"it crashes: {death.reason}"
-        raise Failure(summary, last_words.strip()) from None
-
-
-class _TimeIsUp(BaseException):
+class _Enough(BaseException):
     """Hypothesis has no limit on time, but lets through what is no `Exception`."""
 
 
@@ -139,6 +58,7 @@ class _Search:
     def __init__(self, shard: Shard, scratch: str) -> None:
         self._shard, self._scratch = shard, scratch
         self._deadline = time.monotonic() + shard.seconds
+        self._shrinking: ShrinkBudget | None = None
         self._failures: dict[tuple[object, ...], Failure | None] = {}
         self.result = Result()
 
@@ -148,23 +68,32 @@ class _Search:
         if identity not in self._failures:
             is_exercised, self._failures[identity] = True, None
             try:
-                is_exercised = check(self._shard.target, case, self._scratch)
+                is_exercised = checking.check(self._shard.target, case, self._scratch)
             except Failure as failure:
                 self._failures[identity] = failure
-            if not self.result.finding:
+            if self._shrinking:
+                self._shrinking.charge(self._failures[identity])
+            else:
                 self.result = Result(self.result.examples + 1, self.result.exercised + is_exercised)
         return self._failures[identity]
 
-    def try_case(self, case: Case) -> None:
-        best = self.result.finding
+    @property
+    def _has_had_enough(self) -> bool:
+        if self._shrinking:
+            return self._shrinking.is_spent
+        if self.result.examples >= (self._shard.examples or math.inf):
+            return True
         # The first example is always the simplest one, so a shard must not end with it.
-        if time.monotonic() > self._deadline and (best or self.result.examples > 1):
-            raise _TimeIsUp
-        failure = self._failure(case)
+        return time.monotonic() > self._deadline and self.result.examples > 1
+
+    def try_case(self, case: Case) -> None:
+        if self._has_had_enough:
+            raise _Enough
+        best, failure = self.result.finding, self._failure(case)
         if failure is None or (best and failure.summary != best.failure.summary):
             return
         if best is None:
-            self._deadline = time.monotonic() + self._shard.shrink_seconds
+            self._shrinking = ShrinkBudget(self._shard.shrink_seconds)
         if best is None or case.size <= best.case.size:
             self.result = self.result._replace(finding=Finding(self._shard.target, case, failure))
         raise Failure(failure.summary)
@@ -176,18 +105,19 @@ def _renew_workers(campaign: bytes) -> None:
     workers.shut_down()
 
 
-def _search(shard: Shard, scratch: str) -> Result:
-    set_hypothesis_home_dir(scratch)
-    _renew_workers(shard.campaign)
-    if reason := reason_to_skip(shard.target):
-        return Result(skipped=reason)
-    search = _Search(shard, scratch)
+def _draw_by_the_seed_alone() -> None:
+    """Hypothesis also draws the literals of whatever modules this process has imported by now."""
+    if hasattr(providers, "_get_local_constants"):
+        providers._get_local_constants = lambda: providers._local_constants
 
-    @hypothesis.seed(shard.seed)
+
+def _explore(search: _Search, shard: Shard, seed: int) -> None:
+    @hypothesis.seed(seed)
     @hypothesis.settings(
-        max_examples=_EXAMPLES,
+        max_examples=EXAMPLES,
         database=None,
         deadline=None,
+        derandomize=False,
         phases=(hypothesis.Phase.generate, hypothesis.Phase.shrink),
         suppress_health_check=list(hypothesis.HealthCheck),
         verbosity=hypothesis.Verbosity.quiet,
@@ -197,13 +127,37 @@ def _search(shard: Shard, scratch: str) -> Result:
     def holds(case: Case) -> None:
         search.try_case(case)
 
-    with contextlib.suppress(_TimeIsUp, Failure):
-        holds()
+    holds()
+
+
+def _search(shard: Shard, scratch: str) -> Result:
+    set_hypothesis_home_dir(scratch)
+    _draw_by_the_seed_alone()
+    search = _Search(shard, scratch)
+    with contextlib.suppress(_Enough, Failure):
+        for round_ in range(_ROUNDS if shard.examples else 1):
+            _explore(search, shard, shard.seed + round_)
     return search.result
 
 
+def _check_program(shard: Shard, program: UsersProgram, scratch: str) -> Result:
+    try:
+        verdict = corpus.check_program(shard.target, program, shard.shrink_seconds, scratch)
+    except Unusable as reason:
+        return Result(skipped=str(reason))
+    return Result(1, 1, verdict) if isinstance(verdict, Finding) else Result(1, verdict)
+
+
+def _run_here(shard: Shard, scratch: str) -> Result:
+    _renew_workers(shard.campaign)
+    if reason := checking.reason_to_skip(shard.target):
+        return Result(skipped=reason)
+    if shard.program:
+        return _check_program(shard, shard.program, scratch)
+    return _search(shard, scratch)
+
+
 def run_shard(shard: Shard) -> Result:
-    """Safe to call from any thread of any host, such as a Dask worker."""
+    """Safe to call from any thread of any host, such as a Dask worker. Each check has a limit."""
     with tempfile.TemporaryDirectory(prefix="irlink-fuzz-", ignore_cleanup_errors=True) as scratch:
-        limit = shard.seconds + shard.shrink_seconds + 3 * _WALL_SECONDS
-        return workers.call(_search, shard, scratch, timeout=limit)
+        return workers.call(_run_here, shard, scratch)

@@ -20,6 +20,11 @@ from irlink.support.diagnostics import Error
 _LINES_OF_DIFFERENCE = 40
 
 
+def cpu_seconds(size: int) -> int:
+    """How long a check may compute on so many bytes. CPU time tells a loop from a busy machine."""
+    return 5 + size // 100_000
+
+
 class Case(NamedTuple):
     files: Mapping[str, bytes]
     facts: Mapping[str, Any]  # whatever JSON can hold
@@ -51,6 +56,10 @@ class Failure(Exception):
     def __init__(self, summary: str, details: str = "") -> None:
         super().__init__(summary, details)
         self.summary, self.details = summary, details
+
+
+class Unusable(Exception):
+    """A user's program can't judge a pass. The argument says why."""
 
 
 def expect_equal(expected: str, actual: str, summary: str, context: str = "") -> None:

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from irlink.fuzz.generate.strategies import OPTIMISABLE, Program, programs
 from irlink.fuzz.oracles import reference
+from irlink.fuzz.oracles.changes import is_changed
 from irlink.fuzz.oracles.printed import Printed
 from irlink.ir import marks
 from irlink.ir.module import Module
@@ -22,6 +23,7 @@ from irlink.transforms.device.ids import Unserviceable
 from irlink.transforms.pipeline import parse_pipeline
 
 from .cases import Case, Failure, expect_behaviour, expect_equal, succeeding
+from .tool import Tool
 
 # The modules are joined by LLVM's linker, so that a failure is the pass's own.
 _FEATURES = OPTIMISABLE - {"bridged-callables"}
@@ -53,6 +55,8 @@ _DIETS = {
 
 def load_pass(spelling: str) -> Pass:
     """The one pass that `spelling` names, or an error that says how to mend it."""
+    if tool := Tool.spelled(spelling):
+        return tool
     found = parse_pipeline(spelling)
     if len(found) != 1:
         raise Error(f"'{spelling}' is not one pass; repeat --pass to fuzz several")
@@ -145,7 +149,7 @@ def check_pass(case: Case) -> bool:
             except Unserviceable:  # as for a device function that returns a pointer
                 return False
             printed = Printed(result)
-            has_changed |= result != given
+            has_changed = has_changed or is_changed(given, result)
             if not pass_.reprints and result != given:
                 _expect_untouched_bytes(given, result, printed, command)
             _expect_its_work_done(

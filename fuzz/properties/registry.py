@@ -12,6 +12,7 @@ from irlink.transforms.pipeline import builtin_passes
 
 from . import abi, damage, linker, model, native, passes
 from .cases import Case
+from .tool import Tool, check_that_it_runs
 
 PASS_PREFIX = "pass:"
 
@@ -69,15 +70,24 @@ def property_names() -> list[str]:
     return [*_FIXED, *(PASS_PREFIX + name for name in sorted(builtin_passes()))]
 
 
+def pass_spelling(name: str) -> str | None:
+    """After `pass:` may come any pass, spelled as in a pipeline, and after `tool:` a command."""
+    if tool := Tool.named(name):
+        return tool.spelling
+    return name.removeprefix(PASS_PREFIX) if name.startswith(PASS_PREFIX) else None
+
+
 def find_property(name: str) -> Property:
-    """After `pass:` may come any pass, spelled as in a pipeline."""
-    if not name.startswith(PASS_PREFIX):
+    spelling = pass_spelling(name)
+    if spelling is None:
         return _FIXED[name]
-    spelling = name.removeprefix(PASS_PREFIX)
 
     def never_skipped() -> None:
-        if spelling not in builtin_passes():
-            passes.load_pass(spelling)  # one that can't be loaded is an error, not a finding
+        """One that can't be loaded or run is an error, not a finding."""
+        if tool := Tool.named(name):
+            check_that_it_runs(tool.command)
+        elif spelling not in builtin_passes():
+            passes.load_pass(spelling)
 
     cases = partial(passes.pass_cases, spelling)
     return Property("the pass keeps its promises", cases, passes.check_pass, never_skipped)

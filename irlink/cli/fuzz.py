@@ -1,4 +1,4 @@
-"""Test irlink, or your own pass, on generated programs. These are run, in child processes."""
+"""Test irlink, your own pass or any optimiser on programs. These are run, in child processes."""
 
 from __future__ import annotations
 
@@ -17,17 +17,27 @@ from pathlib import Path
 from tqdm import tqdm
 
 from irlink.fuzz.campaign import findings
-from irlink.fuzz.campaign.runner import Campaign, Tally, dask_cluster, local_cluster
+from irlink.fuzz.campaign.clusters import dask_cluster, local_cluster
+from irlink.fuzz.campaign.corpus import find_programs
+from irlink.fuzz.campaign.runner import Budget, Campaign, Tally
 from irlink.fuzz.campaign.shards import Finding, Target
 from irlink.fuzz.properties.passes import load_pass
-from irlink.fuzz.properties.registry import PASS_PREFIX, find_property, property_names
+from irlink.fuzz.properties.registry import (
+    PASS_PREFIX,
+    find_property,
+    pass_spelling,
+    property_names,
+)
+from irlink.fuzz.properties.tool import Tool
 from irlink.support import workers
 from irlink.support.diagnostics import Diagnostic, Error, Location, emit, error, warning
+from irlink.transforms.for_llvm.downgrade import OLDEST, OWN
 
 from . import BAD_INPUT, show
 from .shared import positive
 
 _ALL_PASSES = "passes"
+_SECONDS, _SHRINK_SECONDS = 60, 20
 _NOTES_SHOWN = 12
 _SECONDS_BETWEEN_LOG_LINES = 10
 
@@ -41,7 +51,13 @@ def _duration(text: str) -> float:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--seconds", type=_duration, default=60, metavar="N", help="how long (default: 60)")
+    add("--seconds", type=_duration, metavar="N", help=f"how long (default: {_SECONDS})")
+    add(
+        "--examples",
+        type=positive,
+        metavar="N",
+        help="check this many for each property, however long it takes; repeatable with --seed",
+    )
     add("--seed", type=int, metavar="N", help="where the search starts (default: at random)")
     add(
         "--property",
@@ -62,6 +78,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="check your own pass, given as module:Class or path/to/file.py:Class",
     )
     add(
+        "--tool",
+        dest="tools",
+        action="append",
+        default=[],
+        metavar="COMMAND",
+        help="check a command that reads IR on standard input and writes IR",
+    )
+    add(
+        "--for-llvm",
+        type=int,
+        choices=range(OLDEST, OWN + 1),
+        metavar="N",
+        help="give the tools IR that LLVM N reads",
+    )
+    add(
+        "--corpus",
+        action="append",
+        default=[],
+        type=Path,
+        metavar="DIR",
+        help="also check passes and tools on the programs in this folder, which are run",
+    )
+    add(
         "--out",
         type=Path,
         default=Path("fuzz-failures"),
@@ -72,9 +111,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--shrink-seconds",
         type=_duration,
-        default=20,
         metavar="N",
-        help="the most time to spend on making a failure smaller (default: 20)",
+        help=f"the most time to spend on making a failure smaller (default: {_SHRINK_SECONDS})",
     )
     add("-j", "--jobs", type=positive, metavar="N", help="cores to use (default: all)")
     add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster, not on this machine")
@@ -91,13 +129,38 @@ def _pass_target(spelling: str) -> Target:
 
 
 def _targets(args: argparse.Namespace) -> list[Target]:
-    asked = args.properties or ([] if args.passes else property_names())
+    asked = args.properties or ([] if args.passes or args.tools else property_names())
     ours = [
         Target(name)
         for name in property_names()
         if name in asked or (_ALL_PASSES in asked and name.startswith(PASS_PREFIX))
     ]
-    return [*ours, *map(_pass_target, dict.fromkeys(args.passes))]
+    tools = (Tool(command, args.for_llvm) for command in dict.fromkeys(args.tools))
+    theirs = [Target(tool.property_name, (os.getcwd(),)) for tool in tools]
+    return [*ours, *map(_pass_target, dict.fromkeys(args.passes)), *theirs]
+
+
+def _budget(args: argparse.Namespace) -> Budget:
+    """Nothing in a budget of examples goes by the clock, unless a flag asks for that."""
+    seconds, shrink_seconds = (math.inf, None) if args.examples else (_SECONDS, _SHRINK_SECONDS)
+    return Budget(
+        seconds if args.seconds is None else args.seconds,
+        args.examples,
+        shrink_seconds if args.shrink_seconds is None else args.shrink_seconds,
+    )
+
+
+def _campaign(args: argparse.Namespace, seed: int) -> Campaign:
+    if args.for_llvm and not args.tools:
+        args.usage_error("--for-llvm needs --tool")
+    targets = _targets(args)
+    if args.corpus and not any(pass_spelling(target.name) for target in targets):
+        args.usage_error("--corpus needs a pass or a tool to check")
+    programs = dict.fromkeys(path for folder in args.corpus for path in find_programs(folder))
+    # A saved failure is no program of the user's, although `--out` may be inside the corpus.
+    out = args.out.resolve()
+    own = [path for path in programs if out != path.resolve().parent.parent]
+    return Campaign(targets, _budget(args), seed, own)
 
 
 def _diagnostic(finding: Finding, folder: Path) -> Diagnostic:
@@ -105,6 +168,8 @@ def _diagnostic(finding: Finding, folder: Path) -> Diagnostic:
     if len(notes) > _NOTES_SHOWN:
         notes[_NOTES_SHOWN:] = [f"the rest is in {folder / 'failure.txt'}"]
     message = f"the property '{finding.target.name}' fails: {finding.failure.summary}"
+    if program := finding.case.facts.get("corpus"):
+        notes.insert(0, f"the program was {program}")
     replay = f"to replay it: {findings.replay_command(folder)}"
     return error(message, Location(str(folder)), *filter(str.strip, notes), replay)
 
@@ -136,23 +201,25 @@ def _signalled_between(events: Iterator[Finding | None]) -> Iterator[Finding | N
         signal.raise_signal(arrived[0])
 
 
-def _with_progress(
-    campaign: Campaign, events: Iterator[Finding | None], seconds: float
-) -> Iterator[Finding]:
+def _with_progress(campaign: Campaign, events: Iterator[Finding | None]) -> Iterator[Finding]:
     """A bar on a terminal, and elsewhere a line now and then."""
     start, lines = time.monotonic(), 0
     layout = "{percentage:3.0f}%|{bar}| {elapsed} {desc}"
-    with tqdm(total=seconds, bar_format=layout, disable=None, leave=False) as bar:
+    seconds, examples, _ = campaign.budget
+    total = examples * len(campaign.tallies) if examples else seconds
+    with tqdm(total=total, bar_format=layout, disable=None, leave=False) as bar:
         for finding in events:
             elapsed, tallies = time.monotonic() - start, campaign.tallies
             failed = sum(tally.finding is not None for tally in tallies)
             state = f"{sum(tally.examples for tally in tallies):,} examples, {failed} failing"
             if not bar.disable:
-                bar.n = min(elapsed, seconds)
+                done = sum(tally.generated.examples for tally in tallies) if examples else elapsed
+                bar.n = min(done, total)
                 bar.set_description_str(state)
             elif elapsed >= lines * _SECONDS_BETWEEN_LOG_LINES:
                 lines += 1
-                print(f"{elapsed:.0f} of {seconds:g} seconds: {state}", file=sys.stderr, flush=True)
+                clock = f"{elapsed:.0f}" if examples else f"{elapsed:.0f} of {seconds:g}"
+                print(f"{clock} seconds: {state}", file=sys.stderr, flush=True)
             if finding:
                 bar.clear()
                 yield finding
@@ -162,11 +229,31 @@ def _table(tallies: Sequence[Tally]) -> Iterator[str]:
     width = max(len("property"), *(len(tally.target.name) for tally in tallies))
     yield f"{'property':{width}}  {'examples':>9}  result"
     for tally in tallies:
-        result = "ok" if tally.examples else "not run"
+        result = "inconclusive: it changed no example" if tally.is_inconclusive else "ok"
+        result = result if tally.examples else "not run"
         result = f"skipped: {tally.skipped}" if tally.skipped else result
         result = f"FAILED: {tally.finding.failure.summary}" if tally.finding else result
         yield f"{tally.target.name:{width}}  {tally.examples:9}  {result}"
     yield f"{'total':{width}}  {sum(tally.examples for tally in tallies):9}"
+
+
+def _changes(tallies: Sequence[Tally]) -> Iterator[str]:
+    for tally in tallies:
+        if pass_spelling(tally.target.name) and tally.examples:
+            line = f"{tally.target.name} changed {tally.exercised} of {tally.examples} examples"
+            if tally.corpus.examples:
+                line += f" ({tally.corpus.exercised} of {tally.corpus.examples} from the corpus)"
+            yield line
+
+
+def _doubts(campaign: Campaign, has_corpus: bool) -> Iterator[Diagnostic]:
+    """Why a campaign with no finding proves nothing."""
+    for tally in campaign.tallies:
+        if tally.is_inconclusive:
+            message = f"inconclusive: '{tally.target.name}' changed no program"
+            yield error(message, None, "search for longer, or give it work with --corpus DIR")
+    if has_corpus and not any(tally.corpus.examples for tally in campaign.tallies):
+        yield error("inconclusive: no program of the corpus could be used")
 
 
 def _replay(folder: Path) -> int:
@@ -185,19 +272,22 @@ def run(args: argparse.Namespace) -> int:
     if args.out.exists() and not args.out.is_dir():
         raise Error(error("--out must be a folder", Location(str(args.out))))
     seed = random.randrange(2**32) if args.seed is None else args.seed
-    campaign = Campaign(_targets(args), args.seconds, seed, args.shrink_seconds)
+    campaign = _campaign(args, seed)
     jobs = args.jobs or workers.default_jobs()
     with dask_cluster(args.scheduler) if args.scheduler else local_cluster(jobs) as cluster:
         print(f"seed {seed}, on {cluster.slots()} cores", flush=True)
         events = _signalled_between(campaign.run(cluster))
         try:
-            for finding in _with_progress(campaign, events, args.seconds):
+            for finding in _with_progress(campaign, events):
                 show(_diagnostic(finding, findings.save(finding, args.out)))
                 if args.fail_fast:
                     break
         finally:
-            print(*_table(campaign.tallies), sep="\n", flush=True)
-    for tally in campaign.tallies:
-        if tally.target.folders and tally.examples and not tally.exercised:
-            emit(warning(f"'{tally.target.name}' changed no program, so little was tested"))
-    return BAD_INPUT if any(tally.finding for tally in campaign.tallies) else 0
+            for name, reason in sorted(campaign.unusable.items()):
+                emit(warning(f"this program is skipped, because {reason}", Location(name)))
+            print(*_table(campaign.tallies), *_changes(campaign.tallies), sep="\n", flush=True)
+    if any(tally.finding for tally in campaign.tallies):
+        return BAD_INPUT
+    if doubts := list(_doubts(campaign, bool(args.corpus))):
+        raise Error(*doubts)
+    return 0

@@ -135,10 +135,36 @@ def test_a_pass_may_call_hooks_and_count_in_variables_of_its_runtime(fuzz_pass):
     assert done.returncode == 0, done.stderr
 
 
-def test_a_pass_that_does_nothing_gets_a_warning(fuzz_pass):
-    done = fuzz_pass("    def apply(self, module): print('hello')", "--seconds", "0")
-    assert done.returncode == 0
-    assert "changed no program" in done.stderr
+@pytest.mark.parametrize(
+    "statement", ["print('hello')", "module.replace_text(str(module) + '\\n; seen\\n')"]
+)
+def test_a_pass_that_changes_nothing_is_inconclusive(fuzz_pass, statement):
+    done = fuzz_pass(f"    def apply(self, module): {statement}", "--examples", "3")
+    assert done.returncode == 1
+    assert rows(done.stdout)["pass:mine:Mine"] == (3, "inconclusive: it changed no example")
+    assert "pass:mine:Mine changed 0 of 3 examples" in done.stdout
+
+
+def test_a_count_of_examples_gives_the_same_ones_on_any_cores(write, tmp_path):
+    body = """
+    def apply(self, module):
+        with open("seen", "a") as log:
+            print(__import__("zlib").crc32(bytes(module)), file=log)
+        if len(module.definitions) % 2:
+            module.add("@fuzz.added = internal global i8 0")
+"""
+    write("mine.py", HEAD + body)
+    results = []
+    for jobs, others in (("1", ("--property", "abi")), ("2", ())):
+        flags = ("--pass", "mine:Mine", "--examples", "43", "--seed", "5", "-j", jobs, *others)
+        done = irlink("fuzz", *flags, cwd=tmp_path, env=os.environ | {"PYTHONHASHSEED": jobs})
+        assert rows(done.stdout)["pass:mine:Mine"] == (43, "ok")
+        results.append(
+            (done.stdout.splitlines()[-1], sorted((tmp_path / "seen").read_text().split()))
+        )
+        (tmp_path / "seen").unlink()
+    assert results[0] == results[1]
+    assert 0 < int(re.search(r"changed (\d+) of 43", results[0][0])[1]) < 43
 
 
 @pytest.mark.parametrize(
@@ -159,7 +185,15 @@ def test_a_malformed_pass_is_explained(fuzz_pass, tmp_path, body, message):
 
 
 @pytest.mark.parametrize(
-    "flags", [["--property", "nope"], ["--seconds", "-1"], ["--seconds", "nan"]]
+    "flags",
+    [
+        ["--property", "nope"],
+        ["--seconds", "-1"],
+        ["--seconds", "nan"],
+        ["--examples", "0"],
+        ["--for-llvm", "16"],
+        ["--property", "abi", "--corpus", "."],
+    ],
 )
 def test_bad_usage(flags):
     assert irlink("fuzz", *flags).returncode == 2
@@ -208,7 +242,7 @@ def test_an_interrupt_waits_for_the_campaigns_next_event(presses, steps_finished
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
-def test_a_dask_cluster_runs_the_shards(fuzz_pass, tmp_path):
+def test_a_dask_cluster_runs_the_shards(fuzz_pass, write, tmp_path):
     distributed = package("distributed")
     with distributed.LocalCluster(
         n_workers=1,
@@ -226,10 +260,15 @@ def test_a_dask_cluster_runs_the_shards(fuzz_pass, tmp_path):
         assert list(tmp_path.glob("fuzz-failures/*/m0.ll"))
         assert cluster.scheduler.n_tasks > 0
 
-        mended = WRONG.replace('"or"', '"xor"')
+        mended = "    def apply(self, module): module.add('@fuzz.added = internal global i8 0')"
         done = fuzz_pass(mended, *flags, "--seconds", "3", "--property", "roundtrip")
         assert done.returncode == 0, done.stderr
         assert [result for _, result in rows(done.stdout).values()] == ["ok", "ok"]
+
+        write("corpus/three.ll", "define i32 @main() {\n  %x = add i32 1, 3\n  ret i32 %x\n}\n")
+        theirs = ("--tool", "sed 's/add i32 1, 3/or i32 1, 3/'", "--corpus", "corpus")
+        done = irlink("fuzz", *theirs, *flags, "--examples", "2", cwd=tmp_path)
+        assert "the program was corpus/three.ll" in done.stderr
 
 
 def test_a_missing_scheduler_is_an_error():
