@@ -50,6 +50,12 @@ class InputModule:
         unit.needed_for, unit.original = self.needed_for, self.original or self
         return unit
 
+    def respelled(self, text: str) -> InputModule:
+        """As `rewritten`, for text with the same lines, which diagnostics can cite."""
+        unit = self.rewritten(text)
+        unit.original = self.original
+        return unit
+
     @cached_property
     def digest(self) -> str:
         """A cache key for the text and the versions of irlink and LLVM."""

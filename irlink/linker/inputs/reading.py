@@ -105,6 +105,15 @@ def _as_utf8(name: str, data: bytes) -> bytes:
         raise Error(error(message, Location(name))) from None
 
 
+def _as_text(name: str, data: bytes) -> bytes:
+    data = _as_utf8(name, data)
+    if data.find(b'target triple = "amdgpu', 0, _CHUNK_BYTES) < 0:
+        return data
+    from .newer import with_older_gpu_triple
+
+    return lexer.encode(with_older_gpu_triple(lexer.decode(data)))
+
+
 def _modules_in(name: str, data: bytes, cache: Cache) -> list[InputModule]:
     """The IR in a file that is no archive. A native file may have none."""
     kind = foreign_kind(data)
@@ -115,7 +124,7 @@ def _modules_in(name: str, data: bytes, cache: Cache) -> list[InputModule]:
     elif kind:
         files = []
     else:
-        files = single_modules(data) if data.startswith(MAGICS) else [_as_utf8(name, data)]
+        files = single_modules(data) if data.startswith(MAGICS) else [_as_text(name, data)]
     units = []
     for number, file in enumerate(files, 1):
         unit = InputModule(name if len(files) == 1 else f"{name}(module {number})", file, cache)
@@ -203,6 +212,12 @@ def _units_of(
     return units
 
 
+def _unreadable(bitcode: InputModule, message: str, *notes: str) -> Diagnostic:
+    from .newer import blame_bitcode
+
+    return blame_bitcode(error(message, Location(bitcode.name), *notes), bitcode.data)
+
+
 def _disassemble(units: list[InputModule], jobs: int | None) -> Iterator[Diagnostic]:
     """Have LLVM print each unit, which is bitcode."""
     from irlink.llvm import native
@@ -223,7 +238,7 @@ def _disassemble(units: list[InputModule], jobs: int | None) -> Iterator[Diagnos
                 unit.data = task.result()
                 unit.cache.put(entry, unit.data)
             except native.Rejected as fault:
-                yield error(fault.message.partition("\n")[0], Location(unit.name))
+                yield _unreadable(unit, fault.message.partition("\n")[0])
             except workers.WorkerDied as fault:
                 from .salvage import printed_with_older_coro_end
 
@@ -231,7 +246,7 @@ def _disassemble(units: list[InputModule], jobs: int | None) -> Iterator[Diagnos
                     unit.data = text
                 else:
                     message = "damaged bitcode: LLVM stopped while reading it"
-                    yield error(message, Location(unit.name), fault.reason)
+                    yield _unreadable(unit, message, fault.reason)
 
 
 def print_bitcode(

@@ -1,4 +1,4 @@
-"""Mends an input that llvmlite refuses, where LLVM's own tools would read it."""
+"""Mends an input that llvmlite refuses, where LLVM's own tools, or newer ones, would read it."""
 
 from __future__ import annotations
 
@@ -11,10 +11,11 @@ from irlink.ir.syntax.headers import Parameter
 from irlink.ir.syntax.spans import patched
 from irlink.ir.syntax.types import VOID, FunctionType, Primitive
 from irlink.ir.upgrades import CORO_END
-from irlink.llvm import native
+from irlink.llvm import judge, native
 from irlink.support import workers
 from irlink.support.diagnostics import Diagnostic, Error, Location, warning
 
+from . import newer
 from .input_module import InputModule
 
 _DISGUISED_CORO_END = b"llvm$coro$end"
@@ -93,6 +94,21 @@ def without_debug_info(data: bytes) -> str:
 
 def salvaged(unit: InputModule, finding: Diagnostic) -> tuple[InputModule, Diagnostic | None]:
     """The mended unit and any warning about it, or else the unit and `finding` as they are."""
+    text = unit.text if unit.from_bitcode else newer.respelled(unit.text)
+    if text == unit.text:
+        mended, remaining = _salvaged(unit, finding)
+    else:
+        mended, remaining = unit.respelled(text), None
+        try:
+            judge.verify(mended.module)
+        except Error as fault:
+            mended, remaining = _salvaged(mended, fault.diagnostics[0])
+    if remaining and remaining.severity == finding.severity and not unit.from_bitcode:
+        remaining = newer.blame_text(remaining, unit.text)
+    return mended, remaining
+
+
+def _salvaged(unit: InputModule, finding: Diagnostic) -> tuple[InputModule, Diagnostic | None]:
     text = unit.text
     if CORO_END[0] in text:
         with suppress(*_FAILURES):
