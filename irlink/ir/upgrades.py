@@ -61,6 +61,7 @@ class ProtectionFlag(NamedTuple):
     flag: str
     attribute: str
     value: str = ""
+    known_since: int = 0  # the first LLVM to have this protection, if that is after 14
 
 
 class Annotation(NamedTuple):
@@ -71,6 +72,8 @@ class Annotation(NamedTuple):
     becomes: str
     place: str = "function"  # the attribute's holder: or "parameter", or else "convention"
     dimension: int | None = None  # its index in a value such as "x,y,z"
+    known_since: int = 0  # the first LLVM to read the key, if that is after 14
+    is_synonym: bool = False  # of another key, which is the one to write
 
 
 _X86 = ("x86", "x86_64")
@@ -88,6 +91,11 @@ LAYOUT_FIELDS = (
     LayoutField(16, ("riscv64",), "n32:64", older="n64"),
     LayoutField(16, ("systemz",), "v128:64"),
     LayoutField(17, ("amdgcn",), "p7:160:256:256:32"),
+    LayoutField(17, ("amdgcn",), "p8:128:128"),
+    LayoutField(17, ("amdgcn",), "ni:7:8", older="ni:7"),
+    LayoutField(17, ("ppc", "ppcle", "ppc64le"), "Fn32"),
+    LayoutField(17, ("ppc64",), "Fi64"),
+    LayoutField(18, ("amdgcn",), "ni:7:8:9", older="ni:7:8"),
     LayoutField(18, ("amdgcn",), "p9:192:256:256:32"),
     LayoutField(18, _X86, "i128:128"),
     LayoutField(19, _AARCH64, "Fn32"),
@@ -97,12 +105,15 @@ LAYOUT_FIELDS = (
     LayoutField(20, _AARCH64, "p272:64:64"),
     LayoutField(20, (*_MIPS64, *_PPC64, *_SPARC, "wasm32", "wasm64"), "i128:128"),
     LayoutField(21, ("amdgcn",), "p8:128:128:128:48", older="p8:128:128"),
-    LayoutField(21, ("nvptx64",), "p6:32:32"),
+    LayoutField(21, _NVPTX, "p6:32:32"),
+    LayoutField(21, ("nvptx",), "p7:32:32"),
+    LayoutField(22, ("avr",), "n8:16", older="n8"),
     LayoutField(22, ("amdgcn", "r600"), "m:e"),
     LayoutField(22, _NVPTX, "i256:256"),
 )
 
-RENAMED_FLAGS = (RenamedFlag(19, "amdgpu_code_object_version", "amdhsa_code_object_version"),)
+CODE_OBJECT_FLAG = "amdhsa_code_object_version"
+RENAMED_FLAGS = (RenamedFlag(19, "amdgpu_code_object_version", CODE_OBJECT_FLAG),)
 
 FLAG_BEHAVIOURS = (
     FlagBehaviour(5, "PIE Level", (Behaviour.ERROR,), Behaviour.MAX),
@@ -118,8 +129,8 @@ PROTECTED_ARCHITECTURES = (*_AARCH64, "arm", "armeb")
 FLAG_WAS_COPIED = 2
 PROTECTION_FLAGS = (
     ProtectionFlag(19, "branch-target-enforcement", "branch-target-enforcement"),
-    ProtectionFlag(19, "branch-protection-pauth-lr", "branch-protection-pauth-lr"),
-    ProtectionFlag(19, "guarded-control-stack", "guarded-control-stack"),
+    ProtectionFlag(19, "branch-protection-pauth-lr", "branch-protection-pauth-lr", known_since=18),
+    ProtectionFlag(19, "guarded-control-stack", "guarded-control-stack", known_since=18),
     ProtectionFlag(19, "sign-return-address", "sign-return-address", "non-leaf"),
     ProtectionFlag(19, "sign-return-address-all", "sign-return-address", "all"),
     ProtectionFlag(19, "sign-return-address-with-bkey", "sign-return-address-key", "b_key"),
@@ -133,25 +144,30 @@ KERNEL_CONVENTION = "ptx_kernel"
 NVVM_ANNOTATIONS = (
     Annotation(20, "kernel", KERNEL_CONVENTION, place="convention"),
     Annotation(21, "align", "alignstack", place="parameter"),
-    Annotation(21, "maxclusterrank", "nvvm.maxclusterrank"),
-    Annotation(21, "cluster_max_blocks", "nvvm.maxclusterrank"),
+    Annotation(21, "maxclusterrank", "nvvm.maxclusterrank", known_since=18),
+    Annotation(21, "cluster_max_blocks", "nvvm.maxclusterrank", is_synonym=True),
     Annotation(21, "minctasm", "nvvm.minctasm"),
     Annotation(21, "maxnreg", "nvvm.maxnreg"),
     *(
-        Annotation(21, key + axis, attribute, dimension=dimension)
-        for key, attribute in (
-            ("maxntid", "nvvm.maxntid"),
-            ("reqntid", "nvvm.reqntid"),
-            ("cluster_dim_", "nvvm.cluster_dim"),
+        Annotation(21, key + axis, attribute, dimension=dimension, known_since=known_since)
+        for key, attribute, known_since in (
+            ("maxntid", "nvvm.maxntid", 0),
+            ("reqntid", "nvvm.reqntid", 0),
+            ("cluster_dim_", "nvvm.cluster_dim", 20),
         )
         for dimension, axis in enumerate("xyz")
     ),
-    Annotation(22, "grid_constant", "nvvm.grid_constant", place="parameter"),
+    Annotation(22, "grid_constant", "nvvm.grid_constant", place="parameter", known_since=19),
 )
 
 
 def current_flag_name(name: str) -> str:
     return next((row.name for row in RENAMED_FLAGS if row.older == name), name)
+
+
+def flag_name_in(version: int, name: str) -> str:
+    """What that LLVM calls the flag that LLVM 22 calls `name`."""
+    return next((r.older for r in RENAMED_FLAGS if r.name == name and version < r.version), name)
 
 
 def upgraded_flag(name: str, behaviour: int) -> tuple[str, int]:
@@ -174,17 +190,18 @@ def missing_layout_fields(layout: str, triple: str) -> list[LayoutField]:
     """What the target's layout has gained since this one. No triple stands for any target."""
     architecture, fields = Triple.parse(triple).architecture, layout.split("-")
     heads = {field.partition(":")[0] for field in fields}
-    return [
-        row
-        for row in LAYOUT_FIELDS
-        if architecture in ("", *row.architectures)
-        and (row.older in fields or row.field.partition(":")[0] not in heads)
-    ]
+    missing = []
+    for row in LAYOUT_FIELDS:
+        is_absent = row.older in fields or row.field.partition(":")[0] not in heads
+        if is_absent and architecture in ("", *row.architectures):
+            missing.append(row)
+            fields.append(row.field)  # a later row may replace it in turn
+    return missing
 
 
 def upgraded_layout(layout: str, triple: str) -> str:
     """A layout with the sizes and alignments that LLVM 22's back end will use in any case."""
     missing = missing_layout_fields(layout, triple)
     older = {row.older for row in missing}
-    kept = [field for field in layout.split("-") if field not in older]
-    return "-".join([*kept, *(row.field for row in missing)])
+    fields = [*layout.split("-"), *(row.field for row in missing)]
+    return "-".join(field for field in fields if field not in older)

@@ -15,7 +15,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import TypeVar
 
 from irlink.abi.placement import STACK, Slot, Unmodelled
@@ -33,7 +33,7 @@ from .draft import Draft, Inexpressible
 from .target import WIDE_INTEGER
 
 T = TypeVar("T")
-# The arguments' indices in their new order. None is an unused `i64`.
+# The arguments' indices in their new order. None is an unused one.
 Order = list[int | None]
 
 _I64, _I128 = Integer(64), Integer(128)
@@ -117,22 +117,33 @@ def _arranged(order: Order, items: Sequence[T], padding: Callable[[], T]) -> tup
     return tuple(padding() if index is None else items[index] for index in order)
 
 
-class _Rearranger:
-    """Gives each header and each call the order of arguments that `plan` finds for it."""
+class Rearranger:
+    """Gives each header and each call the order of arguments that `plan` finds for it.
 
-    def __init__(self, draft: Draft, plan: Callable[[Signature, bool], Order]) -> None:
-        self.draft, self.plan = draft, cache(plan)
+    It looks at the signatures that it `covers`, where a type fits `pattern`. Errors cite `name`.
+    """
+
+    def __init__(
+        self,
+        draft: Draft,
+        plan: Callable[[Signature, bool], Order],
+        covers: Callable[[Signature], bool],
+        pattern: str,
+        name: str,
+        padding: Type = _I64,
+    ) -> None:
+        self.draft, self.plan, self.covers = draft, cache(plan), covers
+        self.pattern, self.name, self.padding = pattern, name, padding
         self.module = Module(draft.text)
         bodies = {name: str(type_.body or "opaque") for name, type_ in self.module.types.items()}
         self.reader = Reader(bodies, self.module.datalayout, expand=self.module.expand)
-        self.is_windows = draft.target.system == "windows"
         self.agrees_with_itself = cache(self._agrees_with_itself)
 
     def run(self) -> None:
         wide_types: set[str] = set()
 
         def may_be_wide(text: str) -> bool:
-            return bool(re.search(WIDE_INTEGER, text)) or bool(
+            return bool(re.search(self.pattern, text)) or bool(
                 wide_types and wide_types & lexer.referenced_names(text, "%")
             )
 
@@ -168,8 +179,7 @@ class _Rearranger:
         self, signature: Signature, function: Function | None, is_definition: bool = False
     ) -> Order | None:
         """None if the arguments of `function`, or of an indirect call, may stay as they are."""
-        is_like_c = signature.convention in _LIKE_C and not self.is_windows
-        if not is_like_c and signature.convention != X86.c_convention:
+        if not self.covers(signature):
             return None
         try:
             order = self.plan(signature, is_definition)
@@ -201,16 +211,16 @@ class _Rearranger:
             order = self._order(self.reader.of_function(header), function, header.is_definition)
         except Inexpressible as reason:
             if header.is_definition:  # a declaration is refused where it is called
-                draft.refuse(function.offset, "i128", str(reason))
+                draft.refuse(function.offset, self.name, str(reason))
             return {}
         if order is None:
             return {}
         if header.is_definition:
             old = [a.parameter._replace(value=str(a)) for a in function.arguments]
-            new = _arranged(order, old, lambda: Parameter(_I64, value=draft.fresh_local()))
+            new = _arranged(order, old, lambda: Parameter(self.padding, value=draft.fresh_local()))
         else:
             old = [each._replace(value="") for each in header.parameters]
-            new = _arranged(order, old, lambda: Parameter(_I64))
+            new = _arranged(order, old, lambda: Parameter(self.padding))
         numbers = ([p.value for p in each if p.value[1:].isdigit()] for each in (new, old))
         renamed = {before: after for before, after in zip(*numbers, strict=True) if before != after}
         new = tuple(each._replace(value=renamed.get(each.value, each.value)) for each in new)
@@ -230,10 +240,10 @@ class _Rearranger:
             if order and call.tail == "musttail":
                 raise Inexpressible("a 'musttail' call fixes the function's type")
         except Inexpressible as reason:
-            self.draft.refuse(start, "i128", str(reason))
+            self.draft.refuse(start, self.name, str(reason))
             return
         if order:
-            arguments = _arranged(order, call.arguments, lambda: Parameter(_I64, value="0"))
+            arguments = _arranged(order, call.arguments, lambda: Parameter(self.padding, value="0"))
             type_ = call.type
             if isinstance(type_, FunctionType):
                 count = len(type_.parameters)
@@ -243,10 +253,15 @@ class _Rearranger:
             instruction.call = call._replace(type=type_, arguments=arguments)
 
 
+def _is_system_v(draft: Draft, signature: Signature) -> bool:
+    is_like_c = signature.convention in _LIKE_C and draft.target.system != "windows"
+    return is_like_c or signature.convention == X86.c_convention
+
+
 def _rearrange(draft: Draft, plan: Callable[[Signature, bool], Order]) -> None:
     is_x86_64 = draft.target.architecture in ("", "x86_64")
     if is_x86_64 and any(draft.search(WIDE_INTEGER)):
-        _Rearranger(draft, plan).run()
+        Rearranger(draft, plan, partial(_is_system_v, draft), WIDE_INTEGER, "i128").run()
 
 
 def keep_last_register(draft: Draft, _: Sequence[str]) -> None:

@@ -91,10 +91,11 @@ def _lowered(module: Module, draft: Draft, version: int, inputs: Iterable[Module
                 change.remedy(draft, change.names.split())
                 draft.commit()
                 while draft.refusals:
-                    offset, name, reason = draft.refusals.pop()
+                    offset, name, reason, first = draft.refusals.pop()
+                    first = first or since
                     subject = change.subject.format(f"'{name}'")
                     message = f"the {subject} has no spelling for LLVM {version}"
-                    note = f"it came in LLVM {since}, so it needs --for-llvm {since} or later"
+                    note = f"it came in LLVM {first}, so it needs --for-llvm {first} or later"
                     errors.setdefault(offset, error(message, None, *filter(None, (reason, note))))
         syntax.drop_empty_groups(draft)
         draft.commit()

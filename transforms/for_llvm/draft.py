@@ -48,8 +48,9 @@ class Draft:
     def __init__(self, text: str, masked: str, version: int) -> None:
         self.text, self.masked, self.version = text, masked, version
         self.typed_pointers = ("*" in masked or version < 15) and not uses_opaque_pointers(masked)
-        # Where each construct that has no remedy stood in the first text, its name, and any reason.
-        self.refusals: list[tuple[int, str, str]] = []
+        # Where each construct that has no remedy stood in the first text, its name, any reason,
+        # and the first LLVM to have it, if that is not the version of the remedy's row.
+        self.refusals: list[tuple[int, str, str, int]] = []
         self._vocabulary = _stems(masked)
         self._values: dict[str, set[str]] = {}
         self._edits: list[tuple[int, int, str]] = []
@@ -212,8 +213,8 @@ class Draft:
         """A name, so that the numbered values after it keep their numbers."""
         return next(self._fresh_locals)
 
-    def refuse(self, offset: int, name: str, reason: str = "") -> None:
-        self.refusals.append((self.first_offset(offset), name, reason))
+    def refuse(self, offset: int, name: str, reason: str = "", since: int = 0) -> None:
+        self.refusals.append((self.first_offset(offset), name, reason, since))
 
     def commit(self) -> None:
         if not self._edits:

@@ -11,12 +11,13 @@ target features, and so take vectors in other registers.
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from irlink.ir.syntax.calls import Call
 from irlink.ir.syntax.headers import Parameter
 from irlink.ir.syntax.types import VOID, FunctionType, Pointer, Type
 
+from . import catalogue
 from .draft import Draft, Inexpressible, Remedy, Span
 
 
@@ -46,28 +47,11 @@ def _drop_declaration(draft: Draft, name: str) -> None:
         draft.drop(entity.start, entity.end)
 
 
-def _refuse_calls(draft: Draft, name: str) -> None:
+def _refuse_calls(draft: Draft, name: str, since: int = 0) -> None:
     for mention in mentions(draft, name):
         if not is_declaration(draft, mention):
-            draft.refuse(mention.start, name)
+            draft.refuse(mention.start, name, since=since)
     _drop_declaration(draft, name)
-
-
-def refuse(draft: Draft, families: Sequence[str]) -> None:
-    for name in overloads(draft, families):
-        _refuse_calls(draft, name)
-
-
-def refuse_if(is_newer: Callable[[FunctionType], bool]) -> Remedy:
-    """For intrinsics whose older signature LLVM still reads."""
-
-    def remedy(draft: Draft, families: Sequence[str]) -> None:
-        for name in overloads(draft, families):
-            entity = draft.symbols.get(name)
-            if entity and is_newer(draft.function(entity).header.value_type):
-                _refuse_calls(draft, name)
-
-    return remedy
 
 
 def rename_one(draft: Draft, name: str, older: str) -> None:
@@ -87,15 +71,51 @@ def rename(prefix: str, older_prefix: str) -> Remedy:
     return remedy
 
 
-def drop_pointer_suffix(draft: Draft, families: Sequence[str]) -> None:
-    """These took only pointers of address space 0, and so had no type in their names."""
-    for family in families:
-        for name in overloads(draft, [family]):
-            if re.search(r"\.p[1-9]", name):
+def refuse_unknown(since: int) -> Remedy:
+    """For those that came in this version, and that no other remedy has replaced."""
+
+    def remedy(draft: Draft, _: Sequence[str]) -> None:
+        for name in sorted(draft.intrinsics):
+            if catalogue.first_with_intrinsic(name) == since:
                 _refuse_calls(draft, name)
+
+    return remedy
+
+
+def fit_signatures(since: int) -> Remedy:
+    """For those whose signature changed in this version. LLVM reads all its earlier forms too.
+
+    One that has since come to take any type loses the types in its name.
+    """
+
+    def remedy(draft: Draft, _: Sequence[str]) -> None:
+        for name in sorted(draft.intrinsics):
+            base, forms = catalogue.forms_of_intrinsic(name)
+            older = [form for form in forms if form.since <= draft.version]
+            newer = forms[len(older) :]
+            if not (older and newer and newer[0].since == since and name in draft.symbols):
+                continue
+            signature = draft.function(draft.symbols[name]).header.value_type
+            fitting = [form for form in older if form.fits(signature)]
+            if fitting and name != base and not any(form.is_overloaded for form in fitting):
+                rename_one(draft, name, base)
+            elif not fitting and (first := next((f for f in newer if f.fits(signature)), None)):
+                _refuse_calls(draft, name, first.since)
                 draft.commit()
-            elif name != family:
-                rename_one(draft, name, family)
+
+    return remedy
+
+
+def rename_to(older: Mapping[str, str]) -> Remedy:
+    """For those whose overloads were once intrinsics of their own. `older` has their endings."""
+
+    def remedy(draft: Draft, families: Sequence[str]) -> None:
+        for name in overloads(draft, families):
+            stem, _, type_ = name.rpartition(".")
+            if type_ in older:
+                rename_one(draft, name, f"{stem}.{older[type_]}")
+
+    return remedy
 
 
 def add_lifetime_size(draft: Draft, families: Sequence[str]) -> None:

@@ -2,18 +2,36 @@
 
 The rows are applied from the newest down, so a remedy may write anything that the version just
 before its own reads. The versions were taken from each release's headers and `llvm-as`.
+Each version ends with the rows that LLVM's upgrades and the catalogue of its names give it.
 """
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import partial
 from typing import NamedTuple
 
-from irlink.ir.syntax.types import VOID, FunctionType, Integer, Vector
+from irlink.ir import upgrades
+from irlink.ir.syntax.types import FunctionType, Integer, Vector
 
-from . import arguments, callbr, expansions, intrinsics, metadata, numbers, syntax, target
+from . import (
+    amdgpu,
+    arguments,
+    callbr,
+    expansions,
+    intrinsics,
+    metadata,
+    numbers,
+    nvptx,
+    places,
+    processors,
+    protection,
+    syntax,
+    target,
+)
 from .draft import Remedy
 from .intrinsics import expand
+from .places import on
 
 
 class Change(NamedTuple):
@@ -32,18 +50,23 @@ BUNDLE = "operand bundle {}"
 CONVENTION = "calling convention {}"
 DEBUG_FIELD = "debug field {}"
 DEBUG_INFO = "debug info {}"
-FEATURE = "x86 feature {}"
 INTRINSIC = "intrinsic {}"
 LOCATION = "variable location with {}"
 PROCESSOR = "processor {}"
 SIGNATURE = "signature of {}"
+STRING = "attribute or module flag {}"
 UPDATE = "atomicrmw operation {}"
 
 _REFUSE = syntax.refuse()
+_REFUSE_STRINGS = protection.refuse_string_attributes
+_NVVM_TYPES = intrinsics.rename_to({"f32": "f", "f64": "d", "v2f16": "f16x2"})
+_NVPTX, _WINDOWS_X64 = on("nvptx", "nvptx64"), on("x86_64", system="windows")
+_SOFT_HALVES = on("x86", "x86_64", unless="+avx512fp16")
+_ARITHMETIC = "fadd fsub fmul fdiv frem fcmp fpext fptrunc fpto sitofp uitofp llvm."
 _EXPERIMENTAL = intrinsics.rename("llvm.", "llvm.experimental.")
 _LIBRARY_CALL = expand(expansions.library_call)
-_ALDER_LAKE = target.respell_processors("alderlake")
-_SAPPHIRE_RAPIDS = target.respell_processors("sapphirerapids")
+_ALDER_LAKE = processors.respell_processors("alderlake")
+_SAPPHIRE_RAPIDS = processors.respell_processors("sapphirerapids")
 _C, _CPP = syntax.respell("DW_LANG_C11"), syntax.respell("DW_LANG_C_plus_plus_14")
 _NORMAL_CALL = syntax.respell("DW_CC_normal")
 
@@ -69,7 +92,6 @@ CHANGES: dict[int, list[Change]] = {
         dropped(DEBUG_INFO, "DIFlagNameIsSimplified", syntax.respell("DIFlagZero")),
         dropped(LOCATION, "DW_OP_abs DW_OP_neg DW_OP_rot", metadata.forget_locations),
         dropped("profile {}", "unknown", metadata.drop_profiles),
-        dropped(FEATURE, "avx10.1 avx10.2", target.drop_features),
         respelled("memory location {}", "target_mem0 target_mem1", syntax.merge_memory_locations),
         respelled("frame pointer {}", "non-leaf-no-reserve",
                   syntax.respell_frame_pointer("non-leaf")),
@@ -88,13 +110,17 @@ CHANGES: dict[int, list[Change]] = {
                 "cheriot_compartmentcalleecc cheriot_librarycallcc", _REFUSE),
         refused(BUNDLE, "deactivation-symbol", syntax.refuse_bundles),
         refused("pointer layout {}", "pu pe p(name)", target.refuse_pointer_flags),
-        refused(SIGNATURE, "llvm.coro.end", intrinsics.refuse_if(lambda s: s.result == VOID)),
-        refused(INTRINSIC, "llvm.alloc.token.id llvm.allow.sanitize llvm.clmul "
-                "llvm.coro.is_in_ramp llvm.loop.dependence llvm.protected.field.ptr "
-                "llvm.reloc.none llvm.stackaddress llvm.vector.partial.reduce.fadd "
-                "llvm.vector.splice.left llvm.vector.splice.right llvm.vp.load.ff "
-                "llvm.x86.tcvtrow*i llvm.x86.tilemovrowi llvm.nvvm.barrier.cta.red",
-                intrinsics.refuse),
+        respelled("form of branch protection {}",
+                  " ".join(dict.fromkeys(row.attribute for row in upgrades.PROTECTION_FLAGS)),
+                  protection.keep_branch_protection),
+        respelled("value of the module flag {}", upgrades.CODE_OBJECT_FLAG,
+                  amdgpu.keep_code_object_version),
+        respelled("implied x86 feature {}", "evex512", processors.ask_for_wide_registers),
+        respelled(INTRINSIC, "llvm.nvvm.ex2.approx", _NVVM_TYPES),
+        refused(STRING, "nvvm.blocksareclusters amdgpu-cluster-dims", _REFUSE_STRINGS),
+        refused("WebAssembly argument or result {}", "half",
+                places.refuse_passing(on("wasm32", "wasm64"))),
+        refused("NVPTX argument or result {}", "i256", places.refuse_passing(_NVPTX)),
     ],
     21: [
         dropped(ATTRIBUTE, "dead_on_return", syntax.drop),
@@ -103,10 +129,8 @@ CHANGES: dict[int, list[Change]] = {
                 "coroSuspendIdx", metadata.drop_fields),
         dropped("debug field {} of a label", "column", metadata.drop_label_column),
         dropped("{} of a call, for errno", "!tbaa", metadata.drop_from_calls),
-        dropped("NVPTX layout field {}", "p6:32:32", target.drop_layout_fields("nvptx")),
         respelled(ATTRIBUTE, "captures", syntax.respell_captures),
         respelled("memory location {}", "errnomem", syntax.merge_memory_locations),
-        respelled(SIGNATURE, "llvm.thread.pointer", intrinsics.drop_pointer_suffix),
         respelled(INTRINSIC, "llvm.modf", expand(expansions.modf)),
         respelled(INTRINSIC, "llvm.nvvm.barrier.cta.sync.aligned.all",
                   expand(expansions.block_barrier)),
@@ -115,10 +139,13 @@ CHANGES: dict[int, list[Change]] = {
         refused(CONVENTION, "riscv_vls_cc", _REFUSE),
         refused(DEBUG_INFO, "!DIFixedPointType !DISubrangeType DW_TAG_variant", _REFUSE),
         refused("computed debug field {}", "size offset", metadata.refuse_computed_fields),
-        refused(INTRINSIC, "llvm.sincospi llvm.objc.claimAutoreleasedReturnValue "
-                "llvm.experimental.vector.histogram.u* llvm.vector.*interleave[3-8] "
-                "llvm.x86.avx10.mask.vcvttp*qs.256 llvm.x86.avx10.mask.vminmaxp*256 "
-                "llvm.nvvm.barrier.cta llvm.nvvm.tcgen05", intrinsics.refuse),
+        respelled(INTRINSIC, "llvm.nvvm.fabs", _NVVM_TYPES),
+        respelled("32-bit x86 stack argument {}", "i128 fp128", places.align_on_stack),
+        refused("32-bit x86 arithmetic on {}", "fp128",
+                places.refuse_arithmetic(on("x86"), _ARITHMETIC)),
+        refused("Windows x64 argument or result {}", "fp128", places.refuse_passing(_WINDOWS_X64)),
+        refused("Windows x64 arithmetic on {}", "fp128",
+                places.refuse_arithmetic(_WINDOWS_X64, _ARITHMETIC)),
     ],
     20: [
         dropped(ATTRIBUTE, "coro_elide_safe nodivergencesource noext sanitize_realtime "
@@ -130,12 +157,6 @@ CHANGES: dict[int, list[Change]] = {
         dropped(INTRINSIC, "llvm.fake.use", expand(expansions.nothing)),
         dropped(DEBUG_FIELD, "num_extra_inhabitants specification", metadata.drop_fields),
         dropped("comment {}", "/*...*/", syntax.drop_block_comments),
-        dropped("AArch64 layout field {}", "p270:32:32 p271:32:32 p272:64:64",
-                target.drop_layout_fields("aarch64")),
-        dropped(FEATURE, "amx-avx512 amx-fp8 amx-movrs amx-tf32 amx-transpose avx10.2-256 "
-                "avx10.2-512 movrs", target.drop_features),
-        respelled("MIPS, PowerPC, SPARC and WebAssembly layout field {}", "i128:128",
-                  target.drop_layout_fields("mips", "ppc", "sparc", "wasm")),
         respelled("x86-64 use of registers around a stack argument {}", "i128",
                   arguments.keep_last_register),
         respelled(INTRINSIC, "llvm.atan2", _LIBRARY_CALL),
@@ -149,13 +170,9 @@ CHANGES: dict[int, list[Change]] = {
         respelled(DEBUG_INFO, "DW_LANG_Metal", _CPP),
         respelled(PROCESSOR, "diamondrapids", _SAPPHIRE_RAPIDS),
         refused(UPDATE, "usub_cond usub_sat", _REFUSE),
-        refused(SIGNATURE, "llvm.x86.mmx llvm.x86.sse llvm.x86.ssse3",
-                intrinsics.refuse_if(lambda s: "<1 x i64>" in str(s))),
-        refused(INTRINSIC, "llvm.coro.begin.custom.abi llvm.experimental.constrained.atan2 "
-                "llvm.experimental.memset.pattern llvm.experimental.vector.match llvm.x86.avx10 "
-                "llvm.x86.movrs* llvm.x86.prefetchrs llvm.x86.tcvtrow* llvm.x86.tdp*f8ps "
-                "llvm.x86.tileloaddrs* llvm.x86.tilemovrow llvm.x86.tmmultf32ps "
-                "llvm.x86.vsm4*512 llvm.nvvm.wgmma", intrinsics.refuse),
+        refused(STRING, "ptrauth-elf-got ptrauth-sign-personality aarch64-jump-table-hardening "
+                "aarch64_za_state_agnostic hw-shadow-stack", _REFUSE_STRINGS),
+        refused("stack probe on {}", "riscv32 riscv64", protection.refuse_lost_probes),
     ],
     19: [
         dropped(ATTRIBUTE, "initializes range sanitize_numerical_stability", syntax.drop),
@@ -166,14 +183,10 @@ CHANGES: dict[int, list[Change]] = {
         dropped("branch weight origin {}", "expected", metadata.drop_weight_origin),
         dropped(LOCATION, "DW_OP_LLVM_extract_bits_sext DW_OP_LLVM_extract_bits_zext",
                 metadata.forget_locations),
-        dropped("AArch64 layout field {}", "Fn32", target.drop_layout_fields("aarch64")),
-        dropped(FEATURE, "inline-asm-use-gpr32 nf zu", target.drop_features),
         respelled("debug record {}", "#dbg_value #dbg_declare #dbg_assign #dbg_label",
                   metadata.records_as_calls),
         respelled("gaps in the numbers of globals, {}", "@N", numbers.renumber_globals),
         respelled("frame pointer {}", "reserved", syntax.respell_frame_pointer("all")),
-        respelled(SIGNATURE, "llvm.va_start llvm.va_copy llvm.va_end llvm.eh.typeid.for",
-                  intrinsics.drop_pointer_suffix),
         respelled(INTRINSIC, "llvm.scmp llvm.ucmp", expand(expansions.three_way_comparison)),
         respelled(INTRINSIC, "llvm.acos llvm.asin llvm.atan llvm.cosh llvm.sinh llvm.tan "
                   "llvm.tanh", _LIBRARY_CALL),
@@ -190,33 +203,34 @@ CHANGES: dict[int, list[Change]] = {
                   "DW_LANG_Hylo DW_LANG_Move DW_LANG_Ruby", _C),
         respelled("{} with no bound", "!DISubrange",
                   metadata.require_field("count: -1", unless=("count", "upperBound"))),
-        respelled(PROCESSOR, "znver5", target.respell_processors("znver4")),
+        respelled(PROCESSOR, "znver5", processors.respell_processors("znver4")),
         refused(ATTRIBUTE, "hybrid_patchable", _REFUSE),
         refused("constant {}", "ptrauth", _REFUSE),
         refused("{} of a vector", "atomicrmw", syntax.refuse_atomic(Vector)),
         refused(CONVENTION, "aarch64_sme_preservemost_from_x1 preserve_nonecc riscv_vector_cc",
                 _REFUSE),
         refused(DEBUG_INFO, "DW_TAG_LLVM_ptrauth_type", _REFUSE),
-        refused(INTRINSIC, "llvm.coro.await.suspend llvm.experimental.constrained.a*[sn] "
-                "llvm.experimental.constrained.*h llvm.experimental.constrained.tan "
-                "llvm.experimental.vector.compress llvm.experimental.vector.histogram "
-                "llvm.experimental.vector.partial llvm.hwasan.check.memaccess.fixedshadow "
-                "llvm.hwasan.check.memaccess.shortgranules.fixedshadow "
-                "llvm.instrprof.callsite llvm.readsteadycounter llvm.vp.cttz.elts llvm.vp.*lrint "
-                "llvm.vp.reduce.fm*imum llvm.vp.*.sat", intrinsics.refuse),
+        refused(STRING, "ptrauth-returns ptrauth-auth-traps ptrauth-indirect-gotos "
+                "aarch64-elf-pauthabi-platform aarch64_new_za aarch64_in_za aarch64_out_za "
+                "aarch64_inout_za aarch64_preserves_za", _REFUSE_STRINGS),
+        respelled("x86-64 {} of an fp128", "llvm.ceil llvm.cos llvm.exp llvm.exp2 llvm.floor "
+                  "llvm.fma llvm.log llvm.log10 llvm.log2 llvm.nearbyint llvm.pow llvm.rint "
+                  "llvm.round llvm.roundeven llvm.sin llvm.sqrt llvm.trunc",
+                  places.call_float128_functions),
+        refused("x86-64 remainder, extreme or rounding of {}", "fp128",
+                places.refuse_arithmetic(places.with_glibc, "frem llvm.minnum llvm.maxnum "
+                                         "llvm.lr llvm.llr llvm.experimental.constrained")),
+        refused("AArch64 argument or result that is a vector of {}", "bfloat",
+                places.refuse_passing(on("aarch64", unless="+bf16"), only_vectors=True)),
     ],
     18: [
         dropped(ATTRIBUTE, "coro_only_destroy_when_complete dead_on_unwind optdebug writable",
                 syntax.drop),
         dropped("flag {}", "disjoint nneg", syntax.drop),
         dropped("debug field {} in only some files", "source", metadata.drop_partial_source),
-        dropped(FEATURE, "avx10.1-256 avx10.1-512 ccmp cf egpr evex512 ndd ppx push2pop2 usermsr",
-                target.drop_features),
         respelled("constant {}", "splat", syntax.expand_splats),
         respelled("gaps in the numbers of locals, {}", "%N", numbers.renumber_locals),
         respelled("x86-64 stack argument {}", "i128", arguments.pad),
-        respelled("x86 layout field {}", "i128:128", target.drop_layout_fields("x86")),
-        respelled(SIGNATURE, "llvm.stacksave llvm.stackrestore", intrinsics.drop_pointer_suffix),
         respelled(INTRINSIC, "llvm.exp10", _LIBRARY_CALL),
         respelled(INTRINSIC, "llvm.experimental.cttz.elts", expand(expansions.first_active_index)),
         respelled("{} of a vector", "llvm.lrint llvm.llrint",
@@ -228,10 +242,11 @@ CHANGES: dict[int, list[Change]] = {
         refused("clause {}", "code_model", _REFUSE),
         refused("array of {} vectors", "vscale", syntax.refuse_in_arrays),
         refused(CONVENTION, "graalcc m68k_rtdcc", _REFUSE),
-        refused(SIGNATURE, "llvm.coro.end", intrinsics.refuse_if(lambda s: "token" in str(s))),
-        refused(INTRINSIC, "llvm.experimental.vp.reverse llvm.*set.fpmode llvm.get.fpmode "
-                "llvm.instrprof.mcdc llvm.preserve.static.offset llvm.vp.is.fpclass "
-                "llvm.vp.m*imum llvm.x86.urdmsr llvm.x86.uwrmsr", intrinsics.refuse),
+        refused(STRING, "aarch64_new_zt0 aarch64_in_zt0 aarch64_out_zt0 aarch64_inout_zt0 "
+                "aarch64_preserves_zt0", _REFUSE_STRINGS),
+        refused("stack probe on {}", "aarch64 aarch64_be", protection.refuse_lost_probes),
+        refused("32-bit x86 result {}", "bfloat",
+                places.refuse_passing(on("x86"), only_results=True)),
     ],
     17: [
         dropped(ATTRIBUTE, "nofpclass", syntax.drop),
@@ -241,9 +256,6 @@ CHANGES: dict[int, list[Change]] = {
         dropped(LOCATION, "DW_OP_eq DW_OP_ge DW_OP_gt DW_OP_le DW_OP_lt DW_OP_ne",
                 metadata.forget_locations),
         dropped("retained {}", "!DIImportedEntity", metadata.drop_retained),
-        dropped("PowerPC layout field {}", "Fn32 Fi64", target.drop_layout_fields("ppc")),
-        dropped(FEATURE, "amx-complex avxvnniint16 prefer-no-gather prefer-no-scatter sha512 sm3 "
-                "sm4", target.drop_features),
         respelled(INTRINSIC, "llvm.ldexp", _LIBRARY_CALL),
         respelled(INTRINSIC, "llvm.frexp", expand(expansions.frexp)),
         respelled("name table {}", "Apple", syntax.respell("Default")),
@@ -254,21 +266,14 @@ CHANGES: dict[int, list[Change]] = {
         refused("use of a {} result on an indirect edge", "callbr", callbr.refuse_indirect_results),
         refused(CONVENTION, "amdgpu_cs_chain amdgpu_cs_chain_preserve", _REFUSE),
         refused(BUNDLE, "convergencectrl", syntax.refuse_bundles),
-        refused(SIGNATURE, "llvm.xray", intrinsics.refuse_if(lambda s: "i64" in str(s))),
-        refused(INTRINSIC, "llvm.callbr.landingpad llvm.experimental.constrained.ldexp "
-                "llvm.experimental.convergence llvm.experimental.get.vector.length "
-                "llvm.experimental.vector.*interleave2 llvm.get.fpenv llvm.*set.fpenv "
-                "llvm.instrprof.timestamp llvm.type.checked.load.relative "
-                "llvm.vector.reduce.fm*imum llvm.x86.avx2.vpdpw* llvm.x86.tcmm* llvm.x86.vsha512* "
-                "llvm.x86.vsm*", intrinsics.refuse),
+        refused("NVPTX argument or result {}", "half bfloat", places.refuse_passing(_NVPTX)),
+        refused("RISC-V argument or result {}", "bfloat",
+                places.refuse_passing(on("riscv32", "riscv64"))),
     ],
     16: [
         dropped(ATTRIBUTE, "skipprofile", syntax.drop),
         dropped("assumption {}", "separate_storage", syntax.ignore_assumptions),
-        dropped(FEATURE, "amx-fp16 avxifma avxneconvert avxvnniint8 cmpccxadd prefetchi raoint",
-                target.drop_features),
         respelled(ATTRIBUTE, "memory", syntax.respell_memory),
-        respelled(SIGNATURE, "llvm.var.annotation", intrinsics.drop_pointer_suffix),
         respelled("{} of a later function", "dso_local_equivalent", syntax.define_before_use),
         respelled(INTRINSIC, "llvm.threadlocal.address", expand(expansions.identity)),
         respelled(INTRINSIC, "llvm.get.rounding",
@@ -281,27 +286,20 @@ CHANGES: dict[int, list[Change]] = {
         respelled(DEBUG_INFO, "DW_LANG_Fortran18", syntax.respell("DW_LANG_Fortran08")),
         respelled(PROCESSOR, "grandridge meteorlake raptorlake sierraforest", _ALDER_LAKE),
         respelled(PROCESSOR, "emeraldrapids graniterapids", _SAPPHIRE_RAPIDS),
-        respelled(PROCESSOR, "znver4", target.respell_processors("icelake-client")),
+        respelled(PROCESSOR, "znver4", processors.respell_processors("icelake-client")),
         refused("type {}", "target", syntax.refuse(r"\s*+\(")),
         refused(UPDATE, "udec_wrap uinc_wrap", _REFUSE),
         refused(CONVENTION, "aarch64_sme_preservemost_from_x0 aarch64_sme_preservemost_from_x2",
                 _REFUSE),
         refused(BUNDLE, "kcfi", syntax.refuse_bundles),
-        refused(SIGNATURE, "llvm.x86.avx512bf16",
-                intrinsics.refuse_if(lambda s: "bfloat" in str(s))),
-        refused(INTRINSIC, "llvm.vp.abs llvm.vp.bitreverse llvm.vp.bswap llvm.vp.ceil "
-                "llvm.vp.copysign llvm.vp.ct* llvm.vp.fabs llvm.vp.floor llvm.vp.fmuladd "
-                "llvm.vp.fsh* llvm.vp.m*num llvm.vp.nearbyint llvm.vp.rint llvm.vp.round* "
-                "llvm.vp.[su]m[ai]* llvm.vp.sqrt llvm.x86.aa[dn]d* llvm.x86.a*or[36]* "
-                "llvm.x86.atomic.*.rm llvm.x86.avx2.vpdpb* llvm.x86.cmpccxadd* llvm.x86.tdpfp16ps "
-                "llvm.x86.vbcstne* llvm.x86.vcvtne*", intrinsics.refuse),
+        refused(STRING, "aarch64_pstate_sm_enabled aarch64_pstate_sm_compatible "
+                "aarch64_pstate_sm_body", _REFUSE_STRINGS),
     ],
     15: [
         dropped(ATTRIBUTE, "allocalign allockind allocptr nosanitize_bounds", syntax.drop),
         dropped("clause {}", "no_sanitize_address no_sanitize_hwaddress sanitize_address_dyninit "
                 "sanitize_memtag", syntax.drop_clause),
         dropped(DEBUG_FIELD, "targetFuncName", metadata.drop_fields),
-        dropped(FEATURE, "harden-sls-ijmp harden-sls-ret rdpru", target.drop_features),
         respelled("attribute {} with a kind", "uwtable",
                   syntax.respell("uwtable", r"\s*+\([^)]*\)")),
         respelled(INTRINSIC, "llvm.vector.extract llvm.vector.insert", _EXPERIMENTAL),
@@ -314,10 +312,30 @@ CHANGES: dict[int, list[Change]] = {
         refused(ATTRIBUTE, "fn_ret_thunk_extern presplitcoroutine", _REFUSE),
         refused(UPDATE, "fmax fmin", _REFUSE),
         refused(BUNDLE, "ptrauth", syntax.refuse_bundles),
-        refused(INTRINSIC, "llvm.experimental.vp.strided llvm.fptrunc.round "
-                "llvm.memset.inline llvm.public.type.test llvm.vp.[fi]cmp llvm.vp.fma llvm.vp.fneg "
-                "llvm.vp.*ext llvm.vp.*tofp llvm.vp.fpto* llvm.vp.inttoptr llvm.vp.ptrtoint "
-                "llvm.vp.*trunc llvm.x86.atomic.bt* llvm.x86.rdpru", intrinsics.refuse),
+        refused("x86 argument or result {}", "half bfloat", places.refuse_passing(_SOFT_HALVES)),
+        refused("x86 arithmetic on {}", "half bfloat",
+                places.refuse_arithmetic(_SOFT_HALVES, _ARITHMETIC)),
     ],
 }
 # fmt: on
+
+
+def _names(names: Iterable[str]) -> str:
+    return " ".join(dict.fromkeys(names))
+
+
+def _derived(since: int) -> list[Change]:
+    fields = _names(row.field for row in upgrades.LAYOUT_FIELDS if row.version == since)
+    kernels = _names(row.becomes for row in upgrades.NVVM_ANNOTATIONS if row.version == since)
+    return [
+        respelled("layout field {}", fields, target.undo_layout_fields(since)),
+        respelled("NVVM property {}", kernels, nvptx.annotate),
+        respelled(PROCESSOR, "", processors.lower_processors(since)),
+        dropped("feature {}", "", processors.lower_features(since)),
+        refused(SIGNATURE, "", intrinsics.fit_signatures(since)),
+        refused(INTRINSIC, "", intrinsics.refuse_unknown(since)),
+    ]
+
+
+for _since, _changes in CHANGES.items():
+    _changes += _derived(_since)

@@ -1,4 +1,4 @@
-"""Remedies for what a back end has learnt: data layout fields, processors and their features.
+"""Remedies for the fields that a target's data layout has gained.
 
 An older `llc` puts its own data layout in place of the module's, and an older JIT refuses any
 other. Where that layout aligns `i128` to 8 bytes and not 16, fields would move, while the byte
@@ -16,6 +16,7 @@ from irlink.ir.data_layout import DataLayout, Unsized
 from irlink.ir.module import Module
 from irlink.ir.syntax import lexer
 from irlink.ir.syntax.types import Array, Integer, Named, Struct, Type
+from irlink.ir.upgrades import LAYOUT_FIELDS
 
 from .draft import Draft, Remedy, Span
 
@@ -28,30 +29,10 @@ _TAKES_A_MEMORY_TYPE = {
 }
 
 
-def _is_for(draft: Draft, *families: str) -> bool:
-    """Whether the architecture's name starts with one of these. Only x86 has `f80` in a layout."""
-    implied = "x86" if "-f80:" in draft[draft.setting("datalayout")] else ""
-    return (draft.target.architecture or implied).startswith(families)
-
-
-def drop_features(draft: Draft, features: Sequence[str]) -> None:
-    def kept(listed: str) -> str:
-        return ",".join(each for each in listed.split(",") if each[1:] not in features)
-
-    if _is_for(draft, "x86"):
-        for span in draft.string_values("target-features", lambda listed: kept(listed) != listed):
-            draft.replace_string(span, kept(draft[span]))
-
-
-def respell_processors(older: str) -> Remedy:
-    """`older` is the nearest processor whose generated code runs on the newer ones."""
-
-    def remedy(draft: Draft, processors: Sequence[str]) -> None:
-        for key in ("target-cpu", "tune-cpu"):
-            for span in draft.string_values(key, processors.__contains__):
-                draft.replace_string(span, older)
-
-    return remedy
+def architecture_of(draft: Draft) -> str:
+    """Only x86 has `f80` in a layout, so that stands in for a triple."""
+    implied = "x86_64" if "-f80:" in draft[draft.setting("datalayout")] else ""
+    return draft.target.architecture or implied
 
 
 def refuse_pointer_flags(draft: Draft, _: Sequence[str]) -> None:
@@ -60,19 +41,23 @@ def refuse_pointer_flags(draft: Draft, _: Sequence[str]) -> None:
         draft.refuse(layout.start + found.start(), found[0])
 
 
-def drop_layout_fields(*families: str) -> Remedy:
-    def remedy(draft: Draft, fields: Sequence[str]) -> None:
-        span = draft.setting("datalayout")
+def undo_layout_fields(since: int) -> Remedy:
+    def remedy(draft: Draft, _: Sequence[str]) -> None:
+        span, architecture = draft.setting("datalayout"), architecture_of(draft)
         newer = draft[span].split("-")
-        doomed = [field for field in fields if field in newer]
-        if not doomed or not _is_for(draft, *families):
+        undone = {
+            row.field: row.older
+            for row in LAYOUT_FIELDS
+            if row.version == since and architecture in row.architectures and row.field in newer
+        }
+        if not undone:
             return
-        older = "-".join(field for field in newer if field not in doomed)
+        older = "-".join(filter(None, (undone.get(field, field) for field in newer)))
         draft.replace_string(span, older)
-        for field in doomed:
-            if field.startswith("i"):
+        for field, former in undone.items():
+            if field[0] in "if":
                 _keep_offsets(draft, field, draft[span], older)
-            elif space := re.match(r"p(\d+)", field):
+            elif not former and (space := re.match(r"p(\d+)", field)):
                 for found in draft.find("addrspace", rf"\s*+\(\s*+{space[1]}\s*+\)"):
                     draft.refuse(found.start(), field)
 
@@ -157,7 +142,7 @@ def _may_move(draft: Draft) -> bool:
 
 
 def _keep_offsets(draft: Draft, field: str, newer: str, older: str) -> None:
-    if not _may_move(draft):
+    if field[0] == "i" and not _may_move(draft):
         return
     definitions = [entity for entity in draft.entities if entity.kind == "type"]
     types = Module("\n".join(draft.text[each.start : each.end] for each in definitions))
@@ -168,7 +153,7 @@ def _keep_offsets(draft: Draft, field: str, newer: str, older: str) -> None:
         for span, type_ in _types_after(draft, keyword, then)
     ]
     changed = [span for _, span, differs in in_memory if differs]
-    is_wrapping = bool(changed) and not draft.typed_pointers
+    is_wrapping = bool(changed) and field == "i128:128" and not draft.typed_pointers
     refused = [] if is_wrapping else changed
     for opcode in ("load", "store"):
         for span, type_ in _types_after(draft, opcode, r"(?:\s++(?:atomic|volatile)\b)*+"):
