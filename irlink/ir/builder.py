@@ -8,14 +8,14 @@ from functools import partialmethod
 from irlink.support.diagnostics import Error, error
 
 from .block import Block
-from .constant import Constant, as_type
+from .constant import Constant, as_type, number_as
 from .entities import Function, Global
-from .instruction import Instruction
+from .instruction import Instruction, flag_words
 from .syntax.abi_attributes import relevant, travelling
 from .syntax.attributes import NO_ATTRIBUTES, Attributes
 from .syntax.calls import Call
 from .syntax.headers import FunctionHeader, Parameter, words
-from .syntax.types import VOID, FunctionType, Integer, Pointer, Primitive, Type, Vector
+from .syntax.types import VOID, FunctionType, Integer, Pointer, Type
 from .value import Value
 
 # A Python number stands for a constant, where the instruction shows which type that must have.
@@ -39,6 +39,7 @@ class Builder:
     @classmethod
     def before(cls, instruction: Instruction) -> Builder:
         """Or as near as LLVM allows: after the phis and the pad, and ahead of a `musttail` call."""
+        _check_kind(instruction, Instruction, "before")
         block, place = instruction.block, instruction
         instruction._check_present()
         if instruction.opcode == "phi" or instruction is block.pad:
@@ -46,14 +47,18 @@ class Builder:
         if instruction.opcode == "ret":
             earlier = instruction.previous
             earlier = earlier.previous if earlier and earlier.opcode == "bitcast" else earlier
-            if earlier and earlier.opcode == "call" and earlier.call.tail == "musttail":
+            if earlier and _is_musttail(earlier):
                 place = earlier
         return cls(block, place, instruction)
 
     @classmethod
     def after(cls, instruction: Instruction) -> Builder:
         """After an `invoke` is on the edge by which it returns, which is split if need be."""
+        _check_kind(instruction, Instruction, "after")
         block = instruction.block
+        if _is_musttail(instruction):
+            hint = "such a call has `call.tail == 'musttail'`"
+            raise instruction._refusal("nothing can come after a 'musttail' call", hint)
         if instruction.opcode in ("invoke", "callbr"):
             onward = block.successors[0]
             if len(onward.predecessors) > 1 or onward.phis:
@@ -69,6 +74,7 @@ class Builder:
     @classmethod
     def at_start(cls, block: Block) -> Builder:
         """After the block's phis and its pad."""
+        _check_kind(block, Block, "at_start")
         pad = block.pad
         if pad is not None and pad.is_terminator:
             raise pad._refusal("a block with a 'catchswitch' can hold nothing else")
@@ -79,6 +85,7 @@ class Builder:
     @classmethod
     def at_end(cls, block: Block) -> Builder:
         """Before the block's terminator, if it has one."""
+        _check_kind(block, Block, "at_end")
         last = next((i for i in reversed(block.instructions) if i.opcode != "uselistorder"), None)
         return cls.before(last) if last and last.is_terminator else cls(block, None, last)
 
@@ -108,7 +115,8 @@ class Builder:
             return self._number(operand, type_)
         module = self.function.module
         if not isinstance(operand, Value) or type_ is None:
-            module.check_same_type(getattr(operand, "type", VOID), operand, self.block)
+            shown = getattr(operand, "type", VOID)
+            module.check_same_type(shown, operand, self._beside or self.block)
             return operand
         if isinstance(operand, Constant) and module.is_same_type(
             type_, module.in_dialect(operand.type)
@@ -124,14 +132,7 @@ class Builder:
         return operand
 
     def _number(self, number: int | float, type_: Type) -> Constant:
-        if isinstance(type_, Vector) and not type_.scalable:
-            lane = f"{type_.element} {self._number(number, type_.element)}"
-            return Constant(type_, f"<{', '.join([lane] * type_.count)}>")
-        if isinstance(type_, Integer) and isinstance(number, int):
-            return Constant.integer(number, type_)
-        if isinstance(type_, Primitive):
-            return Constant.floating(number, type_)
-        raise self._refusal(f"{number} is not a value of the type '{type_}'")
+        return number_as(number, type_, self._beside or self.block)
 
     def _typed(self, operand: Operand, type_: Type | None = None) -> str:
         value = self._value(operand, type_)
@@ -164,7 +165,7 @@ class Builder:
     ) -> Instruction:
         first, second = self._pair(left, right)
         operands = f"{self._typed(first)}, {self.function.spelling_of(second)}"
-        return self.emit(words(opcode, *sorted(flags), operands), name)
+        return self.emit(words(opcode, *flag_words(flags), operands), name)
 
     add = partialmethod(binary, "add")
     sub = partialmethod(binary, "sub")
@@ -186,7 +187,7 @@ class Builder:
     frem = partialmethod(binary, "frem")
 
     def fneg(self, value: Value, *, flags: Iterable[str] = (), name: str = "") -> Instruction:
-        return self.emit(words("fneg", *sorted(flags), self._typed(value)), name)
+        return self.emit(words("fneg", *flag_words(flags), self._typed(value)), name)
 
     def freeze(self, value: Value, *, name: str = "") -> Instruction:
         return self.emit(f"freeze {self._typed(value)}", name)
@@ -212,7 +213,7 @@ class Builder:
         flags: Iterable[str] = (),
         name: str = "",
     ) -> Instruction:
-        text = words(opcode, *sorted(flags), self._typed(value), "to", self._type(type))
+        text = words(opcode, *flag_words(flags), self._typed(value), "to", self._type(type))
         return self.emit(text, name)
 
     trunc = partialmethod(cast, "trunc")
@@ -228,6 +229,14 @@ class Builder:
     inttoptr = partialmethod(cast, "inttoptr")
     bitcast = partialmethod(cast, "bitcast")
     addrspacecast = partialmethod(cast, "addrspacecast")
+
+    def resize(self, value: Value, type: Type | str, *, signed: bool = False) -> Value:
+        """An integer in another width. One that has that width already is returned as it is."""
+        layout = self.function.module.layout
+        growth = layout.bits(as_type(type)) - layout.bits(value.type)
+        if not growth:
+            return self._value(value, self._type(type))
+        return self.cast("trunc" if growth < 0 else "sext" if signed else "zext", value, type)
 
     # Aggregates
 
@@ -286,7 +295,7 @@ class Builder:
     ) -> Instruction:
         indexed = self._type(type)
         operands = _listed([indexed, self._address(pointer, indexed), *map(self._index, indices)])
-        return self.emit(words("getelementptr", *sorted(flags), operands), name)
+        return self.emit(words("getelementptr", *flag_words(flags), operands), name)
 
     def atomicrmw(
         self,
@@ -311,6 +320,7 @@ class Builder:
         name: str = "",
     ) -> Instruction:
         """With the callee's convention and ABI attributes. An indirect call needs `type`."""
+        callee = self._value(callee)
         if type is not None:
             signature = self._type(as_type(type))
         else:
@@ -373,6 +383,16 @@ class Builder:
 
     def unreachable(self) -> Instruction:
         return self.emit("unreachable", None)
+
+
+def _check_kind(place: object, kind: type, method: str) -> None:
+    if not isinstance(place, kind):
+        raise TypeError(f"Builder.{method} takes one {kind.__name__}, and not {place!r:.80}")
+
+
+def _is_musttail(instruction: Instruction) -> bool:
+    is_candidate = instruction.opcode == "call" and "musttail" in instruction.text
+    return is_candidate and instruction.call.tail == "musttail"
 
 
 def _listed(parts: Iterable[object]) -> str:

@@ -4,9 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 
+from irlink.support.diagnostics import Error, error
+
 from .block import Block
+from .debug_info import clone_debug_info
 from .entities import Function
 from .instruction import Instruction
+from .module import Module
+from .syntax import lexer
 from .syntax.spans import patched
 from .value import Local, Value
 
@@ -86,3 +91,19 @@ def copy_blocks(
         offset = original.offset if original.function is target else block.offset
         copies[original] = _copy(original, block, len(block.instructions), spellings, offset)
     return copies
+
+
+def clone_function(function: Function, name: str) -> Function:
+    module, header = function.module, function.header
+    if not function.is_definition:
+        raise Error(error(f"'{function.name}' is only declared", function.location))
+    if module.addressed_labels(function):
+        message = f"'{function.name}' can't be cloned, since the address of a block in it is taken"
+        raise Error(error(message, function.location, "the copy would jump into the original"))
+    is_unnamed = function.name.startswith(lexer.UNNAMED)
+    name = module.fresh_name(name or ("function" if is_unnamed else function.name))
+    draft = Function(Module(), name, function.text, "", -1)
+    draft.update(name=name, binding=header.binding.with_linkage("internal"), comdat=None)
+    clone = module.add_function(draft.text, after=function)
+    clone_debug_info(clone)
+    return clone

@@ -12,8 +12,8 @@ from irlink.support.diagnostics import Error
 from .syntax import lexer
 from .syntax.cursor import Cursor, parse_type
 from .syntax.instructions import read_constant
-from .syntax.types import FLOAT_BITS, PRIMITIVES, Array, Integer, Pointer, Primitive, Type
-from .value import Value
+from .syntax.types import FLOAT_BITS, PRIMITIVES, Array, Integer, Pointer, Primitive, Type, Vector
+from .value import Local, Value
 
 if TYPE_CHECKING:
     from .instruction import Instruction
@@ -33,12 +33,12 @@ class Constant(Value):
     def __init__(self, type: Type | str, text: str, module: Module | None = None) -> None:
         self._type = as_type(type)
         self._module = module
-        self.text = text
+        self.text = str(text)
 
     @classmethod
-    def integer(cls, value: int, bits: int | Type = 32) -> Constant:
+    def integer(cls, value: int, bits: int | Type | str = 32) -> Constant:
         """`value` may be in the signed range or the unsigned."""
-        type_ = Integer(bits) if isinstance(bits, int) else bits
+        type_ = Integer(bits) if isinstance(bits, int) else as_type(bits)
         if not isinstance(type_, Integer) or not -(2 ** (type_.bits - 1)) <= value < 2**type_.bits:
             raise Error(f"{value} is not a value of the type '{type_}'")
         if type_.bits == 1:
@@ -168,6 +168,19 @@ class Constant(Value):
         raise Error(
             f"the constant '{self}' can't be replaced everywhere; set the operands to change"
         )
+
+
+def number_as(number: float, type_: Type, user: Local) -> Constant:
+    """A Python number as a constant of that type. A vector has it in each lane."""
+    if isinstance(type_, Vector) and not type_.scalable:
+        lane = f"{type_.element} {number_as(number, type_.element, user)}"
+        return Constant(type_, f"<{', '.join([lane] * type_.count)}>")
+    if isinstance(type_, Integer) and isinstance(number, int):
+        return Constant.integer(number, type_)
+    if isinstance(type_, Primitive) and type_.name in FLOAT_BITS:
+        return Constant.floating(number, type_)
+    hints = [] if number else [f"Constant.zero('{type_}') is its zero"]
+    raise user._refusal(f"{number} is not a value of the type '{type_}'", *hints)
 
 
 def as_type(type_: Type | str) -> Type:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterable, Iterator
 
+from irlink.ir.syntax.cursor import parse_type
 from irlink.ir.syntax.types import (
     FLOAT_BITS,
     VOID,
@@ -48,13 +49,16 @@ class DataLayout:
     """All results are in bytes, unless a name says bits."""
 
     def __init__(self, text: str, resolve: Callable[[Type], Type] = lambda type_: type_) -> None:
-        self.resolve = functools.cache(resolve)
+        # Each method goes through this, and so takes a type's spelling too.
+        self.resolve: Callable[[Type | str], Type] = functools.cache(
+            lambda type_: resolve(parse_type(type_) if isinstance(type_, str) else type_)
+        )
         self.big_endian = False
         self.address_spaces = {"A": 0, "G": 0, "P": 0}  # of allocas, globals and programs
         self._pointers = {0: (64, 64)}
         self._alignments = {kind: dict(table) for kind, table in _DEFAULT_ALIGNMENTS.items()}
         self._aggregate_alignment = 1
-        self._measured: dict[Type, tuple[int, int]] = {}
+        self._measured: dict[Type | str, tuple[int, int]] = {}
         self._offsets: dict[tuple[Type, Path], int] = {}
         self._fields: dict[Type, dict[Path, Type] | None] = {}
         for field in filter(None, text.split("-")):
@@ -79,7 +83,7 @@ class DataLayout:
     def pointer_bits(self, address_space: int = 0) -> int:
         return self._pointers.get(address_space, self._pointers[0])[0]
 
-    def bits(self, type_: Type) -> int:
+    def bits(self, type_: Type | str) -> int:
         """The width of a scalar or a vector."""
         match self.resolve(type_):
             case Integer(bits):
@@ -94,11 +98,11 @@ class DataLayout:
                 return count * self.bits(element)
         raise Unsized(str(type_))
 
-    def size(self, type_: Type) -> int:
+    def size(self, type_: Type | str) -> int:
         """The distance between two elements of an array of this type."""
         return self._measure(type_)[0]
 
-    def alignment(self, type_: Type) -> int:
+    def alignment(self, type_: Type | str) -> int:
         return self._measure(type_)[1]
 
     def offsets(self, struct: Struct) -> list[int]:
@@ -110,7 +114,7 @@ class DataLayout:
             end = offsets[-1] + size
         return [*offsets, end]
 
-    def store_size(self, type_: Type) -> int:
+    def store_size(self, type_: Type | str) -> int:
         """The bytes that a load or a store touches: 10 for an `x86_fp80`, whose size is 16."""
         is_aggregate = isinstance(self.resolve(type_), (Array, Struct))
         return self.size(type_) if is_aggregate else (self.bits(type_) + 7) // 8
@@ -167,7 +171,7 @@ class DataLayout:
                 return None
         return found
 
-    def _measure(self, type_: Type) -> tuple[int, int]:
+    def _measure(self, type_: Type | str) -> tuple[int, int]:
         if type_ not in self._measured:
             try:
                 self._measured[type_] = self._work_out(self.resolve(type_))

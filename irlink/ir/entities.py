@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from irlink.ir.syntax.attributes import Attributes
@@ -17,6 +18,7 @@ from .block import Block
 from .body import Body, is_number
 from .instruction import Instruction
 from .syntax import lexer
+from .syntax.instructions import OPCODES
 from .syntax.types import Pointer
 from .value import Argument, Local, Value
 
@@ -32,12 +34,22 @@ class Item:
 
     def __init__(self, module: Module, name: str, text: str, leading: str, offset: int) -> None:
         self.module = module
-        self.name = name
+        self._name = name
         self.leading = leading
         self.offset = offset  # in the module's source; -1 for an entity that was added
         self.is_removed = False
         self.revision = 0  # goes up at each edit
         self._text = text
+
+    def _rename(self, name: str) -> None:
+        if self.module.symbols.get(self._name) is not self:
+            raise AttributeError(f"only a global that is in its module can be renamed: {self!r}")
+        self.module.rename({self._name: name})
+
+    if TYPE_CHECKING:
+        name: str
+    else:
+        name = property(attrgetter("_name"), _rename)  # every walk reads it, so in C
 
     @property
     def text(self) -> str:
@@ -150,6 +162,10 @@ class Global(Item, Value, Generic[HeaderT]):
     def linkage(self) -> str:
         return self.binding.linkage
 
+    @linkage.setter
+    def linkage(self, linkage: str) -> None:
+        self.update(binding=self.binding.with_linkage(linkage))
+
     @property
     def is_definition(self) -> bool:
         return self.header.is_definition
@@ -169,6 +185,11 @@ class Variable(Global[VariableHeader]):
         if not header.initializer:
             return None
         return self.module.constant(header.value_type, header.initializer)
+
+    @initializer.setter
+    def initializer(self, value: Value) -> None:
+        self.module.check_same_type(self.header.value_type, value, self)
+        self.update(initializer=str(value))
 
     def _read_header(self, cursor: Cursor) -> VariableHeader:
         return VariableHeader.read(cursor)
@@ -329,6 +350,8 @@ class Function(Global[FunctionHeader]):
 
     def instructions(self, *opcodes: str) -> list[Instruction]:
         """A new list of all the instructions, or of those with one of these opcodes."""
+        for opcode in opcodes:
+            _check_opcode(opcode)
         if not self.is_definition:
             return []
         if not opcodes:
@@ -380,15 +403,24 @@ class Function(Global[FunctionHeader]):
         live = set(reachable(self.blocks[0]))
         remove_blocks(self, [block for block in self.blocks if block not in live])
 
-    def calls(self, *callees: str) -> Iterator[Instruction]:
-        """Each `call`, `invoke` and `callbr`, or just the direct ones of these globals."""
-        if not callees:
-            yield from self.instructions(*CALL_OPCODES)
-        elif self.is_definition and not self.references.isdisjoint(callees):
-            for each in self.instructions(*CALL_OPCODES):
-                mentioned = not referenced_names(each.text).isdisjoint(callees)
-                if mentioned and each.call.callee_name in callees:
-                    yield each
+    def calls(self, *callees: str | Symbol) -> list[Instruction]:
+        """A new list of each `call`, `invoke` and `callbr`, or the direct ones of these globals."""
+        names = set(map(name_of, callees))
+        if not names:
+            return self.instructions(*CALL_OPCODES)
+        if not self.is_definition or self.references.isdisjoint(names):
+            return []
+        return [
+            each
+            for each in self.instructions(*CALL_OPCODES)
+            if not referenced_names(each.text).isdisjoint(names) and each.call.callee_name in names
+        ]
+
+    def clone(self, name: str = "") -> Function:
+        """Add an internal copy, with debug info of its own. A name that is taken gets a suffix."""
+        from .cloning import clone_function
+
+        return clone_function(self, name)
 
 
 class TypeDefinition(Item):
@@ -448,6 +480,28 @@ class Directive(Item):
 def directive_text(name: str, value: str) -> str:
     lead = {"asm": "module asm", "source_filename": "source_filename ="}.get(name)
     return f"{lead or f'target {name} ='} {quote(value)}"
+
+
+def name_of(symbol: str | Symbol) -> str:
+    """Where the model takes a global's name, it takes the global too."""
+    return symbol if isinstance(symbol, str) else symbol.name
+
+
+def is_opcode(word: str) -> bool:
+    return word in OPCODES or word.startswith("#dbg_")
+
+
+def _check_opcode(opcode: str) -> None:
+    """A search for a misspelt one would find nothing, and look like a result."""
+    if not isinstance(opcode, str):
+        raise TypeError(f"give each opcode as a string of its own, and not {opcode!r}")
+    if not is_opcode(opcode):
+        import difflib
+
+        near = difflib.get_close_matches(opcode.lower(), OPCODES, 1)
+        raise Error(
+            error(f"'{opcode}' is no opcode", None, *(f"did you mean '{n}'?" for n in near))
+        )
 
 
 def _globals_used_by(instruction: Instruction) -> set[str]:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, overload
+from collections.abc import Iterable, Iterator
+from operator import attrgetter
+from typing import TYPE_CHECKING
 
 from irlink.support.diagnostics import Location
 
+from .operands import Operands
 from .result_types import result_type
 from .syntax import lexer
 from .syntax.attributes import Attributes
@@ -15,6 +17,8 @@ from .syntax.calls import CALL_OPCODES, Call
 from .syntax.cursor import Cursor, Malformed, split_commas
 from .syntax.headers import Attachments, read_attachments
 from .syntax.instructions import (
+    BINARY_OPCODES,
+    CAST_OPCODES,
     COMPARISONS,
     TERMINATORS,
     WITHOUT_RESULT,
@@ -42,13 +46,13 @@ class Instruction(Local):
 
     __slots__ = (
         "_is_plain",
+        "_opcode",
         "_operation",
         "_start",
         "_text",
         "block",
         "leading",
         "offset",
-        "opcode",
         "result",
     )
 
@@ -72,7 +76,7 @@ class Instruction(Local):
         self._operation: Operation | None = None
         self._is_plain: bool | None = None  # whether a search of the text finds just the uses
         self._start = found.start("operation") - found.start() if found["opcode"] else 0
-        self.opcode: str = found["opcode"] or found["record"]
+        self._opcode: str = found["opcode"] or found["record"]
         # The name of the result as spelled, such as `%x`; "" if the text gives none.
         self.result: str = text[: len(found["result"])] if found["result"] else ""
 
@@ -111,10 +115,23 @@ class Instruction(Local):
 
     def _write_name(self, spelling: str) -> None:
         if not self.has_result:
-            raise self._refusal(f"this '{self.opcode}' makes no value, so it can't have a name")
+            raise self._refusal(f"this '{self._opcode}' makes no value, so it can't have a name")
         self.text = f"{spelling} = {self._text[self._start :]}"
 
     # What it is
+
+    def _set_opcode(self, opcode: str) -> None:
+        if opcode == self._opcode:
+            return
+        if not any({opcode, self._opcode} <= kind for kind in (BINARY_OPCODES, CAST_OPCODES)):
+            hint = "build the new instruction, and then use replace_all_uses_with"
+            raise self._refusal(f"a '{self._opcode}' can't become a '{opcode}'", hint)
+        self._patch([(0, self.operation.flags_span[1], opcode)])  # the flags promised too much
+
+    if TYPE_CHECKING:
+        opcode: str
+    else:
+        opcode = property(attrgetter("_opcode"), _set_opcode)  # every walk reads it, so in C
 
     @property
     def operation(self) -> Operation:
@@ -139,24 +156,24 @@ class Instruction(Local):
             return True
         if self.is_call:
             return not _VOID_CALL.match(self._text) and self.type != VOID
-        return self.opcode not in WITHOUT_RESULT and not self.is_debug_record
+        return self._opcode not in WITHOUT_RESULT and not self.is_debug_record
 
     @property
     def is_call(self) -> bool:
-        return self.opcode in CALL_OPCODES
+        return self._opcode in CALL_OPCODES
 
     @property
     def is_terminator(self) -> bool:
-        return self.opcode in TERMINATORS
+        return self._opcode in TERMINATORS
 
     @property
     def is_debug_record(self) -> bool:
-        return self.opcode[0] == "#"
+        return self._opcode[0] == "#"
 
     @property
     def is_debug(self) -> bool:
         """Whether it is a debug record, or a call of `llvm.dbg.*` as older LLVMs wrote them."""
-        if self.opcode != "call" or "@llvm.dbg." not in self._text:
+        if self._opcode != "call" or "@llvm.dbg." not in self._text:
             return self.is_debug_record
         return self.operation.operands[0].text.startswith("@llvm.dbg.")
 
@@ -188,12 +205,13 @@ class Instruction(Local):
         default = module.layout.address_spaces["P"]
         return module.pointer_to(self.function_type, default if space is None else space)
 
-    def _set_operands(self, values: Iterable[tuple[int, Value]]) -> None:
+    def _set_operands(self, values: Iterable[tuple[int, Value | float]]) -> None:
         self._check_present()
         edits: list[SpanEdit] = []
-        for place, value in values:
+        for place, given in values:
             operand = self.operation.operands[place]
             wanted = self._type_of(operand)
+            value = self._as_value(given, wanted)
             if not (
                 isinstance(value, Value) and operand.type_span and self._may_change_type(place)
             ):
@@ -217,9 +235,9 @@ class Instruction(Local):
             self.text = self._text[: self._start] + patched(self._text[self._start :], edits)
 
     def _place(self, places: dict[str, int], part: str) -> int:
-        if self.opcode not in places:
-            raise AttributeError(f"'{self.opcode}' has no {part}; only {', '.join(places)} do")
-        return places[self.opcode]
+        if self._opcode not in places:
+            raise AttributeError(f"'{self._opcode}' has no {part}; only {', '.join(places)} do")
+        return places[self._opcode]
 
     @property
     def pointer(self) -> Value:
@@ -281,7 +299,7 @@ class Instruction(Local):
         if self._is_plain:
             return True
         text = self._text
-        return not (self.opcode[0] in "#u" or "metadata" in text or "blockaddress" in text)
+        return not (self._opcode[0] in "#u" or "metadata" in text or "blockaddress" in text)
 
     def local_spans(self) -> Iterator[tuple[str, int, int, bool]]:
         """Each local that the text names: its spelling, its span, and whether that is a use."""
@@ -323,7 +341,7 @@ class Instruction(Local):
 
     @flags.setter
     def flags(self, flags: Iterable[str]) -> None:
-        wanted = frozenset(flags)
+        wanted = frozenset(flag_words(flags))
         if wanted != self.flags:
             ordered = sorted(wanted, key=lambda flag: (flag == "volatile", flag))  # as LLVM reads
             self._patch([(*self.operation.flags_span, "".join(f" {flag}" for flag in ordered))])
@@ -331,7 +349,7 @@ class Instruction(Local):
     @property
     def predicate(self) -> str:
         """Of an `icmp` or an `fcmp`, such as `slt`; "" for any other instruction."""
-        return self.operation.keyword if self.opcode in COMPARISONS else ""
+        return self.operation.keyword if self._opcode in COMPARISONS else ""
 
     @predicate.setter
     def predicate(self, predicate: str) -> None:
@@ -341,7 +359,7 @@ class Instruction(Local):
     @property
     def atomic_operation(self) -> str:
         """Of an `atomicrmw`, such as `add`; "" for any other instruction."""
-        return self.operation.keyword if self.opcode == "atomicrmw" else ""
+        return self.operation.keyword if self._opcode == "atomicrmw" else ""
 
     @property
     def orderings(self) -> tuple[str, ...]:
@@ -361,7 +379,7 @@ class Instruction(Local):
     @property
     def element_type(self) -> Type | None:
         """What an `alloca` allocates, or a `getelementptr` indexes."""
-        return self.operation.type if self.opcode in ("alloca", "getelementptr") else None
+        return self.operation.type if self._opcode in ("alloca", "getelementptr") else None
 
     @property
     def metadata(self) -> Attachments:
@@ -387,8 +405,20 @@ class Instruction(Local):
 
     @callee.setter
     def callee(self, value: Value) -> None:
+        """LLVM would accept a function of another type or convention, and delete the call."""
+        from .entities import Function
+
         self._check_call("callee")
+        if not isinstance(value, Function) or value is self.callee:
+            self.operands[0] = value
+            return
+        header, wanted = value.header, self.function_type
+        if not self.function.module.is_same_type(header.value_type, wanted):
+            message = f"'{value}' is '{header.value_type}', but this call is of '{wanted}'"
+            raise self._refusal(message, "build a new call, and then use replace_all_uses_with")
         self.operands[0] = value
+        if self.call.convention != header.convention:
+            self.call = self.call._replace(convention=header.convention)
 
     @property
     def arguments(self) -> Operands:
@@ -468,56 +498,13 @@ class Instruction(Local):
         self.block.take_out(self.index)
 
 
+def flag_words(flags: Iterable[str]) -> list[str]:
+    """Flags may be given as they are spelled, as in `"nuw nsw"`."""
+    return sorted(flags.split() if isinstance(flags, str) else flags)
+
+
 def _start_of(text: str) -> re.Match[str]:
     found = INSTRUCTION_START.match(lexer.mask(text))
     if found is None or found["label"]:
         raise ValueError(f"not an instruction: {text!r}")
     return found
-
-
-class Operands(Sequence[Value]):
-    """Some operands of an instruction. Assigning to one edits the instruction."""
-
-    __slots__ = ("_instruction", "_places")
-
-    def __init__(self, instruction: Instruction, places: range) -> None:
-        self._instruction = instruction
-        self._places = places
-
-    def __len__(self) -> int:
-        return len(self._places)
-
-    @overload
-    def __getitem__(self, index: int) -> Value: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[Value]: ...
-    def __getitem__(self, index: int | slice) -> Value | list[Value]:
-        instruction = self._instruction
-        operands = instruction.operation.operands
-        if isinstance(index, slice):
-            return [instruction._value_of(operands[place]) for place in self._places[index]]
-        return instruction._value_of(operands[self._places[index]])
-
-    def __iter__(self) -> Iterator[Value]:
-        return iter(self[:])
-
-    @overload
-    def __setitem__(self, index: int, value: Value) -> None: ...
-    @overload
-    def __setitem__(self, index: slice, value: Iterable[Value]) -> None: ...
-    def __setitem__(self, index: int | slice, value: Value | Iterable[Value]) -> None:
-        if isinstance(index, slice):
-            places, values = self._places[index], list(value)  # type: ignore[arg-type]
-            if len(values) != len(places):
-                raise self._instruction._refusal(
-                    f"{len(values)} values can't take the places of {len(places)} operands"
-                )
-            self._instruction._set_operands(zip(places, values, strict=True))
-        else:
-            self._instruction._set_operands([(self._places[index], value)])  # type: ignore[list-item]
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Sequence) and list(self) == list(other)
-
-    def __repr__(self) -> str:
-        return repr(list(self))

@@ -33,6 +33,7 @@ from .entities import (
     TypeDefinition,
     Variable,
     directive_text,
+    name_of,
 )
 from .metadata import Metadata
 from .references import References
@@ -271,7 +272,9 @@ class Module:
 
     def check_same_type(self, wanted: Type, value: Value, user: Local | Item) -> None:
         if not isinstance(value, Value):
-            hint = "Constant.integer and Constant.floating make values of numbers"
+            hint = "a value is an instruction, an argument, a block, a global or a Constant"
+            if isinstance(value, str):
+                hint = "module.symbols has the globals by name; add_variable can hold a string"
             raise Error(error(f"{value!r} is not a value", user.location, hint))
         if not self.is_same_type(wanted, value.type):
             message = f"'{value}' has the type '{value.type}', where '{wanted}' is needed"
@@ -402,9 +405,13 @@ class Module:
 
         A local symbol of that name and another type is renamed. Any other clash is an error.
         """
-        wanted = self._split(text, original=False)[0][0]
-        if not isinstance(wanted, (Function, Variable)):
-            raise Error(f"this declares no function or variable: {text}")
+        try:
+            found, _ = self._split(text, original=False)
+        except Malformed:
+            found = []
+        if not found or not isinstance(wanted := found[0], (Function, Variable)):
+            hint = "write it as in IR: 'declare void @f(ptr, i64)', or '@g = external global i32'"
+            raise Error(error(f"this declares no function or variable: {text}", None, hint))
         header = wanted.header
         if self.typed_pointers and not isinstance(header, FunctionHeader):
             header = header._replace(value_type=with_typed_pointers(header.value_type))
@@ -428,6 +435,8 @@ class Module:
 
     def add_variable(self, name: str, initializer: Value, is_constant: bool = False) -> Variable:
         """A new internal variable. A name that is taken gets a suffix."""
+        if not isinstance(initializer, Value):
+            raise TypeError(f"an initializer is a Constant or a global, and not {initializer!r}")
         keyword = "constant" if is_constant else "global"
         reference = lexer.spell("@", self.fresh_name(name))
         type_ = self.in_dialect(initializer.type)
@@ -465,12 +474,13 @@ class Module:
     def _references(self) -> References:
         return References(self.items)
 
-    def users(self, *names: str) -> list[Item]:
+    def users(self, *names: str | Symbol) -> list[Item]:
         """The entities whose text uses any of these globals."""
-        return self._references.users(names)
+        return self._references.users(map(name_of, names))
 
     def rename(self, names: Mapping[str, str]) -> None:
         """Rename globals, with all their uses. A bare `comdat` stays with the comdat it meant."""
+        names = {name_of(old): new for old, new in names.items()}
         for old, new in names.items():
             if new in self.symbols and new not in names and old in self.symbols:
                 raise Error(error(f"'{new}' is already in the module", self.symbols[new].location))
@@ -480,7 +490,7 @@ class Module:
         for item in dict.fromkeys([*renamed, *self.users(*names)]):
             item.replace_references(replacements, in_own_name=True)
         for symbol, comdat in zip(renamed, comdats, strict=True):
-            symbol.name = names[symbol.name]
+            symbol._name = names[symbol.name]
             if comdat is not None:
                 symbol.update(comdat=comdat)
         self.__dict__.pop("symbols", None)

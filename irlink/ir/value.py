@@ -103,9 +103,18 @@ class Local(Value):
     def users(self) -> list[Instruction]:
         return self.function.body.users(self)
 
-    def replace_all_uses_with(self, value: Value) -> None:
+    def _as_value(self, given: Value | float, type_: Type) -> Value:
+        """A Python number stands for a constant of that type."""
+        if isinstance(given, (int, float)):
+            from .constant import number_as
+
+            return number_as(given, self.function.module.spelled_out(type_), self)
+        return given
+
+    def replace_all_uses_with(self, value: Value | float) -> None:
         """What computes `value` from this one in `value`'s own block keeps its use of it."""
         self._check_present()
+        value = self._as_value(value, self.type)
         if value is not self:
             self.function.module.check_same_type(self.type, value, self)
             spelling = self.function.spelling_of(value)

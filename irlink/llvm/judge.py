@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from irlink.ir.entities import is_opcode
 from irlink.ir.module import Module
 from irlink.ir.syntax import lexer
 from irlink.support import workers
@@ -27,7 +28,7 @@ def _place_of(message: str, module: Module) -> Location | None:
     for line in lines[1:]:
         wanted = _REPRINTED.sub("", line)
         opcode = re.match(r"(?:%\S+ = )?(?:\w*tail )?(#?\w+)", line)
-        for function in module.definitions if opcode else ():
+        for function in module.definitions if opcode and is_opcode(opcode[1]) else ():
             assert opcode
             for instruction in function.instructions(opcode[1]):
                 if _REPRINTED.sub("", instruction.text) == wanted:

@@ -73,7 +73,7 @@ def test_casts_aliases_and_tables():
     assert set(names(graph.reachable(main))) == set(module.symbols) - {"unused"}
     assert graph.is_recursive(leaf) and not graph.is_recursive(main)
     assert call_graph(module) is graph
-    next(main.calls()).remove()
+    main.calls()[0].remove()
     assert call_graph(module).callers(leaf) == [leaf]
 
 

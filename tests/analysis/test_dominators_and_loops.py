@@ -170,7 +170,7 @@ def test_loops_may_nest_thousands_deep():
 
 
 def test_only_an_edit_of_the_control_flow_builds_them_again():
-    (function,) = irlink.parse(function_of([1], [1, 2], [])).functions
+    function = parsed([1], [1, 2], [])
     entry, loop, end = function.blocks
     tree, nest = dominators(function), loops(function)
     first = loop.terminator.insert_before("%x = add i32 %k, 1")

@@ -194,7 +194,8 @@ def test_handles_outlive_a_rename_and_refuse_edits_once_they_are_dead(module, ma
     [
         (lambda module: Constant.integer(1, 64), "has the type 'i64', where 'i32' is needed"),
         (lambda module: module.function("twice").arguments[0], "is not in the function 'main'"),
-        (lambda module: 7, "7 is not a value"),
+        (lambda module: "7", "'7' is not a value"),
+        (lambda module: 7.5, "7.5 is not a value of the type 'i32'"),
     ],
 )
 def test_an_argument_that_does_not_fit_is_refused(module, main, value, message):

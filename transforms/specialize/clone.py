@@ -32,7 +32,6 @@ from irlink.ir import (
     Type,
     Value,
 )
-from irlink.ir.debug_info import clone_debug_info
 from irlink.ir.syntax import lexer
 from irlink.ir.syntax.attributes import string_attribute
 from irlink.ir.syntax.headers import Parameter
@@ -167,22 +166,12 @@ class _Cloner:
             result.remove()
 
 
-def _copy(function: Function) -> Function:
-    module, header = function.module, function.header
-    stem = "function" if header.name.startswith(lexer.UNNAMED) else header.name
-    name = module.fresh_name(f"{stem}.scoped")
-    draft = Function(Module(), name, function.text, "", -1)
-    draft.update(name=name, binding=header.binding.with_linkage("internal"), comdat=None)
-    clone = module.add_function(draft.text, after=function)
-    clone_debug_info(clone)
-    return clone
-
-
 def make_clone(
     function: Function, facts: Sequence[Facts], effects: Effects, target: TargetFacts
 ) -> Clone:
     """Add an internal copy of `function` for these facts."""
-    clone = _copy(function)
+    stem = "function" if function.name.startswith(lexer.UNNAMED) else function.name
+    clone = function.clone(f"{stem}.scoped")
     affected_by, instructions = _affected_places(function), clone.instructions()
     places = {at for i, fact in enumerate(facts) if fact != NO_FACTS for at in affected_by(i)}
     # In the order written, as a long chain is too deep to be worked out from its far end.

@@ -187,7 +187,7 @@ def test_debug_info_shows_the_callee_as_inlined(tmp_path):
     outlined, nodes = module.function("main_to_diff0"), module.metadata
     own = dict(outlined.header.metadata)["!dbg"]
     assert nodes[own].field("name") == '"main_to_diff0"'
-    location = nodes[next(outlined.calls("sin")).attachment("!dbg")]
+    location = nodes[outlined.calls("sin")[0].attachment("!dbg")]
     assert location.field("line") == "9"
     assert nodes[location.field("inlinedAt")].field("scope") == own
     assert len(outlined.instructions("#dbg_declare")) == 5
