@@ -74,7 +74,7 @@ SPELLINGS = {
           %x = getelementptr %x, ptr %0, i64 0, i32 0
           %"cast.0" = load %0, ptr %2
           store %0 %cast.0, ptr %x
-          ret ptr %x
+          ret ptr %"x"
         }""",
     "both kinds of pointer": """
         %Qubit = type opaque
@@ -98,6 +98,8 @@ SPELLINGS = {
         @g = global i32 0
         define void @f(ptr %list) {
           %slot = alloca i32, !kept !{ptr @g}
+          store i8 0, ptr @g, align 1%next = getelementptr i16, ptr %slot, i32 1
+          store i8 0, ptr %next
           va_arg ptr %list ; as in @f
             , i32, !kept !{ptr @g}
           ret void

@@ -173,7 +173,7 @@ class Body:
                 parts = split(spelled)
                 tokens = parts[1::2]
                 parts[1::2] = map(mark, tokens)
-                if ambiguous and not ambiguous.isdisjoint(tokens):
+                if ambiguous and not ambiguous.isdisjoint(map(lexer.canonical, tokens)):
                     _mark_operands(parts, tokens, spelled)
                 key = "".join(parts)
                 shape = shapes.of(key, self._returned if opcode == "ret" else "")
@@ -194,7 +194,8 @@ class Body:
                 defined.append(text[found.start() : found.end("result")])
             elif found["label"]:
                 defined.append("%" + text[found.start() : found.end("label")])
-        return {token for token in defined if shapes.marks[token] != _LOCAL} | shapes.numbered_types
+        alike = {lexer.canonical(token) for token in defined if shapes.marks[token] != _LOCAL}
+        return alike | shapes.numbered_types
 
     def _operand(self, statement: _Statement, place: int) -> str:
         return lexer.canonical(statement.tokens[place])
