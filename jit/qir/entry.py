@@ -105,6 +105,12 @@ def _converted(shape: Shape, value: Any) -> Any:
     return tuple(map(_converted, shape, value))
 
 
+def _zero(shape: Shape) -> Any:
+    if isinstance(shape, Span):
+        return None, 0
+    return tuple(map(_zero, shape)) if isinstance(shape, list) else 0
+
+
 class Entry:
     def __init__(self, resolved: Resolved, name: str | None) -> None:
         self.kernel = _find_kernel(resolved, name)
@@ -169,13 +175,17 @@ class Entry:
         # CUDA-Q adds a parameter for each kernel that this one calls, and then inlines the calls.
         while types and types[-1] == _CALLABLE and len(types) - 1 in self._unused:
             types.pop()
+        captured = [(None, None)] * (len(self._frame.parameters) - len(types))
+        are_built_in = self.is_cudaq and self._unused.issuperset(range(len(types)))
+        if are_built_in and not len(given):
+            return [_zero(self._shape(type_, [], (), False)) for type_ in types] + captured
         if len(given) != len(types):
             takes = f"takes arguments ({', '.join(map(str, types))})" if types else "takes nothing"
             hint = "its arguments follow '--'" if are_text else "its arguments are args="
             raise self._refusal(f"{takes}, but was given {len(given)}", hint)
         converted = [self._argument(index, value, are_text) for index, value in enumerate(given)]
-        if self.is_cudaq and given and self._unused.issuperset(range(len(given))):
+        if are_built_in:
             message = f"{describe(self.name)} uses none of its arguments"
             note = "cudaq.translate builds in the values that it is given; translate it again"
             emit(warning(message, self.kernel.unit.locate(self.name), note))
-        return converted + [(None, None)] * (len(self._frame.parameters) - len(types))
+        return converted + captured

@@ -8,12 +8,13 @@ import sys
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
+from functools import cache
 from importlib import import_module, resources
 from typing import ClassVar
 
 from irlink.ir import Module
 from irlink.ir.qir import GATES, PREFIX
-from irlink.jit.loader import system
+from irlink.jit.loader import bindings, system
 from irlink.jit.qir.adapter.gates import operands
 from irlink.jit.qir.records import Records
 from irlink.jit.qir.runtime import Needs, Runtime, Sampler
@@ -41,6 +42,15 @@ def _plain_gate(gate: str, exported: str) -> Iterator[str]:
     yield f"define void @irlink.qir.{gate}({', '.join(operands(gate))}) {{"
     yield from (f"%h{index} = call ptr @handle(i64 %q{index})" for index in range(qubits))
     yield f"call {callee}\nret void\n}}"
+
+
+@cache
+def _bind_to_itself(path: str) -> None:
+    """Have a library's calls of its own QIR functions reach those, whoever loaded it and when."""
+    library = ctypes.CDLL(path)
+    own = {name for name in bindings.bound_names(path, False) if name.startswith(PREFIX)}
+    slots = bindings.slots(library._handle, own, False)
+    bindings.overwrite({at: (system.lookup(library, name) or 0) + add for name, at, add in slots})
 
 
 class LibraryRuntime(Runtime):
@@ -117,6 +127,12 @@ class QirRunner(LibraryRuntime):
     exported_gates: ClassVar = {**_SHARED_GATES, "ccx": "ccx__body"}
     gates = frozenset(exported_gates)
 
+    def __init__(self, needs: Needs, seed: int) -> None:
+        super().__init__(needs, seed)
+        # `import cudaq` puts NVQIR in the global scope, where the loader looks first.
+        if system.lookup(system.libc, f"{PREFIX}rt__array_get_size_1d"):
+            _bind_to_itself(self.paths()[0])
+
     def _seed_library(self) -> None:
         """It exports no way to do that, but a run of its own leaves this thread seeded."""
         nothing = b'define void @main() "entry_point" { ret void }'
@@ -133,6 +149,9 @@ class Nvqir(LibraryRuntime):
     gates = frozenset(exported_gates)
     extras = frozenset(("unitary", "prepare_register"))
 
+    def symbols(self) -> dict[str, int]:
+        return {**super().symbols(), "omp_set_num_threads": self._address("omp_set_num_threads")}
+
     def _seed_library(self) -> None:
         set_seed = self._address("_ZN5nvqir13setRandomSeedEm")
         ctypes.CFUNCTYPE(None, ctypes.c_uint64)(set_seed)(self.seed)
@@ -143,4 +162,8 @@ class Nvqir(LibraryRuntime):
         self._undo.callback(setattr, current, "value", current.value)
         get_simulator = self._address("getCircuitSimulator_qpp")
         current.value = ctypes.CFUNCTYPE(ctypes.c_void_p)(get_simulator)()
+        threads = ctypes.CFUNCTYPE(ctypes.c_int)(self._address("omp_get_max_threads"))()
+        ctypes.c_int.from_address(sampler.adapter.address("irlink.qir.threads")).value = threads
+        set_threads = ctypes.CFUNCTYPE(None, ctypes.c_int)(self._address("omp_set_num_threads"))
+        self._undo.callback(set_threads, threads)
         return super().batches(sampler, shots, most)

@@ -6,7 +6,10 @@
 @registers = internal global [64 x ptr] zeroinitializer
 @register_count = internal global i64 0
 @no_name = private constant i8 0
+; As many as OpenMP had before the run. Python sets it.
+@irlink.qir.threads = global i32 1
 
+declare void @omp_set_num_threads(i32)
 declare ptr @library.rt__qubit_allocate_array(i64)
 declare ptr @library.rt__qubit_allocate_array_with_state_complex64(i64, ptr)
 declare void @library.rt__qubit_release_array(ptr)
@@ -55,7 +58,18 @@ done:
   ret void
 }
 
+; Its threads spin at a barrier after each operation. On a busy machine each of those waits is a
+; time slice, far longer than the work on a small state.
+define internal void @choose_threads(i64 %qubits) {
+  %is_large = icmp uge i64 %qubits, 16
+  %all = load i32, ptr @irlink.qir.threads
+  %threads = select i1 %is_large, i32 %all, i32 1
+  call void @omp_set_num_threads(i32 %threads)
+  ret void
+}
+
 define void @irlink.qir.grow(i64 %count) {
+  call void @choose_threads(i64 %count)
   %old = load i64, ptr @handle_count
   %new = sub i64 %count, %old
   %register = call ptr @library.rt__qubit_allocate_array(i64 %new)
@@ -64,6 +78,7 @@ define void @irlink.qir.grow(i64 %count) {
 }
 
 define void @irlink.qir.prepare(ptr %amplitudes, i64 %count) {
+  call void @choose_threads(i64 %count)
   %old = load i64, ptr @handle_count
   %new = sub i64 %count, %old
   %is_empty = icmp eq i64 %new, 0

@@ -4,10 +4,12 @@ Each gate acts on three qubits in a lopsided state, which are then turned and me
 wrong sign, order of operands or adjoint changes the distribution.
 """
 
+import ctypes
 import itertools
 import json
 import math
 import runpy
+import sys
 import warnings
 from collections import Counter
 
@@ -15,8 +17,9 @@ import numpy
 import pytest
 
 import irlink.jit
-from helpers.qir import STATE_VECTORS, assert_alike, installed
-from helpers.tools import CASES, package
+from helpers.qir import STATE_VECTORS, assert_alike, installed, kernel, measured
+from helpers.tools import CASES, execute, package
+from irlink.jit.qir.needs import RUNTIMES
 
 FILES = CASES / "qir" / "front-ends"
 SHOTS = 2000
@@ -249,6 +252,7 @@ def test_arguments_that_cudaq_has_built_in_are_warned_of(tmp_path):
     program = cudaq.translate(kernels["turned"], [0.0, math.pi], format="qir").encode()
     with pytest.warns(irlink.LinkWarning, match="uses none of its arguments"):
         assert irlink.jit.sample(program, 9, args=([0.0, 0.0],)).counts == {(1,): 9}
+    assert irlink.jit.sample(program, 9).counts == {(1,): 9}
 
 
 def test_cudaq_keeps_the_target_that_its_user_chose(tmp_path):
@@ -258,3 +262,31 @@ def test_cudaq_keeps_the_target_that_its_user_chose(tmp_path):
     shots = irlink.jit.sample(FILES / "qsharp-base-gates.ll", runtime="nvqir")
     assert len(shots.counts) == 8
     assert dict(cudaq.sample(kernels["wide"], shots_count=5).items()) == {"1": 5}
+
+
+def test_qirrunner_keeps_its_own_functions_when_nvqir_is_in_the_global_scope():
+    installed("qirrunner"), installed("nvqir")
+    turn = "call void @qis.u3__body(double 0x400921FB54442D18, double 0.5, double 0.5, #0)\n"
+    script = f"""
+import ctypes, irlink.jit
+from irlink.jit.qir.needs import RUNTIMES
+ctypes.CDLL(RUNTIMES["nvqir"].paths()[0], ctypes.RTLD_GLOBAL)  # as `import cudaq` does
+import qirrunner
+print(dict(irlink.jit.sample({kernel(turn + measured(0, 1))}, 9, runtime="qirrunner").counts))
+"""
+    assert execute(sys.executable, "-P", "-c", script).stdout == "{(1, 0): 9}\n"
+
+
+@pytest.mark.parametrize(("qubits", "expected"), [(2, 1), (16, 3)])
+def test_nvqir_uses_threads_only_for_a_large_state(qubits, expected):
+    openmp = ctypes.CDLL(RUNTIMES[installed("nvqir")].paths()[1])
+    before, seen = openmp.omp_get_max_threads(), []
+    body = f"call void @qis.x__body(#{qubits - 1})\ncall void @look()"
+    symbols = {"look": lambda: seen.append(openmp.omp_get_max_threads())}
+    openmp.omp_set_num_threads(3)
+    try:
+        program = kernel(body, rest="declare void @look()")
+        irlink.jit.sample(program, 1, runtime="nvqir", symbols=symbols)
+        assert (seen, openmp.omp_get_max_threads()) == ([expected], 3)
+    finally:
+        openmp.omp_set_num_threads(before)
