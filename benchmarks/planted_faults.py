@@ -37,7 +37,7 @@ class RealFault(Exception):
     """A finding that replays with no fault planted. The argument is its folder."""
 
 
-FAULTS = [
+INVENTED_FAULTS = [
     Fault(
         "quote-in-comment",
         "The lexer takes a quote in a comment for the start of a string",
@@ -179,6 +179,102 @@ FAULTS = [
         "self._tables",
     ),
 ]
+
+# Faults that a release had. Each edit takes the fix out again.
+LINKING_FAULTS = [
+    Fault(
+        "member-defines-in-assembly",
+        "An archive keeps a member that defines a symbol in assembly",
+        "linker/inputs/member_search.py",
+        "[*in_ir, *object_names.defined_in_assembly(unit)]",
+        "in_ir",
+    ),
+    Fault(
+        "member-for-back-end-call",
+        "An archive keeps a member that the code generator calls",
+        "linker/inputs/member_search.py",
+        "self._find(list(back_end_calls(self.chosen, offered)))",
+        "pass",
+    ),
+    Fault(
+        "member-for-common",
+        "An archive keeps the member that gives a common variable its value",
+        "linker/inputs/member_search.py",
+        "            self._initialize_commons()\n",
+        "",
+    ),
+    Fault(
+        "member-with-main",
+        "A link leaves `main` in its archive",
+        "linker/inputs/archive_members.py",
+        'roots.append("main")',
+        "pass",
+    ),
+    Fault(
+        "assembly-names-local",
+        "A local symbol is renamed, but not in the assembly that names it",
+        "linker/merge/assembly.py",
+        "    parts.rename_locals()\n",
+        "",
+    ),
+    Fault(
+        "assembly-section-leaks",
+        "An input's assembly starts in the section that the last one left open",
+        "linker/merge/assembly.py",
+        "    parts.restore_the_assembler()\n",
+        "",
+    ),
+    Fault(
+        "verbatim-name",
+        'An archive does not know `@"\\01f"` for `@f`',
+        "linker/inputs/member_search.py",
+        "usual_name(symbol.name, prefix)",
+        "symbol.name",
+    ),
+    Fault(
+        "private-comdat-member",
+        "A private member of a comdat that lost stays",
+        "linker/resolution/appending.py",
+        "if not _is_discarded(resolution, entry.unit, element)",
+        "",
+    ),
+    Fault(
+        "old-layout-first",
+        "The first input's data layout is the link's, although it is older",
+        "linker/resolution/resolve.py",
+        "len(missing_layout_fields(layout, triple))",
+        "0",
+    ),
+    Fault(
+        "branch-protection",
+        "Branch protection that is a module flag is lost",
+        "linker/merge/upgrading.py",
+        "(_objective_c, _branch_protection, ",
+        "(_objective_c, ",
+    ),
+    Fault(
+        "renamed-flag",
+        "A module flag's old and new names are two flags",
+        "ir/upgrades.py",
+        "if row.older == name), name)",
+        "if False), name)",
+    ),
+    Fault(
+        "program-address-space",
+        "One input's program address space spreads to the others",
+        "linker/merge/normalize.py",
+        "return _reprinted(unit, native.with_explicit_address_spaces)",
+        "return unit",
+    ),
+    Fault(
+        "empty-name",
+        '`@""` is taken for a name',
+        "linker/merge/normalize.py",
+        "if any(not symbol.name for symbol in self.special[unit]):",
+        "if False:",
+    ),
+]
+FAULTS = [*INVENTED_FAULTS, *LINKING_FAULTS]
 
 
 def copy_package(folder: Path) -> Path:

@@ -17,11 +17,16 @@ from irlink.support.options import Options
 from .forks import CANNOT_START, Run, run_in_fork
 
 _M_PERTURB = -6
+_AS_IT_IS = Options(allow_mismatch=True)
 _REFUSAL = "\0irlink cannot load it: "
 
 
 def run_program(
-    inputs: Sequence[Module | bytes], cpu_seconds: float, heap_byte: int = 0, cache: str = ""
+    inputs: Sequence[Module | bytes],
+    cpu_seconds: float,
+    heap_byte: int = 0,
+    cache: str = "",
+    options: Options = _AS_IT_IS,
 ) -> Run:
     """Raises `Error` if it can't be linked or loaded. Fresh memory is filled from `heap_byte`.
 
@@ -29,7 +34,7 @@ def run_program(
     """
     if cache:
         os.environ["IRLINK_CACHE_DIR"] = cache
-    options = Options(cache=bool(cache), jobs=1, roots=["main"], allow_mismatch=True)
+    options = options._replace(cache=bool(cache), jobs=1, roots=["main"])
     compiled = image.compile_program(list(inputs), options)
 
     def be_the_program() -> None:

@@ -104,7 +104,8 @@ def command_line(verb: str, inputs: Sequence[Module | bytes], options: Mapping[s
     words = ["irlink", verb, *(getattr(each, "name", "<bitcode>") for each in inputs)]
     for name, value in options.items():
         flag = "-p" if name == "pipeline" else f"--{name.replace('_', '-')}"
-        words += [flag] if value is True else [flag, repr(value)] if value else []
+        for item in value if isinstance(value, list) else [value]:
+            words += [flag] if item is True else [flag, repr(item)] if item else []
     return " ".join(words)
 
 

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import irlink
 import irlink.jit
+from irlink.fuzz.generate import archives
 from irlink.fuzz.generate.strategies import FEATURES, Program, programs
 from irlink.jit.kernels import container
 from irlink.llvm import native
@@ -79,14 +80,13 @@ _DAMAGES = st.one_of(
 
 def _archive(members: Sequence[bytes], field: str, damage: Damage) -> bytes:
     """Headers are a small part of an archive, so one of their fields gets damage of its own."""
-    parts = [b"!<arch>\n"]
+    parts = [archives.MAGIC]
     entries = [(b"//", b"a-member-with-a-long-name.ll/\n"), *((b"/0", each) for each in members)]
     for index, (name, data) in enumerate(entries):
         fields = {"name": name, "size": b"%d" % len(data)}
         if index == 1:
             fields[field] = damage(fields[field])
-        header = b"%-16.16s%-32d%-10.10s`\n" % (fields["name"], 0, fields["size"])
-        parts += [header, data, b"\n" * (len(data) % 2)]
+        parts.append(archives.member(fields["name"], fields["size"], data))
     return b"".join(parts)
 
 

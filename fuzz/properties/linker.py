@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,12 +17,14 @@ from irlink.fuzz.oracles.printed import Printed
 from irlink.ir.module import Module
 from irlink.ir.syntax import lexer
 from irlink.llvm import native
+from irlink.support import children
 
 from .cases import Case, Failure, expect_behaviour, expect_equal, link, succeeding
 
 # irlink lowers, bridges or repairs these, where LLVM's linker does not.
 _BEYOND_LLVM = {"device-calls", "device-pointers", "bridged-callables", "link-hazards"}
 _STRING_OR_COMMENT = re.compile(rb'"[^"]*"|;[^\n]*|/\*.*?\*/', re.S)
+_SECONDS = 60
 _ENGINES = st.sampled_from(("text", "text", "llvm"))
 
 
@@ -113,8 +116,8 @@ def check_stubs(case: Case) -> None:
     expect_behaviour(linked, case.expected, "\n".join([*commands, command]))
 
 
-def older_llvm_cases() -> st.SearchStrategy[Case]:
-    versions = st.integers(15, 21)
+def older_llvm_cases(oldest: int = 15, newest: int = 21) -> st.SearchStrategy[Case]:
+    versions = st.integers(oldest, newest)
     plain, optimised = (
         st.builds(Case.of, programs(features), version=versions, pipeline=st.just(pipeline))
         for features, pipeline in ((DEFAULT_FEATURES, ""), (OPTIMISABLE, "default<O2>"))
@@ -122,7 +125,35 @@ def older_llvm_cases() -> st.SearchStrategy[Case]:
     return plain | optimised
 
 
-def check_older_llvm(case: Case) -> None:
+def _expect_that_llvm_reads(version: int, data: bytes, command: str) -> None:
+    """Only where that LLVM is installed."""
+    if assembler := shutil.which(f"llvm-as-{version}"):
+        with tempfile.NamedTemporaryFile(suffix=".ll") as file:
+            file.write(data)
+            file.flush()
+            done = children.run([assembler, "-disable-output", file.name], seconds=_SECONDS)
+        if done.status != 0:
+            said = done.stderr.decode(errors="replace").replace(file.name, "line")
+            raise Failure("the older LLVM refuses the result", f"of: {command}\n{said}")
+
+
+def _checked_for_older_llvm(case: Case) -> tuple[bytes, str]:
     flags = {"pipeline": case.facts["pipeline"], "for_llvm": case.facts["version"]}
     linked, command = link(case.modules(), **flags, **case.facts["options"])
     expect_behaviour(linked, case.expected, command)
+    _expect_that_llvm_reads(case.facts["version"], linked, command)
+    return linked, command
+
+
+def check_older_llvm(case: Case) -> None:
+    _checked_for_older_llvm(case)
+
+
+def typed_pointer_cases() -> st.SearchStrategy[Case]:
+    return older_llvm_cases(14, 14)
+
+
+def check_typed_pointers(case: Case) -> None:
+    linked, command = _checked_for_older_llvm(case)
+    if _has_opaque_pointers(linked):
+        raise Failure("an opaque pointer is left", f"by: {command}")

@@ -84,6 +84,8 @@ def pass_cases(draw: st.DrawFn, spelling: str) -> Case:
     program = draw(_programs(diet.favour + ("trap",) * has_stubs))
     # LLVM's linker would let a stub beat a weak definition in another module.
     is_whole = draw(st.booleans()) or has_stubs
+    if (tool := Tool.spelled(spelling)) and tool.for_llvm:
+        is_whole = True  # module flags that are respelled for an older LLVM may no longer merge
     before, after = (draw(st.sampled_from(each)) for each in (diet.before, diet.after))
     ids = [] if is_whole else program._device_calls
     return Case.of(program, is_whole, spelling=spelling, before=before, after=after, ids=ids)

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 from hypothesis import strategies as st
 
+from irlink.fuzz.oracles import system_linker
 from irlink.transforms.pipeline import builtin_passes
 
-from . import abi, damage, linker, model, native, passes
+from . import abi, damage, dispatch, linker, model, native, objects, operands, passes, targets
 from .cases import Case
 from .tool import Tool, check_that_it_runs
 
@@ -30,6 +31,11 @@ _FIXED = {
         "parse then print is the identity", model.roundtrip_cases, model.check_roundtrip
     ),
     "layout": Property("layout changes no result", model.layout_cases, model.check_layout),
+    "operands": Property(
+        "the model reads what LLVM reads, and its edits keep the meaning",
+        operands.operand_cases,
+        operands.check_operands,
+    ),
     "engines": Property(
         "both engines agree with LLVM's linker",
         linker.engine_cases,
@@ -39,6 +45,17 @@ _FIXED = {
         "modules linked in any order behave as the whole",
         linker.split_cases,
         linker.check_split,
+    ),
+    "objects": Property(
+        "modules mean what they do as object files under lld",
+        objects.object_cases,
+        objects.check_objects,
+        system_linker.reason_to_skip,
+    ),
+    "targets": Property(
+        "other targets and older inputs link as with LLVM's linker",
+        targets.target_cases,
+        targets.check_targets,
     ),
     "stubs": Property("a real definition beats a stub", linker.stub_cases, linker.check_stubs),
     "abi": Property(
@@ -50,6 +67,16 @@ _FIXED = {
         "output for an older LLVM behaves the same",
         linker.older_llvm_cases,
         linker.check_older_llvm,
+    ),
+    "typed-pointers": Property(
+        "output for LLVM 14 has sound pointer types, and behaves the same",
+        linker.typed_pointer_cases,
+        linker.check_typed_pointers,
+    ),
+    "dispatch": Property(
+        "the dispatch handler answers any request as specified",
+        dispatch.dispatch_cases,
+        dispatch.check_dispatch,
     ),
     "jit": Property("the JIT gives the known output", native.native_cases, native.check_jit),
     "aot": Property(

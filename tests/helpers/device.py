@@ -1,9 +1,9 @@
 """Decoders in three languages, CUDA-Q's two lowerings, and a handler's slots."""
 
-import ctypes
-import mmap
 import struct
 import warnings
+
+from irlink.fuzz.oracles import slots
 
 from .tools import ROOT, compile_to_ir, package, run_tool
 
@@ -113,26 +113,12 @@ def lowered_by_cudaq(module, lowering):
     return runtime.translate_impl("k", parsed, "qir").encode()
 
 
-class GuardedSlots:
-    """Two slots, each of which touches a page that can be neither read nor written."""
-
-    def __init__(self, handler):
-        self._handler, page = handler, mmap.PAGESIZE
-        self._memory = mmap.mmap(-1, 5 * page)
-        self._start = ctypes.addressof(ctypes.c_char.from_buffer(self._memory))
-        for guard in (0, 2, 4):
-            address = ctypes.c_void_p(self._start + guard * page)
-            assert ctypes.CDLL(None).mprotect(address, page, 0) == 0
-
+class GuardedSlots(slots.GuardedSlots):
     def exchange(self, slot, at_end=True):
         """The whole slot of the response."""
-        offset = mmap.PAGESIZE - len(slot) if at_end else 0
-        rx, tx = (self._start + page * mmap.PAGESIZE + offset for page in (1, 3))
-        ctypes.memmove(rx, slot, len(slot))
-        ctypes.memset(tx, 0xEE, len(slot))
-        self._handler(ctypes.c_void_p(rx), ctypes.c_void_p(tx), ctypes.c_size_t(len(slot)))
-        assert ctypes.string_at(rx, len(slot)) == slot
-        return ctypes.string_at(tx, len(slot))
+        request, response = self.slots_after(slot, at_end)
+        assert request == slot
+        return response
 
     def call(self, identity, payload, spare=0, length=None):
         """The status, and the response's payload."""
