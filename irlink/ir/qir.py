@@ -1,4 +1,4 @@
-"""What each QIR function means, by name and signature, in QIR 1 and 2.
+"""What each QIR function means, by name and signature, in QIR 0.1, 1 and 2.
 
 A name alone is not enough: `__quantum__qis__m__body` returns its result in one dialect, and writes
 it to an operand in another. Typed and opaque pointers have the same rows.
@@ -35,6 +35,7 @@ class Role(Enum):
     INT = "i64", ""
     INT32 = "i32", ""
     DOUBLE = "double", ""
+    PAULI = "i2", "I, X, Z or Y"
 
     @property
     def type(self) -> str:
@@ -49,7 +50,22 @@ class Role(Enum):
         return struct not in ("Qubit", "Result", "Array") or struct == self.value[1]
 
 
-VOID, QUBIT, RESULT, HANDLE, CONTROLS, ARRAY, ANGLE, LABEL, POINTER, BOOL, INT, INT32, DOUBLE = Role
+(
+    VOID,
+    QUBIT,
+    RESULT,
+    HANDLE,
+    CONTROLS,
+    ARRAY,
+    ANGLE,
+    LABEL,
+    POINTER,
+    BOOL,
+    INT,
+    INT32,
+    DOUBLE,
+    PAULI,
+) = Role
 
 
 class QirFunction(NamedTuple):
@@ -200,6 +216,76 @@ def _pytket() -> Iterator[QirFunction]:
     yield QirFunction("mz_to_creg_bit", "measure_to_bit", (QUBIT, POINTER, INT))
 
 
+def _strings() -> Iterator[QirFunction]:
+    yield QirFunction(f"{_RT}string_create", "create_string", (LABEL,), POINTER)
+    yield QirFunction(f"{_RT}string_get_data", "string_data", (POINTER,), LABEL)
+    yield QirFunction(f"{_RT}string_get_length", "string_length", (POINTER,), INT32)
+    yield QirFunction(f"{_RT}string_concatenate", "join_strings", (POINTER, POINTER), POINTER)
+    yield QirFunction(f"{_RT}string_equal", "compare_strings", (POINTER, POINTER), BOOL)
+    for role in (BOOL, INT, DOUBLE, PAULI, QUBIT, RESULT):
+        kind = role.name.lower()
+        yield QirFunction(f"{_RT}{kind}_to_string", f"spell_{kind}", (role,), POINTER)
+    yield QirFunction(f"{_RT}message", "message", (POINTER,))
+    yield QirFunction(f"{_RT}fail", "fail_with", (POINTER,))
+
+
+def _callables() -> Iterator[QirFunction]:
+    for name in ("tuple_create", "memory_allocate"):
+        yield QirFunction(_RT + name, "create_tuple", (INT,), POINTER)
+    for name in ("tuple_copy", "callable_copy"):
+        yield QirFunction(_RT + name, "copy_tuple", (POINTER, BOOL), POINTER)
+    yield QirFunction(f"{_RT}callable_create", "create_callable", (POINTER,) * 3, POINTER)
+    yield QirFunction(f"{_RT}callable_invoke", "call_callable", (POINTER,) * 3)
+    for operation in ("make_adjoint", "make_controlled"):
+        yield QirFunction(f"{_RT}callable_{operation}", operation, (POINTER,))
+
+
+def _paulis() -> Iterator[QirFunction]:
+    for gate, operands in (("r", (PAULI, ANGLE, QUBIT)), ("exp", (ARRAY, ANGLE, ARRAY))):
+        for form in ("body", "adj"):
+            yield QirFunction(f"{_QIS}{gate}__{form}", f"pauli_{gate}", operands)
+        for form in ("ctl", "ctladj"):
+            yield QirFunction(f"{_QIS}{gate}__{form}", f"pauli_{gate}_packed", (CONTROLS, POINTER))
+    for gate in ("rx", "ry", "rz"):
+        yield QirFunction(f"{_QIS}{gate}__ctl", "pauli_axis_packed", (CONTROLS, POINTER))
+    yield QirFunction(f"{_QIS}measure__body", "measure_paulis", (ARRAY, ARRAY), RESULT)
+
+
+def _numbers() -> Iterator[QirFunction]:
+    unary = (
+        "sin",
+        "cos",
+        "tan",
+        "sinh",
+        "cosh",
+        "tanh",
+        "arcsin",
+        "arccos",
+        "arctan",
+        "sqrt",
+        "log",
+    )
+    for name, operation, parameters, result in (
+        *((name, name.replace("arc", "a"), (DOUBLE,), DOUBLE) for name in unary),
+        ("arctan2", "atan2", (DOUBLE, DOUBLE), DOUBLE),
+        ("ieeeremainder", "remainder", (DOUBLE, DOUBLE), DOUBLE),
+        ("nan", "not_a_number", (), DOUBLE),
+        ("infinity", "infinity", (), DOUBLE),
+        ("isnan", "is_nan", (DOUBLE,), BOOL),
+        ("isinf", "is_infinity", (DOUBLE,), BOOL),
+        ("isnegativeinfinity", "is_negative_infinity", (DOUBLE,), BOOL),
+        ("drawrandomint", "draw_int", (INT, INT), INT),
+        ("drawrandomdouble", "draw_double", (DOUBLE, DOUBLE), DOUBLE),
+    ):
+        yield QirFunction(f"{_QIS}{name}__body", operation, parameters, result)
+
+
+@cache
+def early_functions() -> tuple[QirFunction, ...]:
+    """Those of QIR 0.1 that the profiles left out. Q# called them before its version 1."""
+    return (*_strings(), *_callables(), *_paulis(), *_numbers())
+
+
 def _without_effect() -> Iterator[QirFunction]:
     """Marks for other tools, and bookkeeping for what the end of a shot frees anyway."""
     for name, parameters in (
@@ -219,6 +305,9 @@ def _without_effect() -> Iterator[QirFunction]:
         ("qis__logical_observable", (POINTER, INT, INT)),
     ):
         yield QirFunction(PREFIX + name, "nothing", parameters)
+    for kind in ("string", "tuple", "callable", "capture"):
+        for count in ("reference", "alias"):
+            yield QirFunction(f"{_RT}{kind}_update_{count}_count", "nothing", (POINTER, INT32))
 
 
 @cache
@@ -226,7 +315,7 @@ def table() -> dict[str, tuple[QirFunction, ...]]:
     """Each name with its signatures."""
     rows: dict[str, tuple[QirFunction, ...]] = {}
     groups = _gates, _measurements, _results, _allocation, _arrays, _records, _cudaq
-    for group in (*groups, _pytket, _without_effect):
+    for group in (*groups, _pytket, early_functions, _without_effect):
         for row in group():
             rows[row.name] = (*rows.get(row.name, ()), row)
     return rows

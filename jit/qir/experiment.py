@@ -112,13 +112,17 @@ class Experiment:
         if any(function.operation.startswith("allocate_result") for function in needs.functions):
             results = static_count(self.entry.kernel, needs.resolution, Role.RESULT, True)
             self._variable("static_results", ctypes.c_int64).value = results
+        if needs.uses("draw_int", "draw_double"):
+            seed = _spread(self.runtime.seed).to_bytes(8, "little")
+            self._variable("draws", ctypes.c_uint8 * 6)[:] = seed[:6]
         for kind, probability in needs.noise.probabilities().items():
             self._variable(f"noise.{kind}", ctypes.c_double).value = probability
 
     def _adapters_failure(self) -> Error | None:
         if (message := self._variable("failure", ctypes.c_char_p).value) is None:
             return None
-        gate = lexer.decode(self._variable("gate", ctypes.c_char_p).value or b"a gate")
+        named = self._variable("gate", ctypes.c_char_p).value
+        gate = "a gate" if named is None else lexer.decode(named)
         number = self._variable("failure_number", ctypes.c_int64).value
         return Error(lexer.decode(message).format(gate=f"'{gate}'", number=number))
 

@@ -32,7 +32,7 @@ def print_records(experiment: Experiment, shots: int) -> int:
     schema, status = Schema(experiment.entry.kernel, experiment.needs), 0
     progress = is_watched() and not sys.stdout.isatty()
     # What a shot prints belongs between its START and its END.
-    is_one_by_one = experiment.program.may_print
+    is_one_by_one = experiment.program.may_print or experiment.needs.uses("message")
     _say(schema.header + (schema.start if is_one_by_one else ""))
     for batch in experiment.batches(shots, 1 if is_one_by_one else _MOST_SHOTS_A_WRITE, progress):
         shots -= len(batch.values)

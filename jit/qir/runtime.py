@@ -73,6 +73,9 @@ class Needs(NamedTuple):
     noise: Noise
     compiled: Resolution  # what runs: the inputs after any passes
 
+    def uses(self, *operations: str) -> bool:
+        return any(function.operation in operations for function in self.functions)
+
 
 class Sampler(Protocol):
     """A loaded program, with its arguments."""

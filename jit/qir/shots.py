@@ -119,7 +119,8 @@ class Shots:
             yield from outcomes(batch.value_kinds, batch.values)
 
     def _title(self) -> str:
-        return f"{len(self):,} shots of {self.entry} on {self.runtime}, seed {self.seed}"
+        noun = "shot" if len(self) == 1 else "shots"
+        return f"{len(self):,} {noun} of {self.entry} on {self.runtime}, seed {self.seed}"
 
     def __repr__(self) -> str:
         return f"{self._title()}\n{histogram(self.counts, _ROWS_SHOWN)}"

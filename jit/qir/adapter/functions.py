@@ -17,7 +17,8 @@ _FULL_COUNTS = {
     **dict.fromkeys(("allocate_qubits", "allocate_results"), 3),
     **{f"record_{kind}": 2 for kind in ("result", "bool", "int", "double", "tuple", "array")},
 }
-_NAMED_IN_FAILURES = ("exp_pauli", "unitary", "unitary_adjoint", "noise_channel")
+_NAMED_IN_FAILURES = ("exp_pauli", "unitary", "unitary_adjoint", "noise_channel", "measure_paulis")
+_AXES = {"rx": 1, "rz": 2, "ry": 3}
 
 
 def symbol(function: QirFunction) -> str:
@@ -68,7 +69,7 @@ def _measurement(function: QirFunction) -> Iterator[str]:
 def _forwarded(function: QirFunction, name: str, arguments: list[str]) -> Iterator[str]:
     """A call of the function in this folder's IR that has the operation's name."""
     operation = function.operation
-    if operation in _NAMED_IN_FAILURES:
+    if operation in _NAMED_IN_FAILURES or operation.startswith("pauli_"):
         yield f"store ptr {name}, ptr @irlink.qir.gate"
     if len(arguments) < _FULL_COUNTS.get(operation, 0):
         arguments = [*arguments, "ptr null"]
@@ -77,6 +78,13 @@ def _forwarded(function: QirFunction, name: str, arguments: list[str]) -> Iterat
     elif operation in ("prepare_register", "create_state"):
         is_double, is_complex = function.name.endswith("64"), "complex" in function.name
         arguments = [*arguments, f"i1 {is_double:d}", f"i1 {is_complex:d}"]
+    elif operation.startswith("pauli_"):
+        *_, gate, form = function.name.split("__")
+        if gate in _AXES:
+            arguments = [*arguments, f"i2 {_AXES[gate]}"]
+        elif Role.CONTROLS not in function.parameters:
+            arguments = [*arguments, "ptr null"]
+        arguments = [*arguments, "double -1.0" if form.endswith("adj") else "double 1.0"]
     elif function.variadic:
         yield "%list = alloca [4 x ptr], align 16"
         yield "call void @llvm.va_start.p0(ptr %list)"

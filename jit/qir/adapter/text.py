@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from importlib.resources import files
 from itertools import count
 
+from irlink.ir.qir import early_functions
 from irlink.ir.syntax.types import VOID, Integer, Type
 from irlink.jit.calling.elements import SCALARS
 from irlink.jit.qir.entry import Entry, Shape, Span
@@ -14,6 +15,7 @@ from irlink.jit.qir.runtime import Needs
 from . import functions, gates
 
 _FILES = ("core", "qubits", "results", "records", "arrays", "cudaq", "pytket")
+_EARLY_FILES = ("strings", "callables", "paulis", "numbers")
 
 
 def _record_scalar(type_: Type, value: str, new: str) -> Iterator[str]:
@@ -102,7 +104,9 @@ def adapter_text(entry: Entry, needs: Needs, native: frozenset[str], keeps_label
         "RECORDS_MEASUREMENTS": is_silent,
         "MEASURES_AT_THE_END": measures_at_the_end,
     }
-    fixed = "\n".join((files(__package__) / f"{name}.ll").read_text("utf-8") for name in _FILES)
+    is_early = not needs.functions.keys().isdisjoint(early_functions())
+    names = _FILES + _EARLY_FILES if is_early else _FILES
+    fixed = "\n".join((files(__package__) / f"{name}.ll").read_text("utf-8") for name in names)
     for switch, is_on in switches.items():
         fixed = fixed.replace(switch, "true" if is_on else "false")
     lines = [fixed, *gates.definitions(native), *_element_recorders()]

@@ -42,6 +42,8 @@ def _uses_the_machine(copy: Copy) -> bool:
 
 def has_state(needs: Needs) -> bool:
     """Whether a shot may leave a trace, or depend on one, other than through its records."""
+    if needs.uses("message", "draw_int", "draw_double"):
+        return True
     entry = Copy(*needs.compiled.winners[needs.entry][:2])
     header = entry.unit.header(entry.symbol)
     assert isinstance(header, FunctionHeader)
