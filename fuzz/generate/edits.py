@@ -60,7 +60,7 @@ def _rebuild(instruction: Instruction) -> None:
     )
     if opcode in _BINARY:
         new = builder.binary(opcode, *operands, flags=instruction.flags)
-    elif opcode == "getelementptr":
+    elif opcode == "getelementptr" and instruction.element_type:
         new = builder.getelementptr(instruction.element_type, *operands, flags=instruction.flags)
     elif opcode == "select":
         new = builder.select(*operands)

@@ -65,7 +65,8 @@ def _with_filled_stack(data: bytes) -> bytes:
     for function in module.definitions:
         for slot in function.instructions("alloca"):
             counts = [c.unsigned if isinstance(c, Constant) else None for c in slot.operands] or [1]
-            if counts[0] and str(slot.type) == "ptr" and "swifterror" not in slot.flags:
+            is_plain = str(slot.type) == "ptr" and "swifterror" not in slot.flags
+            if counts[0] and is_plain and slot.element_type:
                 size = counts[0] * module.layout.size(slot.element_type)
                 Builder.after(slot).call(memset, slot, _FILLING, size, 0)
     return bytes(module)
