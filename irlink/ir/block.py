@@ -124,7 +124,7 @@ class Block(Local):
     def predecessors(self) -> list[Block]:
         """One for each edge, so a block that branches here twice is listed twice."""
         branches = (user for user in self.users if user.is_terminator)
-        return [branch.block for branch in branches for _ in branch.spans_of(self)]
+        return [branch.block for branch in branches for _ in range(branch.times_named(self))]
 
     @property
     def phis(self) -> list[Instruction]:

@@ -178,18 +178,20 @@ class Body:
         terminator = source.terminator
         is_here = target.function is self.function and not target.is_removed
         return (
-            is_here and terminator in self._mentioners(target) and bool(terminator.spans_of(target))
+            is_here
+            and terminator in self._mentioners(target)
+            and terminator.times_named(target) > 0
         )
 
     def _note_mentions(self, instruction: Instruction) -> None:
         """A type counts as a local of its name, as to tell the two apart takes a parse."""
         if self._mentions is not None:
-            for token in lexer.reference_tokens(instruction._text, "%", instruction._start):
+            for token in lexer.reference_tokens(instruction.text, "%", instruction._start):
                 self._mentions.setdefault(lexer.canonical(token), {})[instruction] = None
 
     def _forget_mentions(self, instruction: Instruction) -> None:
         if self._mentions is not None:
-            for token in lexer.reference_tokens(instruction._text, "%", instruction._start):
+            for token in lexer.reference_tokens(instruction.text, "%", instruction._start):
                 self._mentions.get(lexer.canonical(token), {}).pop(instruction, None)
 
     def users(self, local: Local) -> list[Instruction]:
@@ -210,14 +212,11 @@ class Body:
 
     def replace_in(self, user: Instruction, local: Local, spelling: str) -> None:
         """Put `spelling` wherever one instruction names `local`, and read no other operand."""
-        key, spans = local._key, user.spans_of(local)
-        if not spans or spelling == key:
+        key = local._key
+        if spelling == key or not user.times_named(local):
             return
         user._check_present()
-        user._text = patched(user.text, [(start, end, spelling) for start, end in spans])
-        user._operation = None
-        if " " in spelling or "(" in spelling or not lexer.spells_names_one_way(spelling):
-            user._is_plain = None
+        user._respell(local, spelling)
         if self._mentions is not None:
             self._mentions.get(key, {}).pop(user, None)
             for token in lexer.reference_tokens(spelling, "%"):

@@ -80,7 +80,7 @@ def _put_block_between(source: Block, target: Block, name: str) -> Block:
     terminator = source.terminator
     between = target.function.add_block(name or "edge", after=source)
     between.insert(0, f"br label {target}", beside=terminator)
-    if len(terminator.spans_of(target)) > 1:
+    if terminator.times_named(target) > 1:
         for phi in target.phis:
             incoming = phi.incoming
             places = [place for place, (_, block) in enumerate(incoming) if block is source]

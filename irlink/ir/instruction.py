@@ -1,9 +1,9 @@
-"""An instruction: its own text, parsed when a part is asked for, and patched to edit one."""
+"""An instruction: its operands and other parts, each of which may be set, and its place."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
@@ -11,11 +11,11 @@ from irlink.support.diagnostics import Location
 
 from .operands import Operands
 from .result_types import result_type
+from .statement import Statement, start_of
 from .syntax import lexer
 from .syntax.attributes import Attributes
 from .syntax.calls import CALL_OPCODES, Call
-from .syntax.cursor import Cursor, Malformed, split_commas
-from .syntax.headers import Attachments, read_attachments
+from .syntax.cursor import Cursor, Malformed
 from .syntax.instructions import (
     BINARY_OPCODES,
     CAST_OPCODES,
@@ -23,13 +23,10 @@ from .syntax.instructions import (
     TERMINATORS,
     WITHOUT_RESULT,
     Operand,
-    Operation,
-    read_instruction,
 )
-from .syntax.spans import SpanEdit, patched
-from .syntax.statements import INSTRUCTION_START
+from .syntax.spans import SpanEdit
 from .syntax.types import VOID, FunctionType, Type
-from .value import Local, Value
+from .value import Value
 
 if TYPE_CHECKING:
     from .block import Block
@@ -41,20 +38,10 @@ _POINTER_PLACES = {"load": 0, "store": 1, "atomicrmw": 0, "cmpxchg": 0, "getelem
 _VALUE_PLACES = {"store": 0, "atomicrmw": 1, "cmpxchg": 2}
 
 
-class Instruction(Local):
+class Instruction(Statement):
     """One instruction, or a debug record such as `#dbg_value(...)`."""
 
-    __slots__ = (
-        "_is_plain",
-        "_opcode",
-        "_operation",
-        "_start",
-        "_text",
-        "block",
-        "leading",
-        "offset",
-        "result",
-    )
+    __slots__ = ("block", "leading")
 
     def __init__(
         self,
@@ -69,33 +56,16 @@ class Instruction(Local):
         self.block = block
         self.leading = leading
         self.offset = offset  # in the function's text as it was first read
-        self._take(text, found or _start_of(text))
+        self._take(text, found or start_of(text))
 
-    def _take(self, text: str, found: re.Match[str]) -> None:
-        self._text = text
-        self._operation: Operation | None = None
-        self._is_plain: bool | None = None  # whether a search of the text finds just the uses
-        self._start = found.start("operation") - found.start() if found["opcode"] else 0
-        self._opcode: str = found["opcode"] or found["record"]
-        # The name of the result as spelled, such as `%x`; "" if the text gives none.
-        self.result: str = text[: len(found["result"])] if found["result"] else ""
-
-    @property
-    def text(self) -> str:
-        """Assign to it for an edit that the model has no other way to make."""
-        return self._text
-
-    @text.setter
-    def text(self, text: str) -> None:
-        self._check_present()
-        if text != self._text:
-            self.function.body.rewrite(self, text, _start_of(text))
+    def _rewrite(self, text: str) -> None:
+        self.function.body.rewrite(self, text, start_of(text))
 
     def __str__(self) -> str:
-        return super().__str__() if self.has_result else self._text
+        return super().__str__() if self.has_result else self.text
 
     def __repr__(self) -> str:
-        return f"<Instruction {self._text!r}>"
+        return f"<Instruction {self.text!r}>"
 
     @property
     def function(self) -> Function:
@@ -116,7 +86,7 @@ class Instruction(Local):
     def _write_name(self, spelling: str) -> None:
         if not self.has_result:
             raise self._refusal(f"this '{self._opcode}' makes no value, so it can't have a name")
-        self.text = f"{spelling} = {self._text[self._start :]}"
+        self.text = f"{spelling} = {self.text[self._start :]}"
 
     # What it is
 
@@ -134,17 +104,6 @@ class Instruction(Local):
         opcode = property(attrgetter("_opcode"), _set_opcode)  # every walk reads it, so in C
 
     @property
-    def operation(self) -> Operation:
-        """The record that its text parses to. Spans count from the end of `%x =`."""
-        if self._operation is None:
-            try:
-                self._operation = read_instruction(self._text[self._start :])
-            except Malformed as fault:
-                place = self.function.locate(self.offset + self._start + fault.offset)
-                raise fault.at(place) from None
-        return self._operation
-
-    @property
     def type(self) -> Type:
         """Of its result; `void` if it has none."""
         return result_type(self.operation, self.function.module)
@@ -155,7 +114,7 @@ class Instruction(Local):
         if self.result:
             return True
         if self.is_call:
-            return not _VOID_CALL.match(self._text) and self.type != VOID
+            return not _VOID_CALL.match(self.text) and self.type != VOID
         return self._opcode not in WITHOUT_RESULT and not self.is_debug_record
 
     @property
@@ -173,7 +132,7 @@ class Instruction(Local):
     @property
     def is_debug(self) -> bool:
         """Whether it is a debug record, or a call of `llvm.dbg.*` as older LLVMs wrote them."""
-        if self._opcode != "call" or "@llvm.dbg." not in self._text:
+        if self._opcode != "call" or "@llvm.dbg." not in self.text:
             return self.is_debug_record
         return self.operation.operands[0].text.startswith("@llvm.dbg.")
 
@@ -230,10 +189,6 @@ class Instruction(Local):
             return True
         return place > len(self.function_type.parameters)
 
-    def _patch(self, edits: list[SpanEdit]) -> None:
-        if edits:
-            self.text = self._text[: self._start] + patched(self._text[self._start :], edits)
-
     def _place(self, places: dict[str, int], part: str) -> int:
         if self._opcode not in places:
             raise AttributeError(f"'{self._opcode}' has no {part}; only {', '.join(places)} do")
@@ -274,7 +229,7 @@ class Instruction(Local):
         for value, block in pairs:
             self.function.module.check_same_type(type_, value, self)
             entries.append(f" [ {spell(value)}, {spell(block)} ]")
-        cursor = Cursor(self._text[self._start :], self.operation.flags_span[1])
+        cursor = Cursor(self.text[self._start :], self.operation.flags_span[1])
         cursor.type()
         start = end = cursor.consumed
         while cursor.token == "[":
@@ -292,45 +247,6 @@ class Instruction(Local):
             local = body.find(operand.text) if operand.text[0] == "%" else None
             found.append(local or module.constant(operand.type, operand.text))
         return found
-
-    @property
-    def names_only_uses(self) -> bool:
-        """Whether each local in its text must be an operand."""
-        if self._is_plain:
-            return True
-        text = self._text
-        return not (self._opcode[0] in "#u" or "metadata" in text or "blockaddress" in text)
-
-    def local_spans(self) -> Iterator[tuple[str, int, int, bool]]:
-        """Each local that the text names: its spelling, its span, and whether that is a use."""
-        text, types = self._text, self.function.module.types
-        spans = list(lexer.reference_spans(text, "%", self._start))
-        names = (lexer.name_of(text[start:end]) for start, end in spans)
-        if self.names_only_uses and not any(name in types for name in names):
-            # Nothing but a local has this sigil here, so the instruction need not be parsed.
-            yield from (
-                (lexer.canonical(text[start:end]), start, end, True) for start, end in spans
-            )
-        else:
-            yield from self.parsed_local_spans()
-
-    def spans_of(self, local: Local) -> list[tuple[int, int]]:
-        """Where the text names this local. A `switch` or a `phi` may name thousands of others."""
-        key, types = local._key, self.function.module.types
-        if self._is_plain is None:
-            self._is_plain = self.names_only_uses and lexer.spells_names_one_way(self._text)
-        if self._is_plain and lexer.name_of(key) not in types:
-            return lexer.spans_of_token(self._text, key, self._start)
-        return [(start, end) for name, start, end, _ in self.local_spans() if name == key]
-
-    def parsed_local_spans(self) -> Iterator[tuple[str, int, int, bool]]:
-        """`local_spans` for a function that was read without the types that it may name."""
-        operation = self.operation
-        for operands, is_use in ((operation.operands, True), (operation.described, False)):
-            for operand in operands:
-                if operand.text[0] == "%" and str(operand.type) != "metadata":
-                    start, end = (self._start + offset for offset in operand.span)
-                    yield lexer.canonical(operand.text), start, end, is_use
 
     # Other parts
 
@@ -380,17 +296,6 @@ class Instruction(Local):
     def element_type(self) -> Type | None:
         """What an `alloca` allocates, or a `getelementptr` indexes."""
         return self.operation.type if self._opcode in ("alloca", "getelementptr") else None
-
-    @property
-    def metadata(self) -> Attachments:
-        if "!" not in self._text:
-            return ()
-        pieces = [piece for piece in split_commas(self._text)[1:] if piece[:1] == "!"]
-        return tuple(pair for piece in pieces for pair in read_attachments(Cursor(piece)))
-
-    def attachment(self, kind: str) -> str | None:
-        """The node attached as `kind`, such as `!dbg`."""
-        return dict(self.metadata).get(kind) if kind in self._text else None
 
     # Calls
 
@@ -448,7 +353,7 @@ class Instruction(Local):
     def call(self) -> Call:
         """All the parts of a `call`, `invoke` or `callbr`. Assign an edited copy to change it."""
         try:
-            return Call.parse(self._text)
+            return Call.parse(self.text)
         except Malformed as fault:
             raise fault.at(self.function.locate(self.offset + fault.offset)) from None
 
@@ -501,10 +406,3 @@ class Instruction(Local):
 def flag_words(flags: Iterable[str]) -> list[str]:
     """Flags may be given as they are spelled, as in `"nuw nsw"`."""
     return sorted(flags.split() if isinstance(flags, str) else flags)
-
-
-def _start_of(text: str) -> re.Match[str]:
-    found = INSTRUCTION_START.match(lexer.mask(text))
-    if found is None or found["label"]:
-        raise ValueError(f"not an instruction: {text!r}")
-    return found
