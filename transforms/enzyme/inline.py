@@ -40,8 +40,7 @@ from irlink.support.demangle import describe
 from irlink.support.diagnostics import emit, remark
 from irlink.transforms.base import Pass
 
-from . import call as enzyme_call
-from .call import Input, Operand, Request, Unsupported
+from .call import Input, Operand, Request, Unsupported, marker_of, mode_of, read_call, replace_call
 from .guards import Guards
 from .inlined_metadata import adopt_metadata
 from .obstacles import check_inlinable
@@ -162,7 +161,7 @@ def _make_region(site: Instruction, callee: Function, request: Request, guards: 
     guards.guard_body(callee, request, arguments, copies)
     _hoist_variables(blocks)
     result = _redirect_returns(blocks, after, callee.header.result)
-    enzyme_call.replace_call(site, markers.end(site.type, handle, result, _local_variables(callee)))
+    replace_call(site, markers.end(site.type, handle, result, _local_variables(callee)))
 
 
 def _inline(site: Instruction, callee: Function, request: Request, guards: Guards) -> None:
@@ -185,7 +184,7 @@ def _inline(site: Instruction, callee: Function, request: Request, guards: Guard
 def _tidy(caller: Function) -> None:
     """Remove the blocks that nothing reaches now, and loads of markers, which are undefined."""
     caller.remove_unreachable_blocks()
-    remove_unused(filter(enzyme_call.marker_of, caller.instructions()))
+    remove_unused(filter(marker_of, caller.instructions()))
 
 
 @dataclass(frozen=True)
@@ -196,9 +195,7 @@ class InlineEnzymeRegions(Pass):
     name: ClassVar[str] = "inline-enzyme-regions"
 
     def apply(self, module: Module) -> None:
-        entries = [
-            function.name for function in module.functions if enzyme_call.mode_of(function.name)
-        ]
+        entries = [function.name for function in module.functions if mode_of(function.name)]
         finished: dict[Function, bool] = {}
         called, guards = set(), Guards(module)
 
@@ -208,7 +205,7 @@ class InlineEnzymeRegions(Pass):
             for site in list(caller.calls(*entries)):
                 called.add(site.call.callee_name)
                 try:
-                    callee, request = enzyme_call.read_call(site)
+                    callee, request = read_call(site)
                     if callee not in finished:
                         visit(callee)
                     if not finished[callee]:

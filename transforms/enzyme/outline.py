@@ -22,16 +22,25 @@ from irlink.support.demangle import describe
 from irlink.support.diagnostics import Diagnostic, Error, checkpoint, emit, error, remark
 from irlink.transforms.base import Pass
 
-from . import call as enzyme_call
-from . import region as enzyme_region
 from .boundary import Captures, Escapes
-from .call import Input, Operand
+from .call import Input, Operand, replace_call, write_call
 from .extent import cut, detach, interior
 from .guards import remove_guards
 from .inlined_metadata import subprogram
 from .pointer_kinds import mixes_pointers
 from .queries import forget_tail_calls, gives_pointer, instructions_in, locals_used
-from .region import BEGIN, CALLEE, END, HANDLE, OPAQUE, Region, read_region
+from .region import (
+    BEGIN,
+    CALLEE,
+    END,
+    HANDLE,
+    OPAQUE,
+    Region,
+    find_regions,
+    has_role,
+    markers,
+    read_region,
+)
 
 _SUFFIXES = {"reverse": "_to_diff", "forward": "_to_fwddiff"}
 # Promises that a new pointer parameter may break.
@@ -149,7 +158,7 @@ def _outline(begin: Instruction, end: Instruction, name: str) -> None:
         request = request._replace(flags=(*request.flags, "runtime_activity"))
         message = "a pointer here may be active or const, so 'enzyme_runtime_activity' is added"
         emit(remark(message, end.location))
-    enzyme_call.replace_call(end, enzyme_call.write_call(body, request, end.type))
+    replace_call(end, write_call(body, request, end.type))
     head = begin.block
     begin.remove()
     join_blocks(head, end.block)
@@ -159,7 +168,7 @@ def _outline(begin: Instruction, end: Instruction, name: str) -> None:
 
 def _prepare(function: Function) -> list[Region]:
     function.remove_unreachable_blocks()
-    regions = enzyme_region.find_regions(function)
+    regions = find_regions(function)
     for region in regions:
         cut(region)
     return regions
@@ -174,12 +183,12 @@ def _names(regions: list[Region]) -> dict[Instruction, str]:
     return names
 
 
-def _remove_declarations(module: Module, markers: list[Function]) -> None:
+def _remove_declarations(module: Module, declared: list[Function]) -> None:
     """Remove the markers, and the attribute groups that only they had."""
-    if users := module.users(*(marker.name for marker in markers)):
+    if users := module.users(*(marker.name for marker in declared)):
         raise Error(error("this uses a region's marker other than by a call", users[0].location))
-    module.remove(*markers)
-    groups = {group for marker in markers for group in marker.header.attributes}
+    module.remove(*declared)
+    groups = {group for marker in declared for group in marker.header.attributes}
     for symbol in module.symbols.values():
         if any(group in symbol.text for group in groups):
             groups.difference_update(lexer.tokenize(symbol.text))
@@ -197,16 +206,16 @@ class OutlineEnzymeRegions(Pass):
         declared = [
             function
             for function in module.functions
-            if any(enzyme_region.has_role(function.name, r) for r in (BEGIN, END, CALLEE, OPAQUE))
+            if any(has_role(function.name, r) for r in (BEGIN, END, CALLEE, OPAQUE))
             and not function.is_definition
         ]
-        if any(enzyme_region.has_role(function.name, OPAQUE) for function in declared):
+        if any(has_role(function.name, OPAQUE) for function in declared):
             remove_guards(module)
         regions: list[Region] = []
         faults: list[Diagnostic] = []
         for function in module.definitions if declared else ():
             try:
-                if enzyme_region.markers(function, BEGIN, END):
+                if markers(function, BEGIN, END):
                     regions += _prepare(function)
             except Error as fault:
                 faults += fault.diagnostics

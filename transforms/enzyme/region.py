@@ -23,8 +23,17 @@ from irlink.ir.syntax.calls import Call
 from irlink.ir.syntax.headers import FunctionHeader, Parameter
 from irlink.support.diagnostics import Error, Note, error
 
-from . import call as enzyme_call
-from .call import Input, Operand, Request
+from .call import (
+    ENTRY_POINTS,
+    FLAGS,
+    Input,
+    Operand,
+    Request,
+    can_have,
+    default_activity,
+    operands_of,
+    origin,
+)
 from .queries import holds_pointer, symbol_at
 
 PREFIX = "irlink.ad."
@@ -149,24 +158,24 @@ def _read_begin(begin: Instruction) -> Request:
         return _broken(f"'{PREFIX}{key}' must be {wanted}", begin)
 
     mode, width = ",".join(recorded("mode", ["reverse"])), ",".join(recorded("width", ["1"]))
-    if mode not in enzyme_call.ENTRY_POINTS:
+    if mode not in ENTRY_POINTS:
         raise refuse("mode", "'reverse' or 'forward'")
     if not (width.isascii() and width.isdecimal() and len(width) < 10 and int(width)):
         raise refuse("width", "a positive number")
     flags = tuple(recorded("flags", []))
-    if not set(flags) <= set(enzyme_call.FLAGS):
-        raise refuse("flags", f"among {', '.join(enzyme_call.FLAGS)}")
+    if not set(flags) <= set(FLAGS):
+        raise refuse("flags", f"among {', '.join(FLAGS)}")
     given = begin.function.module.resolve(begin.type)
     types = given.fields if isinstance(given, Struct) else ()
-    primals = enzyme_call.operands_of(begin)[: len(types[1:])]
+    primals = operands_of(begin)[: len(types[1:])]
     if types != (HANDLE, *(primal.type for primal in primals)):
         raise _broken("a begin marker must return an 'i32' handle and its arguments", begin)
-    defaults = [enzyme_call.default_activity(primal.type, mode) or "" for primal in primals]
+    defaults = [default_activity(primal.type, mode) or "" for primal in primals]
     activities = recorded("activity", defaults)
     if len(activities) != len(primals):
         raise refuse("activity", f"one activity for each of the {len(primals)} arguments")
     for number, (activity, primal) in enumerate(zip(activities, primals, strict=True), 1):
-        if not enzyme_call.can_have(activity, primal.type, mode):
+        if not can_have(activity, primal.type, mode):
             message = f"argument {number} of this region can't be '{activity}' in {mode} mode"
             raise _broken(message, begin)
     inputs = tuple(map(Input, activities, primals))
@@ -215,7 +224,7 @@ def _yields_nothing(request: Request, operands: list[Operand]) -> bool:
 def read_region(begin: Instruction, end: Instruction) -> Region:
     request = _read_begin(begin)
     signature = _signature(begin, request)
-    operands = enzyme_call.operands_of(end)[1:]
+    operands = operands_of(end)[1:]
     if operands and operands[0].attributes.has("sret"):
         request = request._replace(sret=operands.pop(0))
     yields = signature.result != VOID if signature else not _yields_nothing(request, operands)
@@ -232,7 +241,7 @@ def read_region(begin: Instruction, end: Instruction) -> Region:
 
 
 def _begin_of(end: Instruction, begins: Container[Instruction]) -> Instruction:
-    handle = enzyme_call.origin(end.arguments[0]) if end.arguments else None
+    handle = origin(end.arguments[0]) if end.arguments else None
     if isinstance(handle, Instruction) and handle.opcode == "extractvalue":
         begin = handle.operands[0]
         if isinstance(begin, Instruction) and begin in begins and handle.indices == (0,):
