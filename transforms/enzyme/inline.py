@@ -47,6 +47,8 @@ from .obstacles import check_inlinable
 from .queries import forget_tail_calls, gives_pointer, instructions_in, is_address, remove_unused
 from .region import Markers
 
+_LEFT = "this Enzyme call is left as it is"
+
 
 def _cast_opcode(given: Type, wanted: Type) -> str | None:
     """What undoes C's promotion of a variadic argument, or a cast to `void *`."""
@@ -178,7 +180,6 @@ def _inline(site: Instruction, callee: Function, request: Request, guards: Guard
     caller.update(personality=caller.header.personality or callee.header.personality)
     if callee.attributes.has("optnone"):  # as at -O0, where the region would be of no use
         caller.remove_attributes("optnone")
-    emit(remark(f"made a region of {describe(callee.name)}", site.location))
 
 
 def _tidy(caller: Function) -> None:
@@ -197,23 +198,35 @@ class InlineEnzymeRegions(Pass):
     def apply(self, module: Module) -> None:
         entries = [function.name for function in module.functions if mode_of(function.name)]
         finished: dict[Function, bool] = {}
-        called, guards = set(), Guards(module)
+        called, guards = set[str | None](), Guards(module)
 
         def visit(caller: Function) -> None:
             """Callees first, so that a derivative of a derivative becomes a region in a region."""
-            finished[caller], is_changed = False, False
-            for site in list(caller.calls(*entries)):
-                called.add(site.call.callee_name)
+            finished[caller] = False
+            sites = caller.calls(*entries)
+            called.update(site.call.callee_name for site in sites)
+            # All are read before any edit, which would drop what is known of the caller.
+            requests, outcomes = {}, {}
+            for site in sites:
                 try:
                     callee, request = read_call(site)
                     if callee not in finished:
                         visit(callee)
                     if not finished[callee]:
                         raise Unsupported(f"{describe(callee.name)} differentiates itself")
-                    _inline(site, callee, request, guards)
-                    is_changed = True
+                    requests[site] = callee, request
                 except Unsupported as reason:
-                    emit(remark(f"this Enzyme call is left as it is: {reason}", site.location))
+                    outcomes[site] = f"{_LEFT}: {reason}"
+            is_changed = False
+            # The last first, so that cutting a block at a site moves only what is before the next.
+            for site, (callee, request) in reversed(requests.items()):
+                try:
+                    _inline(site, callee, request, guards)
+                    outcomes[site], is_changed = f"made a region of {describe(callee.name)}", True
+                except Unsupported as reason:
+                    outcomes[site] = f"{_LEFT}: {reason}"
+            for site in sites:
+                emit(remark(outcomes[site], site.location))
             if is_changed:
                 _tidy(caller)
             finished[caller] = True

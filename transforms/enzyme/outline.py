@@ -169,7 +169,7 @@ def _outline(begin: Instruction, end: Instruction, name: str) -> None:
 def _prepare(function: Function) -> list[Region]:
     function.remove_unreachable_blocks()
     regions = find_regions(function)
-    for region in regions:
+    for region in reversed(regions):  # so that each cut moves little
         cut(region)
     return regions
 

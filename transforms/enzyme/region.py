@@ -62,7 +62,8 @@ class Markers:
         self._module, self._request, self._signature = caller.module, request, signature
         # A plain count would clash when two modules with regions are linked.
         source = [directive.value for directive in self._module.directives("source_filename")]
-        self._tag = zlib.crc32(lexer.encode(f"{source} {caller.name} {signature} {request!r}"))
+        origin = f"{source} {caller.name} {caller.revision} {signature} {request!r}"
+        self._tag = zlib.crc32(lexer.encode(origin))
         while f"{BEGIN}.{self._tag}" in self._module.symbols:
             self._tag += 1
 
