@@ -365,3 +365,31 @@ def test_a_block_that_joins_a_funclet_later_keeps_its_calls(attach):
     pad = only(function, "catchpad")
     assert [pad in call.operands for call in function.calls("report")] == [True] * 3
     module.verify()
+
+
+@pytest.mark.parametrize("label", ["%case{}", '%"case {}"'])
+def test_a_long_switch_and_phi_take_edits_of_every_kind_in_turn(label):
+    labels = [label.format(number) for number in range(200)]
+    cases = " ".join(f"i32 {n}, label {labels[n // 2]}" for n in range(400))
+    blocks = "\n".join(f"{each[1:]}: br label %end" for each in labels)
+    entries = ", ".join(f"[ {n}, {each} ]" for n, each in enumerate(labels[1:], 1))
+    module = irlink.parse(f"""define i32 @main(i32 %count) {{
+        %x = add i32 %count, 0
+        switch i32 %x, label %end [ {cases} ]
+        {blocks}
+        end: %r = phi i32 [ 0, %0 ], [ %x, {labels[0]} ], {entries}
+        ret i32 %r }}""")
+    function = module.function("main")
+    x, switch, *_, phi, _ = function.instructions()
+    x.replace_all_uses_with(85)
+    x.remove()
+    for source in list(function.blocks):
+        for place, target in enumerate(dict.fromkeys(source.successors)):
+            between = function.split_edge(source, target)
+            is_case = source is switch.block and target is not phi.block
+            assert between.predecessors == [source] * (2 if is_case else 1)
+            if place % 50 == 1:
+                between.name = "renamed"
+                assert between in switch.operands and target not in switch.operands
+    assert all(block.name.startswith("edge") for _, block in phi.incoming)
+    assert run_tool("lli-22", "-", input=str(module), check=False).returncode == 42
