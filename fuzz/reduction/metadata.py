@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 
 from irlink.ir import Function, Module, Variable
-from irlink.ir.entities import (
+from irlink.ir.items import (
     AttributeGroup,
     Comdat,
     Item,

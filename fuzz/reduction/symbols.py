@@ -8,7 +8,8 @@ from typing import Any
 
 from irlink.analysis import direct_callee
 from irlink.ir import Alias, Constant, Function, Module, Variable
-from irlink.ir.entities import Directive, Item, NamedMetadata, Symbol
+from irlink.ir.entities import Symbol
+from irlink.ir.items import Directive, Item, NamedMetadata
 from irlink.ir.syntax.attributes import NO_ATTRIBUTES, attribute_key
 from irlink.ir.syntax.headers import Binding
 from irlink.ir.syntax.lexer import referenced_names

@@ -31,14 +31,14 @@ class _LikelyLayouts(DataLayout):
             texts.append("p:32:32")
         self._layouts = [DataLayout(text, module.resolve) for text in texts]
 
-    def size(self, type_: Type) -> int:
+    def size(self, type_: Type | str) -> int:
         return _agreed(layout.size(type_) for layout in self._layouts)
 
     def offset(self, type_: Type, path: Iterable[int]) -> int:
         indices = tuple(path)
         return _agreed(layout.offset(type_, indices) for layout in self._layouts)
 
-    def alignment(self, type_: Type) -> int:
+    def alignment(self, type_: Type | str) -> int:
         return min(layout.alignment(type_) for layout in self._layouts)
 
     def pointer_bits(self, address_space: int = 0) -> int:

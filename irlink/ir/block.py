@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 from irlink.support.diagnostics import Location
 
 from . import funclets
+from .control_flow import remove_blocks, split_before
 from .instruction import INDENT, Instruction
 from .syntax import lexer
 from .syntax.cursor import Malformed
@@ -145,14 +146,10 @@ class Block(Local):
 
     def split_before(self, instruction: Instruction, name: str = "") -> Block:
         """Move `instruction` and what follows to a new block, branch to that, and return it."""
-        from .control_flow import split_before
-
         return split_before(self, instruction, name)
 
     def remove(self) -> None:
         """Remove it with its instructions, and take its edges out of its successors' phis."""
-        from .control_flow import remove_blocks
-
         remove_blocks(self.function, [self])
 
     # Editing

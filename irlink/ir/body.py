@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING
 
 from . import funclets
 from .block import Block, index_near
-from .instruction import INDENT, Instruction
+from .control_flow import PREDECESSORS_COMMENT
+from .instruction import Instruction
 from .syntax import lexer
 from .syntax.instructions import TERMINATORS
 from .syntax.spans import patched
@@ -24,8 +25,6 @@ from .watched_list import WatchedList
 
 if TYPE_CHECKING:
     from .entities import Function
-
-_PREDECESSORS_COMMENT = re.compile(r"[ \t]*; preds = [^\r\n]*")
 
 
 def is_number(spelling: str) -> bool:
@@ -345,7 +344,7 @@ class Body:
             for instruction in block.instructions:
                 leading = instruction.leading
                 if numbers and ";" in leading:
-                    leading = _PREDECESSORS_COMMENT.sub("", leading)
+                    leading = PREDECESSORS_COMMENT.sub("", leading)
                 yield leading, self._respelled(instruction, numbers), instruction.offset
 
     def _respelled(self, instruction: Instruction, numbers: dict[str, str]) -> str:
@@ -364,10 +363,3 @@ class Body:
                 # Another value may have this number now, and LLVM would take it for that one.
                 edits.append((start, end, f"%removed.{spelling[1:]}"))
         return patched(text, edits) if edits else text
-
-
-def drop_predecessors_comment(block: Block) -> None:
-    """LLVM prints one after each label, and it would be false once the edges have changed."""
-    if block.instructions:
-        first = block.instructions[0]
-        first.leading = _PREDECESSORS_COMMENT.sub("", first.leading) or INDENT

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from irlink.support.diagnostics import Error, error
 
-from .block import Block
 from .debug_info import clone_debug_info
-from .entities import Function
 from .instruction import Instruction
-from .module import Module
 from .syntax import lexer
+from .syntax.cursor import Cursor
+from .syntax.headers import FunctionHeader
 from .syntax.spans import patched
 from .value import Local, Value
+
+if TYPE_CHECKING:
+    from .block import Block
+    from .entities import Function
 
 
 def _respelled(instruction: Instruction, spellings: Mapping[str, str], target: Function) -> str:
@@ -94,7 +98,7 @@ def copy_blocks(
 
 
 def clone_function(function: Function, name: str) -> Function:
-    module, header = function.module, function.header
+    module, text = function.module, function.text
     if not function.is_definition:
         raise Error(error(f"'{function.name}' is only declared", function.location))
     if module.addressed_labels(function):
@@ -102,8 +106,10 @@ def clone_function(function: Function, name: str) -> Function:
         raise Error(error(message, function.location, "the copy would jump into the original"))
     is_unnamed = function.name.startswith(lexer.UNNAMED)
     name = module.fresh_name(name or ("function" if is_unnamed else function.name))
-    draft = Function(Module(), name, function.text, "", -1)
-    draft.update(name=name, binding=header.binding.with_linkage("internal"), comdat=None)
-    clone = module.add_function(draft.text, after=function)
+    header = FunctionHeader.read(cursor := Cursor(text))  # with its arguments' printed numbers
+    header = header._replace(
+        name=name, binding=header.binding.with_linkage("internal"), comdat=None
+    )
+    clone = module.add_function(f"{header} {text[cursor.start :]}", after=function)
     clone_debug_info(clone)
     return clone

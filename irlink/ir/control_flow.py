@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Container
+from typing import TYPE_CHECKING
 
-from .block import Block
-from .body import drop_predecessors_comment
-from .builder import Builder
-from .entities import Function
-from .instruction import Instruction
-from .value import Value
+from .instruction import INDENT, Instruction
+
+if TYPE_CHECKING:
+    from .block import Block
+    from .entities import Function
+
+PREDECESSORS_COMMENT = re.compile(r"[ \t]*; preds = [^\r\n]*")
 
 
 def reachable(start: Block, avoiding: Container[Block] = ()) -> list[Block]:
@@ -21,6 +24,13 @@ def reachable(start: Block, avoiding: Container[Block] = ()) -> list[Block]:
                 found.add(block)
                 pending.append(block)
     return [start, *(b for b in start.function.blocks if b in found and b is not start)]
+
+
+def drop_predecessors_comment(block: Block) -> None:
+    """LLVM prints one after each label, and it would be false once the edges have changed."""
+    if block.instructions:
+        first = block.instructions[0]
+        first.leading = PREDECESSORS_COMMENT.sub("", first.leading) or INDENT
 
 
 def _change_source(target: Block, old: Block, new: Block) -> None:
@@ -99,12 +109,14 @@ def _give_each_source_a_pad(target: Block, pad: Instruction, name: str) -> None:
     if pad.opcode != "landingpad":
         raise pad._refusal(f"no block can go on an edge to a '{pad.opcode}'")
     function, text = target.function, pad.text[pad._start :]
-    copies: list[tuple[Value, Block]] = []
+    entries = []
     for source in dict.fromkeys(target.predecessors):
         between = _put_block_between(source, target, name)
-        copies.append((between.insert(0, f"{function.fresh_local('pad')} = {text}"), between))
+        copy = between.insert(0, f"{function.fresh_local('pad')} = {text}")
+        entries.append(f"[ {copy}, {between} ]")
         function.body.spare_pads[source, target] = between
-    pad.replace_all_uses_with(Builder.at_start(target).phi(pad.type, copies))
+    phi = f"{function.fresh_local()} = phi {pad.type} {', '.join(entries)}"
+    pad.replace_all_uses_with(target.insert(len(target.phis), phi))
     pad.remove()
 
 

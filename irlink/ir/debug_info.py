@@ -9,11 +9,14 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
+from typing import TYPE_CHECKING
 
 from irlink.ir.syntax import lexer
 
-from .entities import Function
 from .metadata import Metadata, node_references
+
+if TYPE_CHECKING:
+    from .entities import Function
 
 _REFERENCE = re.compile(r"!\d+")
 _LOCAL_KINDS = frozenset(

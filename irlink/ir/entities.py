@@ -1,98 +1,29 @@
-"""The top-level entities of a module. Each keeps its text, and parses it only when asked."""
+"""The globals of a module: functions, variables and aliases."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from operator import attrgetter
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from collections.abc import Mapping
+from typing import Any, Generic, TypeVar
 
 from irlink.ir.syntax.attributes import Attributes
 from irlink.ir.syntax.calls import CALL_OPCODES
-from irlink.ir.syntax.cursor import Cursor, Malformed, elements
+from irlink.ir.syntax.cursor import Cursor
 from irlink.ir.syntax.headers import AliasHeader, Binding, FunctionHeader, Parameter, VariableHeader
-from irlink.ir.syntax.lexer import quote, referenced_names, spell
-from irlink.ir.syntax.types import Type
-from irlink.support.diagnostics import Error, Location, error
+from irlink.ir.syntax.lexer import referenced_names, spell
+from irlink.support.diagnostics import Error, error
 
 from .block import Block
 from .body import Body, is_number
+from .cloning import clone_function
+from .control_flow import reachable, remove_blocks, split_edge
 from .instruction import Instruction
+from .items import Item
 from .syntax import lexer
 from .syntax.instructions import OPCODES
 from .syntax.types import Pointer
 from .value import Argument, Local, Value
 
-if TYPE_CHECKING:
-    from .module import Module
-
 HeaderT = TypeVar("HeaderT", FunctionHeader, VariableHeader, AliasHeader)
-T = TypeVar("T")
-
-
-class Item:
-    """An entity and the space and comments before it. Assign to `text` to replace it."""
-
-    def __init__(self, module: Module, name: str, text: str, leading: str, offset: int) -> None:
-        self.module = module
-        self._name = name
-        self.leading = leading
-        self.offset = offset  # in the module's source; -1 for an entity that was added
-        self.is_removed = False
-        self.revision = 0  # goes up at each edit
-        self._text = text
-
-    def _rename(self, name: str) -> None:
-        if self.module.symbols.get(self._name) is not self:
-            raise AttributeError(f"only a global that is in its module can be renamed: {self!r}")
-        self.module.rename({self._name: name})
-
-    if TYPE_CHECKING:
-        name: str
-    else:
-        name = property(attrgetter("_name"), _rename)  # every walk reads it, so in C
-
-    @property
-    def text(self) -> str:
-        return self._text
-
-    @text.setter
-    def text(self, text: str) -> None:
-        self.note_edit(changes_uses=True)
-        self._text = text
-        self._forget()
-
-    def note_edit(self, changes_uses: bool = False) -> None:
-        if self.is_removed:
-            raise Error(error(f"{self!r} is no longer in the module", self.location))
-        self.revision += 1
-        self.module.note_edit(self, changes_uses)
-
-    def _forget(self) -> None:
-        """Drop whatever was parsed from the old text."""
-
-    def __repr__(self) -> str:
-        return f"<{type(self).__name__} {self.name!r}>"
-
-    def locate(self, offset: int) -> Location | None:
-        """The place of an offset into this entity's text as it was first read."""
-        return self.module.locate(self, offset)
-
-    @property
-    def location(self) -> Location | None:
-        return self.locate(0)
-
-    def replace_references(self, replacements: Mapping[str, str], in_own_name: bool) -> None:
-        """Put `replacements[name]` wherever it names that global."""
-        self.text = _with_references_replaced(self, self.text, replacements, in_own_name)
-
-    def _read(self, read: Callable[[Cursor], T], skip: int = 0) -> T:
-        cursor = Cursor(self._text)
-        for _ in range(skip):
-            cursor.next()
-        try:
-            return read(cursor)
-        except Malformed as fault:
-            raise fault.at(self.locate(fault.offset)) from None
 
 
 class Global(Item, Value, Generic[HeaderT]):
@@ -153,6 +84,9 @@ class Global(Item, Value, Generic[HeaderT]):
         if value is not self:
             for user in self.module.users(self.name):
                 user.replace_references({self.name: str(value)}, in_own_name=False)
+
+    def replace_references(self, replacements: Mapping[str, str], in_own_name: bool) -> None:
+        self.text = _with_references_replaced(self.text, replacements, in_own_name)
 
     @property
     def binding(self) -> Binding:
@@ -290,7 +224,7 @@ class Function(Global[FunctionHeader]):
             for instruction in self.instructions():
                 if "@" in instruction.text:
                     instruction.text = lexer.replace_references(instruction.text, replacements)
-        head = _with_references_replaced(self, head, replacements, in_own_name)
+        head = _with_references_replaced(head, replacements, in_own_name)
         self.note_edit(changes_uses=True)
         self._header = FunctionHeader.read(Cursor(head))
         if self.is_definition:
@@ -393,13 +327,9 @@ class Function(Global[FunctionHeader]):
 
     def split_edge(self, source: Block, target: Block, name: str = "") -> Block:
         """Put a new block on the way from `source` to `target`, and return it. Phis follow."""
-        from .control_flow import split_edge
-
         return split_edge(source, target, name)
 
     def remove_unreachable_blocks(self) -> None:
-        from .control_flow import reachable, remove_blocks
-
         live = set(reachable(self.blocks[0]))
         remove_blocks(self, [block for block in self.blocks if block not in live])
 
@@ -418,68 +348,7 @@ class Function(Global[FunctionHeader]):
 
     def clone(self, name: str = "") -> Function:
         """Add an internal copy, with debug info of its own. A name that is taken gets a suffix."""
-        from .cloning import clone_function
-
         return clone_function(self, name)
-
-
-class TypeDefinition(Item):
-    @property
-    def body(self) -> Type | None:
-        """None for an opaque type."""
-        return self._read(lambda c: None if c.token == "opaque" else c.type(), skip=3)
-
-
-class Comdat(Item):
-    @property
-    def selection(self) -> str:
-        return self._read(Cursor.next, skip=3)
-
-
-class AttributeGroup(Item):
-    """`name` is the reference, such as `#0`."""
-
-    _attributes: Attributes | None = None
-
-    def _forget(self) -> None:
-        self._attributes = None
-
-    @property
-    def attributes(self) -> Attributes:
-        if self._attributes is None:
-            self._attributes = self._read(Cursor.attributes, skip=4)
-        return self._attributes
-
-
-class NamedMetadata(Item):
-    @property
-    def operands(self) -> list[str]:
-        return self._read(lambda cursor: elements(cursor.value()), skip=2)
-
-    @operands.setter
-    def operands(self, operands: list[str]) -> None:
-        self.text = f"{self._read(Cursor.next)} = !{{{', '.join(operands)}}}"
-
-
-class MetadataBlock(Item):
-    """A run of numbered nodes, left unsplit. `Module.metadata` reads and edits them."""
-
-    def replace_references(self, replacements: Mapping[str, str], in_own_name: bool) -> None:
-        super().replace_references(replacements, in_own_name)
-        self.module.__dict__.pop("metadata", None)  # the nodes' spans have moved
-
-
-class Directive(Item):
-    """`name` is `triple`, `datalayout`, `source_filename`, `asm`, `uselistorder` or `summary`."""
-
-    @property
-    def value(self) -> str:
-        return self._read(Cursor.string, skip=2 if self.name in ("asm", "source_filename") else 3)
-
-
-def directive_text(name: str, value: str) -> str:
-    lead = {"asm": "module asm", "source_filename": "source_filename ="}.get(name)
-    return f"{lead or f'target {name} ='} {quote(value)}"
 
 
 def name_of(symbol: str | Symbol) -> str:
@@ -511,12 +380,8 @@ def _globals_used_by(instruction: Instruction) -> set[str]:
     return {name for operand in operands for name in referenced_names(operand.text)}
 
 
-def _with_references_replaced(
-    item: Item, text: str, replacements: Mapping[str, str], in_own_name: bool
-) -> str:
-    start = 0
-    if isinstance(item, Global) and not in_own_name:
-        start = next(lexer.reference_spans(text, "@"))[1]
+def _with_references_replaced(text: str, replacements: Mapping[str, str], in_own_name: bool) -> str:
+    start = 0 if in_own_name else next(lexer.reference_spans(text, "@"))[1]
     return text[:start] + lexer.replace_references(text[start:], replacements)
 
 

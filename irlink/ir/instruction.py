@@ -311,13 +311,12 @@ class Instruction(Statement):
     @callee.setter
     def callee(self, value: Value) -> None:
         """LLVM would accept a function of another type or convention, and delete the call."""
-        from .entities import Function
-
         self._check_call("callee")
-        if not isinstance(value, Function) or value is self.callee:
+        function = self.function.module.function(getattr(value, "name", None))
+        if function is None or function is not value or value is self.callee:
             self.operands[0] = value
             return
-        header, wanted = value.header, self.function_type
+        header, wanted = function.header, self.function_type
         if not self.function.module.is_same_type(header.value_type, wanted):
             message = f"'{value}' is '{header.value_type}', but this call is of '{wanted}'"
             raise self._refusal(message, "build a new call, and then use replace_all_uses_with")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from irlink.ir.syntax.cursor import Cursor, elements
 from irlink.ir.syntax.lexer import mask
 
-from .entities import MetadataBlock
+from .items import MetadataBlock
 
 if TYPE_CHECKING:
     from .module import Module

@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from irlink.ir.syntax import lexer
 from irlink.ir.syntax.attributes import NO_ATTRIBUTES, Attributes
@@ -18,22 +18,18 @@ from irlink.ir.syntax.types import Named, Pointer, Type
 from irlink.support.diagnostics import Error, Location, error
 from irlink.support.options import OWN_LLVM
 
-from .constant import Constant, as_type, block_addresses
+from .constant import Constant, as_type, block_addresses, number_as
 from .data_layout import DataLayout
-from .entities import (
-    Alias,
+from .entities import Alias, Function, Symbol, Variable, name_of
+from .items import (
     AttributeGroup,
     Comdat,
     Directive,
-    Function,
     Item,
     MetadataBlock,
     NamedMetadata,
-    Symbol,
     TypeDefinition,
-    Variable,
     directive_text,
-    name_of,
 )
 from .metadata import Metadata
 from .references import References
@@ -74,6 +70,7 @@ class Module:
         self.revision = 0  # goes up at each edit, so that an analysis can tell when it is stale
         self.written_for: int | None = None  # the older LLVM that is to read it, if any
         self._items: list[Item] | None = None
+        self._by_kind: dict[type[Item], list[Any]] = {}
         self._trailing = ""
 
     def __str__(self) -> str:
@@ -171,7 +168,9 @@ class Module:
         return items, text[position:]
 
     def items_of(self, kind: type[ItemT]) -> list[ItemT]:
-        return [item for item in self.items if isinstance(item, kind)]
+        if kind not in self._by_kind:
+            self._by_kind[kind] = [item for item in self.items if isinstance(item, kind)]
+        return self._by_kind[kind].copy()
 
     @cached_property
     def symbols(self) -> dict[str, Symbol]:
@@ -285,6 +284,9 @@ class Module:
         symbol = self.symbols.get(lexer.name_of(spelling)) if spelling[0] == "@" else None
         return symbol or Constant(type_, spelling, self)
 
+    def number(self, number: float, type_: Type, user: Local) -> Constant:
+        return number_as(number, self.spelled_out(type_), user)
+
     def resolve(self, type_: Type) -> Type:
         """What a named type stands for. An opaque type, like any other, comes back as it is."""
         for _ in range(len(self.types)):
@@ -387,6 +389,7 @@ class Module:
         elif not items:
             item.leading, self._trailing = self._trailing and self._trailing + "\n", "\n"
         items.insert(index, item)
+        self._by_kind = {k: of for k, of in self._by_kind.items() if not isinstance(item, k)}
         self.note_edit(item, changes_uses="@" in item.text)
         if isinstance(item, _SYMBOLS):
             self.symbols[item.name] = item
@@ -449,6 +452,7 @@ class Module:
             return
         gone = set(doomed)
         self.items[:] = [item for item in self.items if item not in gone]
+        self._by_kind.clear()
         for table in ("symbols", "types", "attribute_groups"):
             self.__dict__.pop(table, None)
         self._disown(gone)

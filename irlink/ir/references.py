@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from .entities import Global, Item
+from .entities import Global
+from .items import Item
 from .syntax import lexer
 
 

@@ -106,9 +106,7 @@ class Local(Value):
     def _as_value(self, given: Value | float, type_: Type) -> Value:
         """A Python number stands for a constant of that type."""
         if isinstance(given, (int, float)):
-            from .constant import number_as
-
-            return number_as(given, self.function.module.spelled_out(type_), self)
+            return self.function.module.number(given, type_, self)
         return given
 
     def replace_all_uses_with(self, value: Value | float) -> None:

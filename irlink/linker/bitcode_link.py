@@ -34,7 +34,7 @@ from .inputs.reading import print_bitcode
 from .link import link
 
 if TYPE_CHECKING:
-    from irlink.ir.entities import Item
+    from irlink.ir.items import Item
     from irlink.ir.module import Module
 
     from .linked import Link

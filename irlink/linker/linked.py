@@ -14,7 +14,7 @@ from irlink.linker.resolution.flags import FlagMerger
 from irlink.support.diagnostics import Diagnostic, Location
 
 if TYPE_CHECKING:
-    from irlink.ir.entities import Item
+    from irlink.ir.items import Item
     from irlink.ir.module import Module
     from irlink.linker.merge.splice import Splicer
     from irlink.transforms.for_llvm.qir import QirProgram

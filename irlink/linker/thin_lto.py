@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 
 from irlink.ir.bitcode.bitstream import NESTED, Block, Unreadable
 from irlink.ir.bitcode.files import MAGIC, MODULE, top_blocks
-from irlink.ir.entities import Comdat
+from irlink.ir.items import Comdat
 from irlink.ir.module import Module
 from irlink.ir.syntax import lexer
 from irlink.ir.syntax.headers import LOCAL_LINKAGES

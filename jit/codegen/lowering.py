@@ -8,8 +8,9 @@ from __future__ import annotations
 from functools import partial
 
 from irlink.ir import fast_edits, marks
-from irlink.ir.entities import Function, MetadataBlock, Variable
+from irlink.ir.entities import Function, Variable
 from irlink.ir.fast_edits import insert_before_calls
+from irlink.ir.items import MetadataBlock
 from irlink.ir.module import Module
 from irlink.ir.syntax import lexer
 from irlink.ir.syntax.calls import Call

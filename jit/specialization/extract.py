@@ -11,8 +11,9 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from irlink.ir import marks
-from irlink.ir.entities import Comdat, Function, MetadataBlock, NamedMetadata, Symbol, Variable
+from irlink.ir.entities import Function, Symbol, Variable
 from irlink.ir.fast_edits import named_as_values
+from irlink.ir.items import Comdat, MetadataBlock, NamedMetadata
 from irlink.ir.metadata import node_references
 from irlink.ir.module import Module
 from irlink.ir.syntax import lexer

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import takewhile
 
-from irlink.ir.entities import NamedMetadata
+from irlink.ir.items import NamedMetadata
 from irlink.ir.metadata import Node
 from irlink.ir.module import Module
 from irlink.ir.syntax import lexer

@@ -149,7 +149,7 @@ class InputModule:
 
     @cached_property
     def comdat_offsets(self) -> dict[str, int]:
-        from irlink.ir.entities import Comdat
+        from irlink.ir.items import Comdat
 
         return {item.name: item.offset for item in self.module.items_of(Comdat)}
 

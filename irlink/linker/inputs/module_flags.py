@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
-from irlink.ir.entities import NamedMetadata
+from irlink.ir.items import NamedMetadata
 from irlink.ir.module import Module
 from irlink.ir.syntax import lexer
 from irlink.ir.upgrades import current_flag_name

@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from irlink.ir.bitcode.bitstream import Block, Unreadable
 from irlink.ir.bitcode.files import IDENTIFICATION, top_blocks, unwrapped
-from irlink.ir.entities import directive_text
+from irlink.ir.items import directive_text
 from irlink.ir.module import Module
 from irlink.ir.syntax import lexer
 from irlink.ir.syntax.attributes import string_attribute

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 
-from irlink.ir.entities import MetadataBlock
+from irlink.ir.items import MetadataBlock
 from irlink.ir.metadata import node_spans
 from irlink.ir.module import Module
 from irlink.ir.syntax.headers import Parameter

@@ -83,7 +83,7 @@ class _Part:
             self.suffixes or self.beaten_in_assembly or self.beaten_in_ir or self.closing_lines
         ):
             return self.unit
-        from irlink.ir.entities import directive_text
+        from irlink.ir.items import directive_text
         from irlink.ir.module import Module
 
         text = self.unit.text

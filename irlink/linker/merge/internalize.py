@@ -5,7 +5,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from irlink.ir.entities import Comdat
+from irlink.ir.items import Comdat
 from irlink.ir.module import Module
 from irlink.ir.syntax import lexer
 from irlink.ir.target import Triple

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from irlink.ir.entities import Comdat, directive_text
+from irlink.ir.items import Comdat, directive_text
 from irlink.ir.module import Module
 from irlink.ir.syntax import lexer
 from irlink.llvm import native

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from irlink.ir.entities import Comdat
+from irlink.ir.items import Comdat
 from irlink.ir.mangling import VERBATIM, usual_name
 from irlink.ir.module import Module
 from irlink.ir.syntax import lexer

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-from irlink.ir.entities import Item
 from irlink.ir.gate_lines import OPAQUE, TYPED, gate_line
+from irlink.ir.items import Item
 from irlink.ir.module import Module
 from irlink.ir.qir import PREFIX
 from irlink.support.diagnostics import Location

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from irlink.analysis import call_graph, loops
 from irlink.analysis.calls import callee_name
 from irlink.ir import Function, Instruction, Integer, Module, Primitive, qir
-from irlink.ir.entities import NamedMetadata
+from irlink.ir.items import NamedMetadata
 from irlink.ir.metadata import Node
 from irlink.ir.syntax import lexer
 from irlink.ir.upgrades import Behaviour

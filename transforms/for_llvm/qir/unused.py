@@ -6,7 +6,8 @@ from collections.abc import Iterable
 
 from irlink.analysis.graphs import closure
 from irlink.ir import qir
-from irlink.ir.entities import Function, MetadataBlock, Symbol
+from irlink.ir.entities import Function, Symbol
+from irlink.ir.items import MetadataBlock
 from irlink.ir.module import Module
 from irlink.ir.syntax import lexer
 from irlink.ir.syntax.instructions import PADS

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from irlink.ir.entities import Alias, Function, Item, MetadataBlock, NamedMetadata, Variable
+from irlink.ir.entities import Alias, Function, Variable
+from irlink.ir.items import Item, MetadataBlock, NamedMetadata
 from irlink.ir.metadata import node_spans
 from irlink.ir.module import Module
 from irlink.ir.syntax.dialect import as_byte_pointers
