@@ -34,6 +34,25 @@ long decode(long syndrome) {
 }
 void explain(long syndrome) { printf("%ld", syndrome); }
 """
+# qdk's simulator ignores widths and runs phis in turn. It and qir-qis take some tables for labels.
+NARROW_DECODER = """
+static const signed char steps[2][4] = {{-1, 2, -3, 4}, {5, -6, 7, -128}};
+static const double odds[4] = {0.5, 1.5, -2, 8};
+__attribute__((noinline)) static int pick(int s) { return s & 1 ? -1 : s % 5 - 3; }
+long decode(long syndrome) {
+  int fix = pick(syndrome), hash = syndrome * 2654435761u, a = 1, b = -2, c = fix, first;
+  short row[4] = {-5, 300, -7, 9};
+  row[syndrome & 3] *= hash;
+  for (int i = 0; i < (syndrome & 31); i++) {
+    int old = a;
+    a = b, b = c, c = old + (syndrome >> i & 1);
+    if (!i) first = hash >> 5;
+  }
+  long total = (syndrome & 31 ? first : hash / 7) + (unsigned char)hash / 3 + row[-fix & 3];
+  total += (long)(odds[syndrome & 3] * fix) + steps[syndrome >> 2 & 1][syndrome & 3];
+  return 1000 * total + 100 * (a < b) + 10 * b + c + ((unsigned)hash << 3 >> 9);
+}
+"""
 RUST_DECODER = """#![no_std]
 #[panic_handler] fn panic(_: &core::panic::PanicInfo) -> ! { loop {} }
 static WEIGHTS: [u64; 4] = [3, 5, 7, 11];
@@ -56,8 +75,8 @@ operation Main() : Int[] {
 
 
 def compiled(language, flag, folder):
-    if language == "C":
-        (source := folder / "decoder.c").write_text(C_DECODER)
+    if text := {"C": C_DECODER, "narrow C": NARROW_DECODER}.get(language):
+        (source := folder / "decoder.c").write_text(text)
         return tools.compile_to_ir(source, folder, flag, "-g", "-fPIC")
     (source := folder / "decoder.rs").write_text(RUST_DECODER)
     target = folder / "decoder.ll"
@@ -102,6 +121,8 @@ def recorded(done):
         ("C", "-O0", "typed"),
         ("C", "-O2", "typed"),
         ("Rust", "-O", "typed"),
+        ("narrow C", "-O2", "typed"),
+        ("narrow C", "-O0", "opaque"),
         ("C", "-O2", "opaque"),
     ],
 )

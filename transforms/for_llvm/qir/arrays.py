@@ -32,8 +32,9 @@ from irlink.ir.syntax.spans import patched
 
 from ..typed.scope import POINTEE_ATTRIBUTES
 from .regions import Region, Regions, is_pointer, known_factor, offset_of
+from .unused import reached
 
-_INDEX = Integer(64)
+_INDEX, _BYTE = Integer(64), Integer(8)
 _PACKING = {"float": "<f", "double": "<d"}
 _LARGEST_TABLE = 2**24  # in bytes
 
@@ -185,7 +186,7 @@ class _Flattener:
 
     def _table(self, variable: Variable, element: Type) -> None:
         own, size = variable.header.value_type, self._layout.size(element)
-        is_flat = isinstance(own, Array) and own.element == element
+        is_flat = isinstance(own, Array) and own.element == element != _BYTE
         if is_flat or variable.initializer is None or self._layout.size(own) > _LARGEST_TABLE:
             return
         data = _contents(self._module, variable.initializer)
@@ -193,9 +194,12 @@ class _Flattener:
             return
         numbers = [_number(element, data[at : at + size]) for at in range(0, len(data), size)]
         if all(number is not None for number in numbers):
+            table = Array(len(numbers), element)
             listed = ", ".join(f"{element} {number}" for number in numbers)
+            if element == _BYTE:  # qdk takes a plain array of bytes for a label, and won't index it
+                table, listed = Array(1, table), f"{table} [{listed}]"
             variable.update(
-                value_type=Array(len(numbers), element),
+                value_type=table,
                 initializer=f"[{listed}]" if any(data) else "zeroinitializer",
                 align=variable.header.align or self._layout.alignment(own),
             )
@@ -264,3 +268,12 @@ def flatten(module: Module, functions: list[Function], is_typed: bool) -> set[Fu
             flattener.flatten(region, element)
     others = (region for region, element in elements.items() if not element)
     return {access.function for region in others for access in region.accesses}
+
+
+def tell_tables_from_labels(module: Module, functions: list[Function]) -> None:
+    """qir-qis takes a local constant array for a label, and aborts unless it holds integers."""
+    for symbol in reached(module, (function.name for function in functions)):
+        if isinstance(symbol, Variable) and symbol.binding.is_local and symbol.header.is_constant:
+            type_ = symbol.header.value_type
+            if isinstance(type_, Array) and not isinstance(type_.element, Integer):
+                symbol.update(is_constant=False)

@@ -12,10 +12,11 @@ from irlink.ir.syntax.attributes import string_attribute
 from irlink.support.diagnostics import Error, Note
 
 from ..downgrade import OLDEST, OWN, downgrade
-from . import QirProgram, arithmetic, arrays, copies, profile, unused
+from . import QirProgram, arithmetic, arrays, copies, operands, profile, unused, widths
 from .folding import Folded
 
 _VECTOR = re.compile(r"<\d++ x ")
+_NEEDS_PROCESSOR = re.compile(r"<\d++ x |<vscale |@llvm\.(?!dbg\.)| asm |atomic|cmpxchg")
 _SCALARIZE = "function(expand-reductions,scalarizer<load-store>,dce)"
 
 
@@ -86,11 +87,23 @@ class _Fitter:
             arithmetic.replace_rare_instructions(function)
         copies.expand(module, functions)
         self._irregular = irregular = arrays.flatten(module, functions, self._is_typed)
-        self.needs_casts = module.revision != revision
         needed = set(unused.needed(module, self._roots))
         idle = (function for function in functions if function not in needed)
         unused.drop_with_users(module, [f for f in idle if f in irregular or not _is_runnable(f)])
-        if all(map(_is_runnable, kept := self._others())):
+        if module.triple:  # with none, no native compiler wrote it, and it is as its author chose
+            self._suit_simulators()
+        self.needs_casts = module.revision != revision
+
+    def _suit_simulators(self) -> None:
+        """Edits that change nothing for LLVM, and keep clear of faults in the tools."""
+        kept = self._others()
+        arrays.tell_tables_from_labels(self._module, kept)
+        if all(map(_is_runnable, kept)):
+            for function in kept:
+                operands.define_undefined(function)
+                operands.separate_phis(function)
+                widths.make_explicit(function)
+        if not any(_NEEDS_PROCESSOR.search(lexer.mask(function.text)) for function in kept):
             for function in kept:  # qir-qis compiles for its own processor, and objects to these
                 function.remove_attributes('"target-cpu"', '"tune-cpu"', '"target-features"')
 
