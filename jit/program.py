@@ -73,14 +73,15 @@ class Loaded:
             given = {name: self._symbol_address(name, value) for name, value in symbols.items()}
             if not libraries:  # which may have their own `read` or `poll`
                 given = interrupts.interruptible_waits(needs, self.use_cache) | given
-            image = Image(compiled, libraries, {n: a for n, a in given.items() if a is not None})
+            addresses = {name: address for name, address in given.items() if address is not None}
+            image = Image(compiled, libraries, addresses, offered=symbols)
             image.watch_for_crashes()
         image.join_process()
         self.image: Image | None = image
         self.callbacks.belong_to(image.handle)
         self.imports = image.imports.found
         # Python's buffer must be emptied first, or the two outputs would be out of order.
-        needed = " ".join(needs)
+        needed = " ".join(name for name in needs if not name.startswith("__quantum__"))
         self.prints = bool(libraries) or any(word in needed for word in _PRINTING)
         self._finisher = weakref.finalize(self, _finish, image, self._kept)
         runtime.contained.add(image.handle)
@@ -109,7 +110,7 @@ class Loaded:
 
                     value, header = with_arrays(value, header, self.resolved.original.resolution)
                 attributes = [each.attributes for each in header.parameters]
-                return self.callbacks.address(value, header.value_type, attributes)
+                return self.callbacks.address(value, header.value_type, attributes, name)
             if header and header.binding.thread_local:
                 raise BadArgument("stands for a thread-local variable, which only a library can")
             self._kept.append(value)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -17,6 +18,12 @@ from . import native
 T = TypeVar("T")
 
 _NOTES_SHOWN = 4
+_COMPILED_BY = {
+    ".c": "clang -S -emit-llvm",
+    **dict.fromkeys((".cc", ".cpp", ".cxx"), "clang++ -S -emit-llvm"),
+    ".rs": "rustc --emit=llvm-ir",
+    ".qs": "qsharp.compile",
+}
 # What LLVM's printer changes in an instruction: numbers of nodes and groups, and implied parts.
 _REPRINTED = re.compile(r"^%\d+ = |[!#]\d+|, align \d+|, !.*|\s+")
 
@@ -49,6 +56,11 @@ def _place_of(message: str, module: Module) -> Location | None:
     return symbol.location if symbol else None
 
 
+def _advice_for_source(name: str) -> list[str]:
+    how = _COMPILED_BY.get(os.path.splitext(name)[1])
+    return [f"this is named like source code; make IR of it first, with {how}"] if how else []
+
+
 def explain(fault: native.Rejected | workers.WorkerDied, module: Module) -> Diagnostic:
     """LLVM's complaint about `module`, as an error at the place that it concerns."""
     whole_file = Location(module.name)
@@ -57,7 +69,8 @@ def explain(fault: native.Rejected | workers.WorkerDied, module: Module) -> Diag
     if fault.line:
         lines = str(module).removeprefix(lexer.BYTE_ORDER_MARK).split("\n", fault.line)
         excerpt = lines[fault.line - 1].rstrip("\r") if fault.line <= len(lines) else ""
-        return error(fault.message, Location(module.name, fault.line, fault.column, excerpt))
+        place = Location(module.name, fault.line, fault.column, excerpt)
+        return error(fault.message, place, *_advice_for_source(module.name))
     headline, *details = fault.message.splitlines() or ["invalid IR"]
     try:
         location = _place_of(fault.message or headline, module)

@@ -142,7 +142,7 @@ def _batch_text(type_: FunctionType, attributes: Sequence[Attributes]) -> str:
     return text
 
 
-def _checking_result(function: Callable[..., Any], type_: Type) -> Callable[..., Any]:
+def _checking_result(function: Callable[..., Any], type_: Type, name: str) -> Callable[..., Any]:
     """The same function, but it returns an `int` or a `float` that fits the type, or raises."""
 
     def checked(*arguments: Any) -> Any:
@@ -155,7 +155,8 @@ def _checking_result(function: Callable[..., Any], type_: Type) -> Callable[...,
             address = pointers.plain_address(value)
             return pointers.buffer_address(pointers.view_of(value)) if address is None else address
         except BadArgument as fault:
-            raise BadArgument(f"a callback's result {fault.diagnostics[0].message}") from None
+            what = f"the result of '{name}'" if name else "a callback's result"
+            raise BadArgument(f"{what} {fault.diagnostics[0].message}") from None
 
     return function if type_ == VOID else checked
 
@@ -204,13 +205,14 @@ class Callbacks:
         function: Callable[..., Any],
         type_: FunctionType | None,
         attributes: list[Attributes] | None = None,
+        name: str = "",
     ) -> int:
         """`type_` is how native code calls it, if that is known."""
         # Each `x.method` is a new object, but equal to the last.
         key = (function if isinstance(function, _METHODS) else id(function), type_)
         if key not in self._kept:
             if (address := pointers.plain_address(function)) is None:
-                address = self._entry_for(function, type_, attributes)
+                address = self._entry_for(function, type_, attributes, name)
             elif type_:
                 pointers.check_c_function(function, type_)
             self._kept.setdefault(key, (address, function))
@@ -221,6 +223,7 @@ class Callbacks:
         function: Callable[..., Any],
         type_: FunctionType | None,
         attributes: list[Attributes] | None,
+        name: str,
     ) -> int:
         if type_ is None or type_.variadic:
             raise BadArgument(
@@ -228,7 +231,7 @@ class Callbacks:
                 "wrap it in a ctypes.CFUNCTYPE"
             )
         text = _batch_text(type_, attributes or [NO_ATTRIBUTES] * len(type_.parameters))
-        function = _checking_result(function, type_.result)
+        function = _checking_result(function, type_.result, name)
         with delaying_forks(), self._lock:
             batches = self._batches.setdefault(text, [])
             while not batches or (address := batches[-1].entry_for(function)) is None:

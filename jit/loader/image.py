@@ -137,8 +137,10 @@ class Image:
         libraries: Sequence[str | os.PathLike[str]] = (),
         symbols: Mapping[str, int] | None = None,
         exports: Collection[str] | None = None,
+        offered: Collection[str] = (),
     ) -> None:
-        """`exports` are the names whose addresses will be asked for; None means all."""
+        """`exports` are the names whose addresses will be asked for; None means all. `offered` are
+        those that the user gave, with an address or not: one may be a misspelling."""
         given = {RESERVED.get(name, name): address for name, address in (symbols or {}).items()}
         if compiled.thread_storage:
             given[thread_storage.SYMBOL] = thread_storage.address(compiled.thread_storage)
@@ -148,7 +150,9 @@ class Image:
         own = {name for each in compiled.objects for name in each.defines}
         opened = open_all(libraries, own)
         self._shared = [each.library._handle for each in opened if isinstance(each, Shared)]
-        self.imports = Imports(compiled.resolved, compiled.objects, compiled.runtime, given, opened)
+        self.imports = Imports(
+            compiled.resolved, compiled.objects, compiled.runtime, given, opened, offered
+        )
         objects, imported = self.imports.objects, self.imports.addresses
         own.update(name for each in objects[:-1] for name in each.defines)  # native ones too
         self._interposition = Interposition(self._link, own, self.imports.found)

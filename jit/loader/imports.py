@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import ctypes
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
@@ -64,6 +64,7 @@ class Imports:
         own_runtime: JitObject,
         symbols: Mapping[str, int],
         libraries: Sequence[Shared | Static],
+        offered: Iterable[str],
     ) -> None:
         self._link, self._symbols, self._libraries = resolved.original, symbols, libraries
         self._runtime = frozenset(own_runtime.defines)
@@ -96,7 +97,7 @@ class Imports:
         if missing := self._missing(objects):
             from .missing import undefined_symbols
 
-            raise Error(*undefined_symbols(resolved, missing, list(symbols)))
+            raise Error(*undefined_symbols(resolved, missing, [*symbols, *offered]))
 
     @property
     def addresses(self) -> dict[str, int]:

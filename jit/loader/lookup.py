@@ -26,7 +26,8 @@ def definition(resolved: Resolved, name: str) -> Entry:
     elif name == "main":
         is_qir = any(each.startswith("__quantum__rt__") for each in resolution.winners)
         notes.append("--entry NAME runs another function")
-        notes += ["this is QIR: use --runtime qirrunner or --runtime nvqir"] * is_qir
+        if is_qir:
+            notes.append("this is QIR: --shots N runs it on a simulator")
     raise NoSuchSymbol(error(f"the program does not define {describe(name)}", None, *notes))
 
 

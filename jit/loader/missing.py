@@ -60,7 +60,7 @@ def _use(units: Sequence[InputModule], name: str) -> Location | None:
 def _hint(link: Link, name: str) -> str | None:
     winner = link.resolution.winners.get(name)
     if name.startswith("__quantum__"):
-        return "this is QIR: give 'irlink run' --runtime qirrunner or --runtime nvqir"
+        return "this is QIR: give 'irlink run' --shots N, or call irlink.jit.sample"
     if name in LAYOUT_SYMBOLS:
         return "it marks a place in an executable, and the JIT makes none: use 'irlink build'"
     if name in ONLY_IN_LIBGCC:

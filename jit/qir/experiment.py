@@ -74,6 +74,7 @@ class Experiment:
         self.seed = secrets.randbits(32) if seed is None else seed
         self.runtime = choose_runtime(runtime, self.needs)(self.needs, _spread(self.seed))
         self.done = 0
+        self.before_the_fault: list[Records] = []  # the shots of a failed batch that did finish
         running = f"running {describe(self.entry.name)} on {self.runtime.name}"
         emit(remark(f"{running}, with the seed {self.seed}"))
 
@@ -143,10 +144,15 @@ class Experiment:
         try:
             self.adapter["irlink.qir.run"](count, entry, *self._arguments)
         except BaseException as fault:
+            if isinstance(fault, Error):
+                self.before_the_fault = self._records()
             if (named := self._name_the_shot(fault)) is fault:
                 raise
             raise named from None
         self.done += count
+        return self._records()
+
+    def _records(self) -> list[Records]:
         buffers = (self._variable(name, _Buffer) for name in _BUFFERS)
         return records.decode(*(ctypes.string_at(buffer.data, buffer.size) for buffer in buffers))
 

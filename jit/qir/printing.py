@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Iterator
 
 from irlink.ir.syntax import lexer
 from irlink.jit.loader import system
 from irlink.support import output
+from irlink.support.diagnostics import Error
 
 from .experiment import Experiment, is_watched
+from .records import Records
 from .sampling import successes
 from .schema import Schema
 from .shots import count, histogram
@@ -27,6 +30,15 @@ def print_counts(experiment: Experiment, shots: int) -> int:
     return 0
 
 
+def _finished(experiment: Experiment, shots: int, most: int, progress: bool) -> Iterator[Records]:
+    """Every shot up to one that fails, wherever that falls in its batch."""
+    try:
+        yield from experiment.batches(shots, most, progress)
+    except Error:
+        yield from experiment.before_the_fault
+        raise
+
+
 def print_records(experiment: Experiment, shots: int) -> int:
     """The exit status is that of the last shot that failed, if any."""
     schema, status = Schema(experiment.entry.kernel, experiment.needs), 0
@@ -34,7 +46,9 @@ def print_records(experiment: Experiment, shots: int) -> int:
     # What a shot prints belongs between its START and its END.
     is_one_by_one = experiment.program.may_print or experiment.needs.uses("message")
     _say(schema.header + (schema.start if is_one_by_one else ""))
-    for batch in experiment.batches(shots, 1 if is_one_by_one else _MOST_SHOTS_A_WRITE, progress):
+    for batch in _finished(
+        experiment, shots, 1 if is_one_by_one else _MOST_SHOTS_A_WRITE, progress
+    ):
         shots -= len(batch.values)
         text = schema.start.join(schema.bodies(batch))
         if is_one_by_one:

@@ -64,7 +64,7 @@ class Served(NamedTuple):
         try:
             signature = _with_one_response(signature_of(function, declaration))
         except Unprovable as fault:
-            raise refusal(name, function.location, declaration, fault) from None
+            raise refusal(name, function.location, declaration or function.header, fault) from None
         is_number = given.isascii() and given.isdecimal() and len(given) <= 10
         identity = int(given) if is_number and int(given) < 2**32 else md5_id(name)
         callee = Callee.of(function.header, signature, function.module)

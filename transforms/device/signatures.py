@@ -23,7 +23,7 @@ from irlink.support.demangle import demangle, describe, spellings
 from irlink.support.diagnostics import Error, Location, Note, error
 
 from .ids import Unserviceable, source_name
-from .vector_uses import vector_shown_by_uses
+from .vector_uses import VECTOR_SIZES, vector_shown_by_uses
 
 BOOL, COUNT = Integer(1), Integer(64)
 SPAN = Struct((PTR, COUNT))  # how CUDA-Q passes a vector: its elements, a byte for each bool
@@ -43,9 +43,10 @@ _STD_SPAN = re.compile(r"std::span<([^,<>]+)(?:, 18446744073709551615ul)?>(?: co
 _STD_VECTOR = re.compile(r"std::vector<([^,<>]+?)(?:, std::allocator<\1> )?> ?(&{0,2})")
 # What front ends make of a struct of a pointer and a count, where they keep it whole.
 _WHOLE_SPANS = ("{ ptr, i64 }", "{ i64, i64 }", "[2 x i64]")
-HOW_TO_DECLARE = (
-    "declare it with irlink_device.h, as in IRLINK_DEVICE_DECLARE({}, int(long, const bool[]))"
-)
+_DECLARED_AS = {
+    "i1": "bool",
+    **{f"i{bits}": f"int{bits}_t" for bits in _C_INTEGERS},
+}
 
 
 class Number(NamedTuple):
@@ -248,11 +249,33 @@ def signature_of(function: Function, declaration: Declaration | None) -> Signatu
     return signature
 
 
+def how_to_declare(name: str, header: FunctionHeader) -> str:
+    """A declaration that would fit the header, for its author to complete."""
+
+    def spelled(type_: Type) -> str:
+        return _DECLARED_AS.get(str(opaque(type_)), str(type_))
+
+    rest, parameters = header.parameters, []
+    while rest:
+        width = _span_width(rest, None)
+        if rest[0].attributes.value("dereferenceable") in VECTOR_SIZES:
+            parameters.append("const std::vector<T> &")
+            width = 1
+        elif width or isinstance(rest[0].type, Pointer):
+            parameters.append("const T[]")
+        else:
+            parameters.append(spelled(rest[0].type))
+        rest = rest[width or 1 :]
+    declared = f"{spellings(name)[-1]}, {spelled(header.result)}({', '.join(parameters)})"
+    return f"declare it with irlink_device.h, as in IRLINK_DEVICE_DECLARE({declared})"
+
+
 def refusal(
-    name: str, location: Location | None, declaration: Declaration | None, fault: Unprovable
+    name: str, location: Location | None, known: Declaration | FunctionHeader, fault: Unprovable
 ) -> Error:
-    note = Note(HOW_TO_DECLARE.format(spellings(name)[-1]))
-    if declaration:
-        note = Note(f"it is declared as '{declaration.text}'", declaration.location)
+    if isinstance(known, Declaration):
+        note = Note(f"it is declared as '{known.text}'", known.location)
+    else:
+        note = Note(how_to_declare(name, known))
     message = f"the device function {describe(name)} can't be called by its id: {fault}"
     return Unserviceable(error(message, location, note))

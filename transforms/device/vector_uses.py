@@ -25,7 +25,8 @@ _FIELDS = re.compile(
     r"typeinfo name for std::_Vector_base<([^,<>]+), std::allocator<\1> >::_Vector_impl(?:_data)?"
 )
 _FIELDS_OF_BITS = "_ZTSSt18_Bit_iterator_base"
-_SIZE, _SIZE_FOR_BOOLS = "24", "40"
+_SIZE_FOR_BOOLS = "40"
+VECTOR_SIZES = ("24", _SIZE_FOR_BOOLS)
 
 
 class Shown(NamedTuple):
@@ -72,7 +73,7 @@ def vector_shown_by_uses(function: Function, position: int) -> Shown | None:
     """None unless the parameter is sure to refer to one vector of libstdc++'s, and to no more."""
     argument = function.arguments[position]
     size = argument.attributes.value("dereferenceable")
-    if size not in (_SIZE, _SIZE_FOR_BOOLS):
+    if size not in VECTOR_SIZES:
         return None
     found: list[Shown] = []
     for user, pointer in trail(argument).uses:

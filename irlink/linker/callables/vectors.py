@@ -18,7 +18,7 @@ from irlink.ir.target import Triple
 from irlink.linker.inputs.input_module import InputModule
 from irlink.linker.resolution.bodies import Bodies
 from irlink.linker.resolution.resolve import Copy, Rank, Resolution
-from irlink.support.demangle import describe, spellings
+from irlink.support.demangle import describe
 from irlink.support.diagnostics import Diagnostic, Note, emit, error, remark
 from irlink.transforms.device import signatures
 from irlink.transforms.device.code import Callee, add_code, definition
@@ -102,7 +102,10 @@ def advice(resolution: Resolution, claim: Copy) -> str | None:
     try:
         callee = _callee(resolution, caller)
     except Unprovable as fault:
-        how = signatures.HOW_TO_DECLARE.format(spellings(caller.name)[-1])
+        unit, symbol, _ = resolution.winners[caller.name]
+        header = unit.header(symbol)
+        known = header if isinstance(header, FunctionHeader) else caller
+        how = signatures.how_to_declare(caller.name, known)
         return f"this looks like a vector, but --bridge-callables can't convert it: {fault}; {how}"
     if callee is None or resolution.options.bridge_callables:
         return None

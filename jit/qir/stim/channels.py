@@ -9,10 +9,12 @@ from __future__ import annotations
 
 import ctypes
 import sys
+from contextlib import suppress
 from typing import NamedTuple, NoReturn
 
+from irlink.analysis import callee_name
 from irlink.jit.qir.runtime import Needs
-from irlink.support.diagnostics import Error, error
+from irlink.support.diagnostics import Diagnostic, Error, Location, error
 
 
 class _Paulis(NamedTuple):
@@ -65,11 +67,32 @@ def _known_keys() -> dict[int, _Channel]:
     return keys
 
 
+class _Call(NamedTuple):
+    parameters: int
+    qubits: int
+    place: Location | None
+
+
+def _unnamed(key: int, call: _Call) -> Diagnostic:
+    fitting = [
+        name
+        for name, known in _PAULI_CHANNELS.items()
+        if known.paulis and known.paulis[:2] == (call.parameters, call.qubits)
+    ]
+    notes = ["CUDA-Q's Python writes an address as the key, which only its process knows"]
+    if fitting:
+        notes.append(f"name it: --noise {key}=NAME, or noise={{{key}: NAME}} in Python")
+        notes.append(f"the Pauli channels with these arguments: {', '.join(fitting)}")
+    message = f"the kernel does not say which noise channel has the key {key}"
+    return error(message, call.place, *notes)
+
+
 class Channels:
     """The table that frames.ll searches, and the errors for what it does not find there."""
 
     def __init__(self, needs: Needs) -> None:
         uses = (at for used, at in needs.functions.items() if used.operation == "noise_channel")
+        self._needs = needs
         self._place = next(uses, None)
         self._keys = _known_keys()
         for key, name in needs.noise.channels:
@@ -81,20 +104,29 @@ class Channels:
         rows = [row(key, *channel.paulis) for key, channel in self._keys.items() if channel.paulis]
         self.table = (row * (len(rows) + 1))(*rows)
 
+    def _calls(self) -> dict[int, _Call]:
+        """For each key that is written as a constant, the first call with it."""
+        names = {used.name for used in self._needs.functions if used.operation == "noise_channel"}
+        found: dict[int, _Call] = {}
+        for unit in self._needs.resolution.units:
+            users = [user for user, used in unit.references.items() if not names.isdisjoint(used)]
+            for function in filter(None, map(unit.module.function, users)):
+                for call in function.calls():
+                    if callee_name(call) not in names:
+                        continue
+                    with suppress(ValueError):
+                        key, _, parameters, qubits = (int(str(n)) for n in call.arguments[1:5])
+                        if key not in found:
+                            found[key] = _Call(parameters, qubits, call.location)
+        return found
+
     def refuse(self, key: int, parameters: int, qubits: int) -> NoReturn:
+        calls = self._calls()
+        place = calls[key].place if key in calls else self._place
         channel = self._keys.get(key)
         if channel is None:
-            fitting = [
-                name
-                for name, known in _PAULI_CHANNELS.items()
-                if known.paulis and known.paulis[:2] == (parameters, qubits)
-            ]
-            notes = ["CUDA-Q's Python writes an address as the key, which only its process knows"]
-            if fitting:
-                notes.append(f"name it: --noise {key}=NAME, or noise={{{key}: NAME}} in Python")
-                notes.append(f"the Pauli channels with these arguments: {', '.join(fitting)}")
-            message = f"the kernel does not say which noise channel has the key {key}"
-            raise Error(error(message, self._place, *notes))
+            calls[key] = _Call(parameters, qubits, place)
+            raise Error(*(_unnamed(k, call) for k, call in calls.items() if k not in self._keys))
         name = channel.python_name
         if channel.paulis is None:
             message = f"the runtime 'stim' applies only Pauli noise channels, and not {name}"
@@ -103,4 +135,4 @@ class Channels:
                 f"the noise channel {name} takes {channel.paulis.parameters} probabilities and "
                 f"{channel.paulis.qubits} qubits, not {parameters} and {qubits}"
             )
-        raise Error(error(message, self._place))
+        raise Error(error(message, place))

@@ -9,7 +9,7 @@ import pytest
 
 from helpers.qir import STATE_VECTORS, installed, kernel, measured
 from helpers.tools import CASES, compile_to_ir, execute, irlink, run_tool
-from irlink.jit import sample
+from irlink.jit import load, sample
 from irlink.jit.qir.needs import RUNTIMES
 from irlink.support.diagnostics import Error
 
@@ -163,3 +163,40 @@ def test_a_triple_that_qir_does_not_depend_on_stops_nothing(decoder, write):
             sample(dependent)
         with pytest.raises(Error, match="the architecture is"):
             sample([dependent, decoder])
+
+
+def test_the_shots_before_a_trap_are_printed(write):
+    body = """%old = load i64, ptr @shots
+        %new = add i64 %old, 1
+        store i64 %new, ptr @shots
+        call void @rt.int_record_output(i64 %old, ptr null)
+        %is_last = icmp eq i64 %old, 100
+        br i1 %is_last, label %trap, label %done
+        trap: call void @qis.trap(i64 2)
+        unreachable
+        done: ret void"""
+    path = write("k.ll", kernel(body, rest="@shots = global i64 0").decode())
+    done = irlink("run", path, "--shots", 1000, "--runtime", installed("qirrunner"))
+    assert done.returncode == 70 and "in shot 100," in done.stderr
+    assert re.findall(r"INT\t(\d+)\nEND", done.stdout) == list(map(str, range(100)))
+
+
+def test_recording_is_not_taken_for_printing():
+    """That would have each shot written on its own, at 15 times the cost."""
+    program = kernel("call void @rt.int_record_output(i64 1, ptr null)")
+    with load(program, symbols={"__quantum__rt__int_record_output": lambda *_: None}) as loaded:
+        assert not loaded.may_print
+
+
+def test_a_python_decoders_mistakes_name_it():
+    installed("qirrunner")
+    program = kernel("call i64 @decode()", rest="declare i64 @decode()")
+    with pytest.raises(Error, match="did you mean 'decoder'"):
+        sample(program, symbols={"decoder": lambda: 0})
+    with pytest.raises(Error, match="the result of 'decode' must be an integer"):
+        sample(program, symbols={"decode": lambda: None})
+
+
+def test_a_decoders_source_is_told_from_its_ir():
+    done = irlink("run", QIR / "qdk-decode.ll", QIR / "decoder.c", "--counts")
+    assert done.returncode == 1 and "with clang -S -emit-llvm" in done.stderr

@@ -128,6 +128,8 @@ def declared(name, text):
     [
         ("", "ptr, i64", "nothing says which elements"),
         ("", "ptr dereferenceable(40)", "nothing says which elements"),
+        ("", "i1, ptr, i64, float", r"DECLARE\(f, int32_t\(bool, const T\[\], float\)\)"),
+        ("", "ptr dereferenceable(24), i64", r"\(const std::vector<T> &, int64_t\)\)"),
         ("", "{ ptr, i64 }", "nothing says which elements"),
         (declared("f", "int(const int[])"), "ptr, i32", "parameter 1 does not fit"),
         (declared("f", "int(const int[])"), "ptr, i64, i8", "has more parameters"),

@@ -104,6 +104,17 @@ def test_a_key_from_another_process_has_to_be_named(tmp_path):
         assert f"OUTPUT\tRESULT\t{result}" in done.stdout
 
 
+def test_each_unknown_key_is_shown_at_its_own_call():
+    text = with_channel(11, 0.5).decode()
+    (call,) = (line for line in text.splitlines() if "(i64 1, i64 11," in line)
+    calls = [call.replace("i64 11,", f"i64 {key},") for key in (11, 12, 13)]
+    with pytest.raises(Error) as raised:
+        sample(text.replace(call, "\n".join(calls)).encode(), shots=1, noise={11: "XError"})
+    line = text.splitlines().index(call) + 1
+    found = [(each.message[-2:], each.location.line) for each in raised.value.diagnostics]
+    assert found == [("12", line + 1), ("13", line + 2)]
+
+
 @pytest.mark.parametrize(
     ("name", "probabilities", "message"),
     [
