@@ -6,6 +6,8 @@
   whose type Enzyme can't deduce.
 - The operands and the result of a mathematical function of an active value. Otherwise it becomes
   one with the same values but another derivative at a pole or a tie: `pow(x, 0.5)` becomes `sqrt`.
+- A const factor, divisor or exponent that comes from an argument. Enzyme folds a zero that it can
+  see, so at a pole `0 * inf` would be 0 and not NaN. A guard that comes to hold one leaves a fence.
 - The address at which an active value is stored in const memory. Otherwise the store is forwarded
   to a load, which gains a derivative that Enzyme would have dropped.
 
@@ -16,11 +18,13 @@ clone would miss calls through pointers and lose the rules that Enzyme knows a f
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 from irlink.analysis import call_graph, callee_name, calls_any, dependents, stack_slots
 from irlink.ir import Builder, Constant, Function, Instruction, Integer, Module, Value, Variable
 from irlink.ir.syntax import lexer
 from irlink.support.diagnostics import Error, error
+from irlink.transforms.for_llvm.overloads import mangled
 
 from .call import Request, mode_of
 from .pointer_kinds import const_pointers
@@ -39,9 +43,13 @@ _TEST_INTRINSICS = (
 _SMOOTH = ("llvm.fmuladd.", "llvm.fma.", "llvm.sin.", "llvm.cos.", "llvm.exp.")
 _COPYING = ("llvm.memcpy", "llvm.memmove", "memcpy", "memmove", "mempcpy", "__mem")
 _ATTRIBUTES = "readnone nounwind willreturn nosync nofree speculatable"
+_GIVEN = f"{OPAQUE}.given"
 
-# An instruction, and the number of the operand to guard, or None for its result.
-_Place = tuple[Instruction, int | None]
+
+class _Place(NamedTuple):
+    instruction: Instruction
+    operand: int | None  # None for its result
+    role: str = OPAQUE
 
 
 def _is_test(instruction: Instruction) -> bool:
@@ -72,48 +80,70 @@ def _is_mathematical(call: Instruction) -> bool:
     return is_external and not mode_of(callee.name)
 
 
+def _factors(user: Instruction) -> tuple[int, ...]:
+    if calls_any(user, "llvm.fmuladd.", "llvm.fma."):
+        return 1, 2
+    return (0, 1) if user.opcode in ("fmul", "fdiv") else ()
+
+
+def _given_values(function: Function, active: set[Value]) -> set[Value]:
+    """The inactive values that Enzyme takes for variables, and that inlining may make constant."""
+    if function.attributes.has("alwaysinline"):  # Enzyme inlines it too
+        return set()
+    arguments = (argument for argument in function.arguments if argument not in active)
+    return dependents(arguments, slots=stack_slots(function)) - active
+
+
 def _places(function: Function, active: set[Value], const: set[Value]) -> Iterator[_Place]:
     def is_const(address: Value) -> bool:
         return address in const or names_global(address)
 
+    given = _given_values(function, active)
     for user in function.instructions():
         if calls_any(user, *_COPYING) and user.arguments and is_const(user.arguments[0]):
-            yield user, 1
+            yield _Place(user, 1)
         elif active.isdisjoint(user.operands):
             continue
         elif user.opcode == "switch":
-            yield user, 0
+            yield _Place(user, 0)
         elif user.opcode == "store" and user.value in active:
             if is_const(user.pointer):
-                yield user, 1
+                yield _Place(user, 1)
         elif user.opcode == "store" and is_floating(user.value.type):
-            yield user, 0
+            yield _Place(user, 0)
         elif _is_test(user):
-            yield user, None
+            yield _Place(user, None)
         elif _is_mathematical(user):
-            numbered = enumerate(user.arguments, 1)
-            yield from ((user, place) for place, value in numbered if is_floating(value.type))
+            for place, value in enumerate(user.arguments, 1):
+                if is_floating(value.type):
+                    yield _Place(user, place, _GIVEN if value in given else OPAQUE)
             if user.call.tail != "musttail":
-                yield user, None
+                yield _Place(user, None)
+        else:
+            yield from (
+                _Place(user, n, _GIVEN) for n in _factors(user) if user.operands[n] in given
+            )
 
 
-def _guard(builder: Builder, value: Value, suffix: str) -> Instruction:
+def _guard(builder: Builder, value: Value, role: str, suffix: str = "") -> Instruction:
     module, type_ = builder.function.module, value.type
-    name = f"{OPAQUE}.{type_}{suffix}"
+    name = f"{role}.{type_}{suffix}"
     declaration = f"declare {type_} {lexer.spell('@', name)}({type_}) {_ATTRIBUTES}"
     return builder.call(
         module.function(name) or module.declare(declaration), value, name="ad.guard"
     )
 
 
-def _hide(instruction: Instruction, place: int | None) -> None:
+def _hide(instruction: Instruction, place: int | None, role: str) -> None:
     if place is None:
         if not all(is_marker(user, OPAQUE) for user in instruction.users):
-            instruction.replace_all_uses_with(_guard(Builder.after(instruction), instruction, ""))
+            instruction.replace_all_uses_with(_guard(Builder.after(instruction), instruction, role))
     else:
         operand = instruction.operands[place]
         # A guard for each place, or `fmax(a, b)` would stand in for `fmax(b, a)`.
-        instruction.operands[place] = _guard(Builder.before(instruction), operand, f".{place}")
+        instruction.operands[place] = _guard(
+            Builder.before(instruction), operand, role, f".{place}"
+        )
 
 
 class Guards:
@@ -196,10 +226,12 @@ class Guards:
         for function, pointers in const.items():
             self._const.setdefault(function, set()).update(pointers)
         self._enter_by_address(copies[argument] for argument in callee.arguments)
-        for original, place in list(_places(callee, self._follow(callee, inputs), const[callee])):
+        for original, place, role in list(
+            _places(callee, self._follow(callee, inputs), const[callee])
+        ):
             copy = copies[original]
             assert isinstance(copy, Instruction)
-            _hide(copy, place)
+            _hide(copy, place, role)
 
     def guard_helpers(self) -> None:
         active = {}
@@ -209,8 +241,22 @@ class Guards:
         places: list[_Place] = []
         for helper, values in active.items():
             places += _places(helper, values, self._const.get(helper, set()))
-        for instruction, place in places:
-            _hide(instruction, place)
+        for place in places:
+            _hide(*place)
+
+
+def _has_zero(value: Value) -> bool:
+    if not isinstance(value, Constant):
+        return False
+    return (
+        value.value == 0 or value.text == "zeroinitializer" or any(map(_has_zero, value.operands))
+    )
+
+
+def _fence(guard: Instruction, value: Value) -> Value:
+    module, type_ = guard.function.module, value.type
+    fence = module.declare(f"declare {type_} @llvm.arithmetic.fence.{mangled(type_)}({type_})")
+    return Builder.before(guard).call(fence, value, name="ad.zero")
 
 
 def remove_guards(module: Module) -> None:
@@ -221,5 +267,7 @@ def remove_guards(module: Module) -> None:
             (value,) = guard.arguments
             if value is guard:  # as dead code may have it
                 value = Constant.poison(guard.type)
+            elif is_marker(guard, _GIVEN) and _has_zero(value):
+                value = _fence(guard, value)
             function.body.replace_uses(guard, str(value))
             guard.remove()

@@ -229,6 +229,20 @@ def test_a_derivative_at_a_pole_or_a_tie_stays_as_it_is(from_c, tmp_path):
     assert gradients(source, tmp_path) == [case[-1] for case in cases]
 
 
+def test_enzyme_folds_a_zero_only_where_it_did_before(from_c, tmp_path):
+    unseen = ["pow(x, c)", "pow(x, (c + 1) - 1)", "c / x", "pow(x * c, .5)", "root(x, 0)"]
+    seen = ["pow(x, 0)", "({ double k = 0; pow(x, k); })", "inlined(x, 0)"]
+    functions = calls = ""
+    for number, expression in enumerate(unseen + seen):
+        functions += f"double f{number}(double x, double c) {{ return {expression}; }}"
+        calls += f"SHOW(isnan(__enzyme_autodiff(f{number}, zero, enzyme_const, 0.)) != 0);"
+    source = from_c(f"""
+        static APART double root(double x, double c) {{ return pow(x, c); }}
+        INLINE double inlined(double x, double c) {{ return pow(x, c); }}
+        {functions} int main() {{ {calls} }}""")
+    assert gradients(source, tmp_path) == [1] * len(unseen) + [0] * len(seen)
+
+
 def test_an_active_value_read_back_from_const_memory_stays_const(from_c, tmp_path):
     bodies = [
         "*p = x * x; return *p * x;",
