@@ -27,8 +27,13 @@ def until_flow_changes(analyse: Callable[[Function], Result]) -> Callable[[Funct
 
 
 def _cached(analyse: Callable[[Subject], Result], counter: str) -> Callable[[Subject], Result]:
+    annotation = next((v for k, v in analyse.__annotations__.items() if k != "return"), None)
+    kind = getattr(annotation, "__name__", annotation)
+
     @functools.wraps(analyse)
     def cached(subject: Subject) -> Result:
+        if kind in ("Function", "Module") and type(subject).__name__ != kind:
+            raise TypeError(f"{analyse.__name__} takes a {kind}, and not {subject!r}")
         # Kept on the subject: a result refers to it, so a weak table would never let go of either.
         results = vars(subject).setdefault("_analyses", {})
         revision = getattr(subject, counter)

@@ -167,6 +167,8 @@ class Block(Local):
         Each that has no `!dbg` takes that of `beside`, or else of the instruction at `index`.
         """
         self._check_present()
+        if not isinstance(text, str):
+            raise TypeError(f"give text, and not {text!r}; move_before moves an instruction")
         if beside is None and self._instructions:
             beside = self._instructions[min(index, len(self._instructions) - 1)]
         location = self._debug_location(beside)

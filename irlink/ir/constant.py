@@ -7,7 +7,7 @@ import re
 import struct
 from typing import TYPE_CHECKING
 
-from irlink.support.diagnostics import Error
+from irlink.support.diagnostics import Error, error
 
 from .syntax import lexer
 from .syntax.cursor import Cursor, parse_type
@@ -17,6 +17,7 @@ from .value import Local, Value
 
 if TYPE_CHECKING:
     from .instruction import Instruction
+    from .items import Item
     from .module import Module
 
 _INTEGER = re.compile(r"-?\d+|[us]0x[0-9a-fA-F]+", re.ASCII)
@@ -170,7 +171,7 @@ class Constant(Value):
         )
 
 
-def number_as(number: float, type_: Type, user: Local) -> Constant:
+def number_as(number: float, type_: Type, user: Local | Item) -> Constant:
     """A Python number as a constant of that type. A vector has it in each lane."""
     if isinstance(type_, Vector) and not type_.scalable:
         lane = f"{type_.element} {number_as(number, type_.element, user)}"
@@ -180,7 +181,7 @@ def number_as(number: float, type_: Type, user: Local) -> Constant:
     if isinstance(type_, Primitive) and type_.name in FLOAT_BITS:
         return Constant.floating(number, type_)
     hints = [] if number else [f"Constant.zero('{type_}') is its zero"]
-    raise user._refusal(f"{number} is not a value of the type '{type_}'", *hints)
+    raise Error(error(f"{number} is not a value of the type '{type_}'", user.location, *hints))
 
 
 def as_type(type_: Type | str) -> Type:

@@ -8,7 +8,14 @@ from typing import Any, Generic, TypeVar
 from irlink.ir.syntax.attributes import Attributes
 from irlink.ir.syntax.calls import CALL_OPCODES
 from irlink.ir.syntax.cursor import Cursor
-from irlink.ir.syntax.headers import AliasHeader, Binding, FunctionHeader, Parameter, VariableHeader
+from irlink.ir.syntax.headers import (
+    LINKAGES,
+    AliasHeader,
+    Binding,
+    FunctionHeader,
+    Parameter,
+    VariableHeader,
+)
 from irlink.ir.syntax.lexer import referenced_names, spell
 from irlink.support.diagnostics import Error, error
 
@@ -98,6 +105,9 @@ class Global(Item, Value, Generic[HeaderT]):
 
     @linkage.setter
     def linkage(self, linkage: str) -> None:
+        if linkage not in LINKAGES:
+            hint = f"those are {', '.join(sorted(LINKAGES))}"
+            raise Error(error(f"'{linkage}' is no linkage", self.location, hint))
         self.update(binding=self.binding.with_linkage(linkage))
 
     @property
@@ -121,7 +131,9 @@ class Variable(Global[VariableHeader]):
         return self.module.constant(header.value_type, header.initializer)
 
     @initializer.setter
-    def initializer(self, value: Value) -> None:
+    def initializer(self, value: Value | float) -> None:
+        if isinstance(value, (int, float)):
+            value = self.module.number(value, self.header.value_type, self)
         self.module.check_same_type(self.header.value_type, value, self)
         self.update(initializer=str(value))
 
@@ -232,6 +244,16 @@ class Function(Global[FunctionHeader]):
         else:
             self._text = head
 
+    def replace_all_uses_with(self, value: Value) -> None:
+        """As for `call.callee`, a function must fit each call, which takes its convention."""
+        if isinstance(value, Function) and value is not self:
+            calls = [user for user in self.users if user.is_call and user.callee is self]
+            for call in calls:
+                call.check_callee(value)
+            for call in calls:
+                call.callee = value
+        super().replace_all_uses_with(value)
+
     @property
     def type(self) -> Pointer:
         space = self.header.address_space
@@ -335,7 +357,7 @@ class Function(Global[FunctionHeader]):
 
     def calls(self, *callees: str | Symbol) -> list[Instruction]:
         """A new list of each `call`, `invoke` and `callbr`, or the direct ones of these globals."""
-        names = set(map(name_of, callees))
+        names = set(map(self.module.name_of, callees))
         if not names:
             return self.instructions(*CALL_OPCODES)
         if not self.is_definition or self.references.isdisjoint(names):
@@ -349,11 +371,6 @@ class Function(Global[FunctionHeader]):
     def clone(self, name: str = "") -> Function:
         """Add an internal copy, with debug info of its own. A name that is taken gets a suffix."""
         return clone_function(self, name)
-
-
-def name_of(symbol: str | Symbol) -> str:
-    """Where the model takes a global's name, it takes the global too."""
-    return symbol if isinstance(symbol, str) else symbol.name
 
 
 def is_opcode(word: str) -> bool:

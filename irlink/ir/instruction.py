@@ -167,6 +167,7 @@ class Instruction(Statement):
     def _set_operands(self, values: Iterable[tuple[int, Value | float]]) -> None:
         self._check_present()
         edits: list[SpanEdit] = []
+        callee = None
         for place, given in values:
             operand = self.operation.operands[place]
             wanted = self._type_of(operand)
@@ -178,10 +179,16 @@ class Instruction(Statement):
             elif not self.function.module.is_same_type(wanted, value.type):
                 edits.append((*operand.type_span, str(value.type)))
             spelling = self.function.spelling_of(value)
+            if self.is_call and place == 0 and spelling[0] == "@" and value is not self.callee:
+                callee = self.function.module.function(lexer.name_of(spelling))
+                if callee is not None:
+                    self.check_callee(callee)
             is_name = operand.text[0] in "%@" and spelling[0] in "%@" and " " not in spelling
             if not (is_name and lexer.canonical(operand.text) == spelling):
                 edits.append((*operand.span, spelling))
         self._patch(edits)
+        if callee is not None and self.call.convention != callee.header.convention:
+            self.call = self.call._replace(convention=callee.header.convention)
 
     def _may_change_type(self, place: int) -> bool:
         """LLVM would accept an argument of another type, and make a call that goes wrong."""
@@ -310,19 +317,15 @@ class Instruction(Statement):
 
     @callee.setter
     def callee(self, value: Value) -> None:
-        """LLVM would accept a function of another type or convention, and delete the call."""
         self._check_call("callee")
-        function = self.function.module.function(getattr(value, "name", None))
-        if function is None or function is not value or value is self.callee:
-            self.operands[0] = value
-            return
-        header, wanted = function.header, self.function_type
-        if not self.function.module.is_same_type(header.value_type, wanted):
-            message = f"'{value}' is '{header.value_type}', but this call is of '{wanted}'"
-            raise self._refusal(message, "build a new call, and then use replace_all_uses_with")
         self.operands[0] = value
-        if self.call.convention != header.convention:
-            self.call = self.call._replace(convention=header.convention)
+
+    def check_callee(self, function: Function) -> None:
+        """LLVM would accept a function of another type, and then delete the call."""
+        given, wanted = function.header.value_type, self.function_type
+        if not self.function.module.is_same_type(given, wanted):
+            message = f"'{function}' is '{given}', but this call is of '{wanted}'"
+            raise self._refusal(message, "build a new call, and then use replace_all_uses_with")
 
     @property
     def arguments(self) -> Operands:
@@ -390,6 +393,8 @@ class Instruction(Statement):
 
     def move_before(self, other: Instruction) -> None:
         """Move it within its function."""
+        if not isinstance(other, Instruction):
+            raise TypeError(f"give an instruction, such as a block's terminator, and not {other!r}")
         if other.function is not self.function:
             raise self._refusal("an instruction can be moved only within its function")
         if other is not self:

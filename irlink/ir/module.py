@@ -20,7 +20,7 @@ from irlink.support.options import OWN_LLVM
 
 from .constant import Constant, as_type, block_addresses, number_as
 from .data_layout import DataLayout
-from .entities import Alias, Function, Symbol, Variable, name_of
+from .entities import Alias, Function, Symbol, Variable
 from .items import (
     AttributeGroup,
     Comdat,
@@ -207,8 +207,16 @@ class Module:
         """Aliases and ifuncs."""
         return self.items_of(Alias)
 
+    def name_of(self, symbol: str | Symbol) -> str:
+        """Where the model takes a global's name, it takes the global too."""
+        if not isinstance(symbol, str):
+            return symbol.name
+        if symbol[:1] == "@" and symbol not in self.symbols and symbol[1:] in self.symbols:
+            raise Error(f"a global's name has no '@': write '{symbol[1:]}'")
+        return symbol
+
     def function(self, name: str | None) -> Function | None:
-        symbol = None if name is None else self.symbols.get(name)
+        symbol = None if name is None else self.symbols.get(self.name_of(name))
         return symbol if isinstance(symbol, Function) else None
 
     def named_metadata(self, name: str) -> list[str]:
@@ -284,7 +292,7 @@ class Module:
         symbol = self.symbols.get(lexer.name_of(spelling)) if spelling[0] == "@" else None
         return symbol or Constant(type_, spelling, self)
 
-    def number(self, number: float, type_: Type, user: Local) -> Constant:
+    def number(self, number: float, type_: Type, user: Local | Item) -> Constant:
         return number_as(number, self.spelled_out(type_), user)
 
     def resolve(self, type_: Type) -> Type:
@@ -358,6 +366,8 @@ class Module:
     def add(self, text: str, after: Item | None = None) -> Item:
         """Add the entities in `text`, and return the last. Each goes where LLVM accepts it."""
         added, _ = self._split(text, original=False)
+        if not added:
+            raise Error(f"there is nothing to add in {text!r}")
         if "blockaddress" in text:
             self._may_address_blocks = True
         for item in added:
@@ -447,10 +457,10 @@ class Module:
         assert isinstance(variable, Variable)
         return variable
 
-    def remove(self, *doomed: Item) -> None:
+    def remove(self, *doomed: Item | str) -> None:
         if not doomed:
             return
-        gone = set(doomed)
+        gone = {self.symbols[self.name_of(d)] if isinstance(d, str) else d for d in doomed}
         self.items[:] = [item for item in self.items if item not in gone]
         self._by_kind.clear()
         for table in ("symbols", "types", "attribute_groups"):
@@ -480,12 +490,14 @@ class Module:
 
     def users(self, *names: str | Symbol) -> list[Item]:
         """The entities whose text uses any of these globals."""
-        return self._references.users(map(name_of, names))
+        return self._references.users(map(self.name_of, names))
 
     def rename(self, names: Mapping[str, str]) -> None:
         """Rename globals, with all their uses. A bare `comdat` stays with the comdat it meant."""
-        names = {name_of(old): new for old, new in names.items()}
+        names = {self.name_of(old): new for old, new in names.items()}
         for old, new in names.items():
+            if not new:
+                raise Error(f"'{old}' can't be given an empty name")
             if new in self.symbols and new not in names and old in self.symbols:
                 raise Error(error(f"'{new}' is already in the module", self.symbols[new].location))
         replacements = {old: lexer.spell("@", new) for old, new in names.items()}

@@ -23,6 +23,13 @@ class Operands(Sequence[Value]):
     def __len__(self) -> int:
         return len(self._places)
 
+    def _place(self, index: int) -> int:
+        try:
+            return self._places[index]
+        except IndexError:
+            message = f"{self._instruction!r} has {len(self)} of these, so none at {index}"
+            raise IndexError(message) from None
+
     @overload
     def __getitem__(self, index: int) -> Value: ...
     @overload
@@ -32,7 +39,7 @@ class Operands(Sequence[Value]):
         operands = instruction.operation.operands
         if isinstance(index, slice):
             return [instruction._value_of(operands[place]) for place in self._places[index]]
-        return instruction._value_of(operands[self._places[index]])
+        return instruction._value_of(operands[self._place(index)])
 
     def __iter__(self) -> Iterator[Value]:
         return iter(self[:])
@@ -52,7 +59,7 @@ class Operands(Sequence[Value]):
                 )
             self._instruction._set_operands(zip(places, values, strict=True))
         else:
-            self._instruction._set_operands([(self._places[index], value)])  # type: ignore[list-item]
+            self._instruction._set_operands([(self._place(index), value)])  # type: ignore[list-item]
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Sequence) and list(self) == list(other)

@@ -4,6 +4,7 @@ import pytest
 
 import irlink
 from helpers.tools import compile_to_ir, run_tool
+from irlink import analysis
 from irlink.ir import Builder, Constant
 
 SOURCE = """\
@@ -37,7 +38,7 @@ def edited(statement):
     module = irlink.parse(SOURCE)
     main = module.function("main")
     product, call, *_ = main.instructions()
-    names = {"module": module, "main": main, "product": product, "call": call}
+    names = {"module": module, "main": main, "product": product, "call": call, "analysis": analysis}
     names |= {"old": module.function("old"), "new": module.function("new")}
     exec(statement, {"Builder": Builder, "Constant": Constant, "at": Builder.before(call), **names})
     return module
@@ -66,6 +67,9 @@ def status(module):
         ("call.arguments[0] = module.layout.size('{ i8, [3 x i32] }')", 16),
         ("call.arguments[0] = len(main.calls(old)) + len(module.users(old))", 2),
         ("call.callee = new", 106),
+        ("call.operands[0] = new", 106),
+        ("old.replace_all_uses_with(new); module.remove('old')", 106),
+        ("module.symbols['bias'].initializer = 5", 11),
         ("call.callee = new.clone(); module.remove(module.function('onward'), new)", 106),
         ("module.symbols['bias'].initializer = Constant.integer(4, 'i32')", 10),
         ("main.name = 'gone'; new.name = 'main'", 101),
@@ -85,6 +89,19 @@ def test_linkage_can_be_set():
     [
         ("product.opcode = 'load'", "a 'mul' can't become a 'load'"),
         ("call.callee = module.declare('declare void @f(i64)')", "this call is of 'i32 .i32.'"),
+        ("old.replace_all_uses_with(module.declare('declare void @f()'))", "this call is of"),
+        ("call.operands[0] = module.declare('declare void @f()')", "this call is of"),
+        ("module.function('@new')", "write 'new'"),
+        ("main.calls('@old')", "write 'old'"),
+        ("module.rename({'@old': 'older'})", "write 'old'"),
+        ("old.name = ''", "empty name"),
+        ("old.linkage = 'static'", "is no linkage"),
+        ("module.add('')", "nothing to add"),
+        ("call.arguments[1]", "has 1 of these"),
+        ("call.insert_before(product)", "move_before moves"),
+        ("call.move_before(main.blocks[0])", "a block's terminator"),
+        ("analysis.call_graph(main)", "takes a Module"),
+        ("analysis.loops(module)", "takes a Function"),
         ("main.instructions('laod')", "did you mean 'load'"),
         ("main.instructions(['load', 'store'])", "a string of its own"),
         ("at.call('new', 1)", "globals by name"),
@@ -98,7 +115,7 @@ def test_linkage_can_be_set():
     ],
 )
 def test_a_mistake_is_named(statement, message):
-    with pytest.raises((irlink.Error, TypeError), match=message):
+    with pytest.raises((irlink.Error, IndexError, TypeError), match=message):
         edited(statement)
 
 
