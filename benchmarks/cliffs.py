@@ -72,6 +72,25 @@ def phis(count: int) -> Iterator[str]:
     yield "  ret void\n}"
 
 
+def switch(count: int) -> Iterator[str]:
+    """Its cases meet again in one phi."""
+    yield "define i32 @choose(i32 %x) {\nentry:\n  switch i32 %x, label %end ["
+    yield from (f"    i32 {i}, label %case{i}" for i in range(count))
+    yield "  ]"
+    yield from (f"case{i}:\n  br label %end" for i in range(count))
+    entries = ", ".join(f"[ {i}, %case{i} ]" for i in range(count))
+    yield f"end:\n  %chosen = phi i32 [ 0, %entry ], {entries}\n  ret i32 %chosen\n}}"
+
+
+def gradients(count: int) -> Iterator[str]:
+    """One block asks Enzyme for them all."""
+    yield "declare double @__enzyme_autodiff(ptr, ...)"
+    yield "define double @square(double %x) {\n  %y = fmul double %x, %x\n  ret double %y\n}"
+    yield "define void @caller(double %x) {"
+    yield from ["  call double (ptr, ...) @__enzyme_autodiff(ptr @square, double %x)"] * count
+    yield "  ret void\n}"
+
+
 class Cliffs:
     def __init__(self, folder: Path, rounds: int) -> None:
         self.folder, self.rounds = folder, rounds
@@ -101,13 +120,17 @@ class Cliffs:
         times = race([self.link(path), peer], self.rounds)
         return Row(case, *times, peer_name="llvm-link", at_most=2)
 
-    def growth(self, case: str, program: Callable[[int], Iterator[str]], *flags: str) -> Row:
-        paths = [self.write(str(count), program(count)) for count in (10 * SMALL, SMALL)]
+    def growth(
+        self, case: str, program: Callable[[int], Iterator[str]], *flags: str, small: int = SMALL
+    ) -> Row:
+        paths = [self.write(str(count), program(count)) for count in (10 * small, small)]
         times = race([self.link(path, *flags) for path in paths], self.rounds)
         return Row(case, *times, peer_name="a tenth of them", at_most=12)
 
     def cases(self) -> dict[str, Callable[[str], Row]]:
         specialize, typed = ("-p", "specialize"), ("--for-llvm", "14")
+        edges = ("-p", f"{Path(__file__).parents[1]}/examples/edge_coverage.py:EdgeCoverage")
+        regions = ("-p", "inline-enzyme-regions,outline-enzyme-regions")
         return {
             "`-p specialize` on googletest `-O2`": self.specialize,
             "Typed pointers for googletest `-O2`": self.typed_pointers,
@@ -116,6 +139,8 @@ class Cliffs:
             "The same, with distinct gates": lambda case: self.qir(case, is_varied=True),
             f"{10 * SMALL:,} calls in a function": lambda c: self.growth(c, calls, *specialize),
             f"{10 * SMALL:,} branches and phis": lambda c: self.growth(c, phis, *specialize),
+            "Covering a switch of 5,000 cases": lambda c: self.growth(c, switch, *edges, small=500),
+            "1,000 Enzyme regions": lambda c: self.growth(c, gradients, *regions, small=100),
         }
 
 
