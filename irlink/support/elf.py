@@ -72,7 +72,7 @@ class ObjectFile:
         headers = data[self._headers : self._headers + (count or first.size) * _SECTION.size]
         self.sections = [Section(*row) for row in _SECTION.iter_unpack(headers)]
         self._section_names = self.sections[first.link if names == _EXTENDED else names]
-        table = self._contents(self._section_names)
+        table = self.contents(self._section_names)
         for section in self.sections:
             section.name = _string(table, section.name_offset)
         self._table = next(iter(self._of_type(_SYMBOL_TABLE)), None)
@@ -81,19 +81,24 @@ class ObjectFile:
     def _of_type(self, type_: int) -> list[Section]:
         return [section for section in self.sections if section.type == type_]
 
-    def _contents(self, section: Section) -> bytes:
+    def contents(self, section: Section) -> bytes:
         return bytes(self._data[section.offset : section.offset + section.size])
 
     def _read_symbols(self, table: Section) -> Iterator[Symbol]:
-        names = self._contents(self.sections[table.link])
-        extended = b"".join(map(self._contents, self._of_type(_EXTENDED_INDICES)))
-        for number, row in enumerate(_SYMBOL.iter_unpack(self._contents(table))):
+        names = self.contents(self.sections[table.link])
+        extended = b"".join(map(self.contents, self._of_type(_EXTENDED_INDICES)))
+        for number, row in enumerate(_SYMBOL.iter_unpack(self.contents(table))):
             name, info, other, section, value, size = row
             if section == _EXTENDED:
                 (section,) = struct.unpack_from("<I", extended, 4 * number)
             elif section >= _RESERVED_INDICES:
                 section = -section
             yield Symbol(_string(names, name), info >> 4, info & 15, other, section, value, size)
+
+    def replace_data(self, data: bytearray) -> None:
+        """Take a file that has been laid out anew for `sections`, with room for their headers."""
+        self._data = data
+        (self._headers,) = struct.unpack_from("<Q", data, 0x28)
 
     def address_field(self, index: int) -> int:
         """Where in the file a section's header has its address."""
@@ -107,7 +112,7 @@ class ObjectFile:
     def retype_relocations(self, old: int, new: int, symbol: int = 0, code: bytes = b"") -> None:
         """They may also get another symbol, by its index, and other code where they apply."""
         for section in self._of_type(_RELOCATIONS):
-            rows = _RELOCATION.iter_unpack(self._contents(section))
+            rows = _RELOCATION.iter_unpack(self.contents(section))
             for number, (offset, type_, own_symbol) in enumerate(rows):
                 if type_ == old:
                     at = section.offset + number * _RELOCATION.size + 8

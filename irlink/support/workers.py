@@ -220,8 +220,9 @@ class Batch:
         calls: Iterable[tuple[Any, ...]],
         timeout: float | None = None,
         last_in_reserve: bool = False,
+        goes_first: bool = False,
     ) -> list[Task[T]]:
-        """Start tasks in this order, so put the longest first.
+        """Start tasks in this order, so put the longest first. `goes_first` jumps the queue.
 
         A task in reserve, if it gets a fork, leaves its core to the caller until `result`.
         """
@@ -232,6 +233,8 @@ class Batch:
         with self._lock:
             self._tasks += tasks
             self._waiting += tasks
+            if goes_first:
+                self._waiting.rotate(len(tasks))
             for _ in range(min(self._jobs - self._feeders, len(self._waiting))):
                 try:
                     threading.Thread(target=self._feed, daemon=True).start()

@@ -11,7 +11,8 @@ from typing import Literal, NamedTuple
 from irlink.ir import marks
 from irlink.ir.target import Triple, is_elf
 from irlink.jit.codegen import compiler
-from irlink.jit.codegen.compiler import Job, Resolved
+from irlink.jit.codegen.compiler import Resolved
+from irlink.jit.codegen.jobs import Job, compile_all
 from irlink.jit.codegen.settings import CodegenSettings
 from irlink.jit.loader.missing import NearNames, undefined_symbols
 from irlink.jit.loader.native_files import NativeFile
@@ -69,7 +70,7 @@ def _support(
     provided = tools.provided(asked) | set(filter(resolved.link.resolution.definition, asked))
     text = support.support_module(names, provided, on.triple)
     job = Job("irlink's runtime", f"{_TASK}support", text, lambda: text, CodegenSettings(on))
-    return compiler.compile_all([job], resolved.link.options)
+    return compile_all([job], resolved.link.options)
 
 
 def _has_fixed_addresses(resolved: Resolved) -> bool:
@@ -108,7 +109,7 @@ def link_in(
 ) -> str:
     """Compile and link in a scratch folder, and give the path of the result."""
     jobs = resolved.jobs(_TASK + kind, settings, tools.provided(set(resolved.stubs)))
-    objects = compiler.compile_all(jobs, resolved.link.options)
+    objects = compile_all(jobs, resolved.link.options)
     objects += _support(resolved, objects, tools, settings.machine)
     if tools.libraries and is_instrumented(resolved.original):
         flags = [*flags, "-u", PROFILE_RUNTIME]
@@ -164,7 +165,7 @@ def _write_unlinked(
     stubs = set(resolved.stubs)
     beaten = Toolchain.find(libraries).provided(stubs) if libraries else ()
     jobs = resolved.jobs(_TASK + kind, settings, beaten)
-    output.write(path, compiler.compile_all(jobs, resolved.link.options))
+    output.write(path, compile_all(jobs, resolved.link.options))
 
 
 def build(

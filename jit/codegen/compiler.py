@@ -1,17 +1,12 @@
-"""Resolves the inputs as the linker does, then compiles each by itself: in parallel, and cached."""
+"""Resolves the inputs as the linker does, and makes a job that compiles each by itself."""
 
 from __future__ import annotations
 
 import marshal
-import os
-import re
-import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import ExitStack, chdir, nullcontext, suppress
-from importlib import import_module
-from itertools import islice
+from collections.abc import Callable, Collection, Mapping
+from functools import partial
 from typing import NamedTuple
 
 from irlink import driver
@@ -21,40 +16,28 @@ from irlink.linker.inputs.input_module import InputModule, Taken
 from irlink.linker.link import link as link_inputs
 from irlink.linker.linked import Link
 from irlink.linker.merge.isolate import Isolation
+from irlink.linker.merge.plan import Plan
 from irlink.linker.resolution.resolve import Rank
-from irlink.llvm import native
-from irlink.support import workers
 from irlink.support.cache import Cache, key
 from irlink.support.diagnostics import (
     Diagnostic,
-    Error,
-    Location,
     checkpoint,
-    emit,
-    error,
     listening,
-    remark,
 )
 from irlink.support.options import Options, Source
-from irlink.support.timing import phase
 
 from .jit_object import SECTION_BOUNDS
-from .settings import CodegenSettings, Unsupported
-
-_SECONDS_BEFORE_PROGRESS = 1.0
-# It only looks ahead, so that an "asm" inside some other string can't hide a real one.
-_ASSEMBLY = r'asm(?=(?:[\sa-z]|;.*)*+("[^"]*"))'
+from .jobs import Job
+from .settings import CodegenSettings
 
 
-class Job(NamedTuple):
-    """One thing to compile. Its text is made only if the cache lacks the result."""
-
-    name: str
-    task: str  # "module:function", a function of the text and the settings that returns bytes
-    identity: str  # stands for the text in the cache's key
-    text: Callable[[], str]
-    settings: CodegenSettings
-    size: int = 0
+def _code_size(plan: Plan) -> int:
+    """The text of the functions that an input keeps. Its data and metadata compile quickly."""
+    return sum(
+        symbol.end - symbol.start
+        for symbol in plan.unit.summary.symbols
+        if symbol.shape.kind == "function" and symbol.is_definition and plan.keeps(symbol.name)
+    )
 
 
 class Resolved(NamedTuple):
@@ -86,7 +69,8 @@ class Resolved(NamedTuple):
                 tag=tags[unit],
             )
             identity = unit.digest + isolation.facts
-            jobs.append(Job(unit.name, task, identity, isolation.text, own, len(unit.data)))
+            size = partial(_code_size, plan)
+            jobs.append(Job(unit.name, task, identity, isolation.text, own, size))
         return jobs
 
 
@@ -207,88 +191,3 @@ def from_link(
     held = [n for n, w in winners.items() if w.rank == Rank.STUB]
     needed = (n for n in (*held, *new) if n not in link.planner.plans[winners[n].unit].unneeded)
     return Resolved(original, link, {name: winners[name].unit for name in needed}, started)
-
-
-def _reads_files(text: str) -> bool:
-    """Whether the assembler will read a file, whose contents no key of the cache covers."""
-    pieces = (lexer.unescape(piece).lower() for piece in re.findall(_ASSEMBLY, text))
-    return any(".incbin" in piece or ".include" in piece for piece in pieces)
-
-
-def _perform(task: str, text: str, settings: CodegenSettings, folder: str) -> tuple[bytes, bool]:
-    """The result, and whether it may be cached.
-
-    Tasks go by name, so that a run with a warm cache never imports their code.
-    """
-    module, _, function = task.partition(":")
-    work, reads_files = getattr(import_module(module), function), _reads_files(text)
-    with chdir(folder) if reads_files and folder else nullcontext():  # a worker may be older
-        return bytes(work(text, settings)), not reads_files
-
-
-def _call(job: Job) -> tuple[str, str, CodegenSettings, str]:
-    emit(remark(f"compiling {job.name}"))
-    folder = ""
-    with suppress(OSError):  # it may have been removed
-        folder = os.getcwd()
-    return job.task, job.text(), job.settings, folder
-
-
-def _in_turn(
-    tasks: Sequence[workers.Task[tuple[bytes, bool]]], sizes: Sequence[int], started: float
-) -> Iterator[int]:
-    """The index of each task once it is done. A terminal shows progress if that takes a while."""
-    is_terminal = sys.stderr is not None and sys.stderr.isatty()
-    deadline = started + _SECONDS_BEFORE_PROGRESS
-    bar = None
-    with ExitStack() as stack:
-        for index, task in enumerate(tasks):
-            while is_terminal and not task.wait(0.1):
-                if bar is None and time.monotonic() > deadline:
-                    from tqdm import tqdm
-
-                    tqdm.monitor_interval = 0  # its thread would outlive the bar
-                    shape = "compiling {percentage:3.0f}% |{bar}| {elapsed}"
-                    bar = stack.enter_context(tqdm(total=sum(sizes), bar_format=shape, leave=False))
-                if bar is not None:
-                    done = (size for each, size in zip(tasks, sizes, strict=True) if each.wait(0))
-                    bar.n = sum(done)
-                    bar.refresh()
-            yield index
-
-
-def _failure(job: Job, fault: Exception) -> Iterator[Diagnostic]:
-    if isinstance(fault, native.Rejected | workers.WorkerDied):
-        reason = fault.message if isinstance(fault, native.Rejected) else fault.reason
-        yield error("LLVM cannot compile this module", Location(job.name), reason[:600])
-    elif isinstance(fault, Error):
-        for each in fault.diagnostics:
-            yield each._replace(location=Location(job.name))
-
-
-def compile_all(jobs: Sequence[Job], options: Options, started: float = 0) -> list[bytes]:
-    """The result of each job. All that fail are reported together."""
-    started = started or time.monotonic()
-    cache = Cache(options.cache)
-    entries = [key("object", job.task, job.identity, repr(job.settings)) for job in jobs]
-    results = {i: found for i, entry in enumerate(entries) if (found := cache.get(entry))}
-    missed = sorted(set(range(len(jobs))) - set(results), key=lambda i: -jobs[i].size)
-    failures: list[Diagnostic] = []
-    kind = Error
-    with phase("compile"), workers.Batch(options.jobs) as batch:
-        # The first go together, so that their workers can be forked. They run while we go on.
-        calls = (_call(jobs[i]) for i in missed)
-        tasks = batch.submit_all(_perform, islice(calls, options.jobs or workers.default_jobs()))
-        tasks += (batch.submit(_perform, *call) for call in calls)
-        for turn in _in_turn(tasks, [jobs[i].size + 1 for i in missed], started):
-            index = missed[turn]
-            try:
-                results[index], may_be_cached = tasks[turn].result()
-                if may_be_cached:
-                    cache.put(entries[index], results[index])
-            except (native.Rejected, Error) as fault:
-                failures += _failure(jobs[index], fault)
-                kind = Unsupported if isinstance(fault, Unsupported) else kind
-    if failures:
-        raise kind(*failures)
-    return [results[index] for index in range(len(jobs))]

@@ -18,10 +18,10 @@ from __future__ import annotations
 
 import mmap
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from irlink.ir import fast_edits
+from irlink.ir import fast_edits, marks
 from irlink.ir.data_layout import X86_64, DataLayout
 from irlink.ir.entities import Alias, Function, Symbol, Variable
 from irlink.ir.module import Module
@@ -30,7 +30,7 @@ from irlink.ir.syntax.cursor import global_named
 from irlink.ir.syntax.headers import Binding, VariableHeader
 from irlink.ir.syntax.types import Pointer
 from irlink.ir.target import architecture
-from irlink.llvm import codegen
+from irlink.llvm import codegen, native
 from irlink.support import elf
 from irlink.support.demangle import describe
 from irlink.support.diagnostics import error
@@ -46,7 +46,9 @@ from .jit_object import (
     Table,
     local_alias,
 )
-from .settings import CodegenSettings, Unsupported
+from .joining import join
+from .module_parts import divide
+from .settings import CodegenSettings, Parts, Unsupported
 
 _TLS_SUFFIX = ".irlink.tls"
 _R_X86_64_TLSGD, _R_X86_64_GOTPCREL = 19, 9
@@ -57,8 +59,11 @@ _ALLOCATED, _EXECUTABLE = 2, 4
 # How far code can refer, less room for the tables and the padding that ORC adds.
 _REACH = 2**31 - 2**20
 
+# For each local symbol of merged inputs, the tag of its input and its name there.
+Origins = Mapping[str, tuple[str, str]]
 
-def _export_locals(module: Module, tag: str) -> None:
+
+def _export_locals(module: Module, tag: str, origins: Origins) -> None:
     """Code that is compiled later, as a specialised function is, must share the program's state,
     and whatever else has an address that could be compared."""
     named = fast_edits.named_as_values(module.source)
@@ -70,7 +75,7 @@ def _export_locals(module: Module, tag: str) -> None:
         is_state = isinstance(header, VariableHeader) and not header.is_constant
         has_identity = is_state or binding.unnamed_addr != "unnamed_addr"
         if binding.is_local and has_identity and header.section != "llvm.metadata":
-            alias = lexer.spell("@", local_alias(tag, symbol.name))
+            alias = lexer.spell("@", local_alias(*origins.get(symbol.name, (tag, symbol.name))))
             pointer = f"{Pointer(header.address_space or 0)} {symbol.reference}"
             module.add(f"{alias} = {binding.thread_local} alias i8, {pointer}")
 
@@ -269,8 +274,14 @@ def _mark_sections(file: elf.ObjectFile, tag: str) -> Iterator[tuple[str, int, i
 
 def loadable(data: bytes, tag: str) -> JitObject:
     """Prepare an object file for ORC."""
-    file = elf.ObjectFile(data)
+    return _loadable(elf.ObjectFile(data), tag, {})
+
+
+def _loadable(file: elf.ObjectFile, tag: str, local_names: Mapping[str, str]) -> JitObject:
     thread_locals = _redirect_thread_locals(file)
+    for symbol in file.symbols if local_names else ():
+        if symbol.binding == elf.LOCAL:
+            symbol.name = local_names.get(symbol.name, symbol.name)
     _refuse_what_orc_lacks(file)
     _refuse_wide_alignment(file)
     _refuse_what_is_out_of_reach(file)
@@ -309,20 +320,56 @@ def loadable(data: bytes, tag: str) -> JitObject:
     )
 
 
-def compile_for_jit(text: str, settings: CodegenSettings) -> bytes:
-    """The task that turns one isolated input into a dumped `JitObject`."""
-    module = Module(text)
+def _lowered(module: Module, settings: CodegenSettings, origins: Origins) -> tuple[Module, int]:
+    """The module as LLVM is to have it, and the level of the code generator."""
     if settings.shares_locals:
-        _export_locals(module, settings.tag)
+        _export_locals(module, settings.tag, origins)
     module = lowering.lower(module, settings)
     level = lowering.generator_level(module, settings)
     lowering.assume_nothing_is_near(module)
     _keep_unwind_tables(module)
     _emulate_thread_locals(module, settings.machine.triple)
     _ifuncs_as_thunks(module)
+    return module, level
+
+
+def emit(text: str, machine: codegen.Machine, level: int) -> bytes:
     # The link has chosen among them already, and ORC is slow with a section for each function.
-    data = lexer.encode(fast_edits.without_comdats(str(module)))
-    return loadable(codegen.emit(data, settings.machine, level), settings.tag).dump()
+    text = fast_edits.without_comdats(text) if "comdat" in text else text
+    return codegen.emit(lexer.encode(text), machine, level)
+
+
+def compile_for_jit(text: str, settings: CodegenSettings, parts: int = 1) -> bytes | Parts:
+    """The task that turns one isolated input into a dumped `JitObject`, or says how to."""
+    module, level = _lowered(Module(text), settings, {})
+    if parts > 1 and (division := divide(module, parts)):
+        return Parts(
+            [(f"{__name__}:emit", part, settings.machine, level) for part in division.texts],
+            (f"{__name__}:join_parts", division.shared_locals, settings.tag),
+        )
+    return loadable(emit(str(module), settings.machine, level), settings.tag).dump()
+
+
+def join_parts(shared_locals: dict[str, str], tag: str, objects: list[bytes]) -> bytes:
+    return _loadable(join(objects, shared_locals), tag, {}).dump()
+
+
+def compile_group(
+    text: str, settings: CodegenSettings, members: list[bytes], origins: Origins
+) -> bytes:
+    """The same for merged inputs. Traps and backtraces name a local function as its input did."""
+    for member in members:  # one may lack a declaration that another has
+        native.verify(member)
+    module = Module(text)
+    old_names = {new: old for new, (_, old) in origins.items() if new != old}
+    for function in module.definitions if old_names else ():
+        may_trap = "unreachable" in function.text or marks.TRAP_FUNCTION in function.text
+        if may_trap and function.name in old_names:
+            lowering.keep_name_for_traps(function, old_names[function.name])
+    module, level = _lowered(module, settings, origins)
+    file = elf.ObjectFile(emit(str(module), settings.machine, level))
+    named = {new: old for new, old in old_names.items() if not old.startswith(lexer.UNNAMED)}
+    return _loadable(file, settings.tag, named).dump()
 
 
 def compile_support(text: str, settings: CodegenSettings) -> bytes:

@@ -26,3 +26,10 @@ class CodegenSettings(NamedTuple):
     shares_locals: bool = False  # the JIT can find the address of local symbols
     # Makes the symbols that the JIT adds to the object differ from those of every other.
     tag: str = ""
+
+
+class Parts(NamedTuple):
+    """What is left of a job, for several workers. A step is a task's name and its arguments."""
+
+    steps: list[tuple[object, ...]]
+    last_step: tuple[object, ...]  # its last argument will be the list of the others' results

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from irlink.jit.codegen.compiler import Job
 from irlink.jit.codegen.jit_object import JitObject
+from irlink.jit.codegen.jobs import Job
 from irlink.jit.debugging.crashes import Handler, source
 
 from . import bindings, runtime

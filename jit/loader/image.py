@@ -7,11 +7,14 @@ import os
 import sys
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from irlink.ir.target import Triple
 from irlink.jit.codegen import compiler
+from irlink.jit.codegen.groups import Group, grouped
 from irlink.jit.codegen.jit_object import CONSTRUCTORS, DESTRUCTORS, RESERVED, JitObject
+from irlink.jit.codegen.jobs import compile_all
 from irlink.jit.codegen.settings import CodegenSettings, Unsupported
 from irlink.jit.debugging.registry import Registration
 from irlink.linker.inputs.archive_members import taken_units
@@ -46,7 +49,8 @@ _KEEPING_POINTERS = (
 
 class Compiled(NamedTuple):
     resolved: compiler.Resolved
-    objects: list[JitObject]  # one for each unit of `resolved.link`
+    objects: list[JitObject]
+    sources: list[list[InputModule]]  # for each object, its units of `resolved.link`
     runtime: JitObject
     thread_storage: JitObject | None
     crash_handler: JitObject
@@ -79,10 +83,25 @@ def _foreign_target(unit: InputModule, host: str) -> Iterator[Diagnostic]:
     )
 
 
+def _compiled(resolved: compiler.Resolved, groups: list[Group]) -> Compiled:
+    options = resolved.original.options
+    jobs = [group.job for group in groups]
+    jobs += (runtime.support_job("runtime", runtime.source_of("runtime.ll")), crash_handler.job())
+    *objects, own, handler = map(JitObject.load, compile_all(jobs, options, resolved.started))
+    return Compiled(
+        resolved=resolved,
+        objects=objects,
+        sources=[group.units for group in groups],
+        runtime=own,
+        thread_storage=thread_storage.code_for(objects, options),
+        crash_handler=handler,
+    )
+
+
 def compile_resolved(
     resolved: compiler.Resolved, level: int | None = None, shares_locals: bool = False
 ) -> Compiled:
-    """An object for each input. Nothing of the program is in this process yet."""
+    """The objects of the inputs. Nothing of the program is in this process yet."""
     if level not in (None, 0, 1, 2, 3):
         raise Error(f"the optimisation level must be 0, 1, 2 or 3, not {level!r}")
     if sys.platform != "linux":
@@ -92,11 +111,15 @@ def compile_resolved(
         raise Unsupported(*foreign)
     settings = CodegenSettings(machine, level, shares_locals=shares_locals)
     jobs = resolved.jobs("irlink.jit.codegen.objects:compile_for_jit", settings)
-    jobs.append(runtime.support_job("runtime", runtime.source_of("runtime.ll")))
-    jobs.append(crash_handler.job())
-    dumped = compiler.compile_all(jobs, link.options, resolved.started)
-    *objects, own, handler = map(JitObject.load, dumped)
-    return Compiled(resolved, objects, own, thread_storage.code_for(objects, link.options), handler)
+    singles = [
+        Group([unit], job._replace(is_divisible=True))
+        for unit, job in zip(resolved.link.units, jobs, strict=True)
+    ]
+    # Merged, a call would take on the attributes of a definition that it disagrees with.
+    if not link.options.allow_mismatch and len(groups := grouped(singles)) < len(singles):
+        with suppress(Error):  # only an input by itself can be blamed
+            return _compiled(resolved, groups)
+    return _compiled(resolved, singles)
 
 
 def _with_dropped_code(link: Link) -> list[InputModule]:
@@ -151,7 +174,13 @@ class Image:
         opened = open_all(libraries, own)
         self._shared = [each.library._handle for each in opened if isinstance(each, Shared)]
         self.imports = Imports(
-            compiled.resolved, compiled.objects, compiled.runtime, given, opened, offered
+            compiled.resolved,
+            compiled.objects,
+            compiled.sources,
+            compiled.runtime,
+            given,
+            opened,
+            offered,
         )
         objects, imported = self.imports.objects, self.imports.addresses
         own.update(name for each in objects[:-1] for name in each.defines)  # native ones too

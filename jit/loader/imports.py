@@ -20,6 +20,7 @@ from irlink.ir.syntax.lexer import encode
 from irlink.jit.codegen.compiler import Resolved
 from irlink.jit.codegen.jit_object import JitObject
 from irlink.jit.codegen.settings import Unsupported
+from irlink.linker.inputs.input_module import InputModule
 from irlink.llvm import orc
 from irlink.support.diagnostics import Error, error
 
@@ -61,6 +62,7 @@ class Imports:
         self,
         resolved: Resolved,
         objects: Sequence[JitObject],
+        sources: Sequence[Sequence[InputModule]],
         own_runtime: JitObject,
         symbols: Mapping[str, int],
         libraries: Sequence[Shared | Static],
@@ -94,7 +96,7 @@ class Imports:
         self._refuse_split_sections(objects)
         # Of two weak definitions ORC keeps the first, and a stub must lose.
         self.objects = [*self._native, *objects, own_runtime]
-        if missing := self._missing(objects):
+        if missing := self._missing(objects, sources):
             from .missing import undefined_symbols
 
             raise Error(*undefined_symbols(resolved, missing, [*symbols, *offered]))
@@ -187,12 +189,15 @@ class Imports:
                 message = f"the JIT cannot define '{name}': a native object has part of its section"
                 raise Unsupported(error(message, None, "use 'irlink build'"))
 
-    def _missing(self, objects: Sequence[JitObject]) -> dict[str, int | None]:
-        """Each name that nothing provides, with the first of `objects` that needs it."""
-        missing: dict[str, int | None] = {}
-        for index, code in (*enumerate(objects), *((None, each) for each in self._native)):
+    def _missing(
+        self, objects: Sequence[JitObject], sources: Sequence[Sequence[InputModule]]
+    ) -> dict[str, Sequence[InputModule]]:
+        """Each name that nothing provides, with the inputs of the first object that needs it."""
+        missing: dict[str, Sequence[InputModule]] = {}
+        native = ((code, ()) for code in self._native)
+        for code, units in (*zip(objects, sources, strict=True), *native):
             # A native build defines a layout symbol for a weak reference too.
             for name in (*code.needs, *sorted(LAYOUT_SYMBOLS.intersection(code.weak_needs))):
                 if name not in self._defined and self.found[name].kind == "null":
-                    missing.setdefault(name, index)
+                    missing.setdefault(name, units)
         return missing

@@ -73,20 +73,19 @@ def _hint(link: Link, name: str) -> str | None:
 
 
 def undefined_symbols(
-    resolved: Resolved, missing: Mapping[str, int | None], given: Sequence[str]
+    resolved: Resolved, missing: Mapping[str, Sequence[InputModule]], given: Sequence[str]
 ) -> Iterator[Diagnostic]:
-    """`missing` has the number of a unit that needs each name; None where native code does."""
+    """`missing` has the units of an object that needs each name; none where native code does."""
     link, hinted = resolved.original, set[str]()
     near = NearNames(link, given)
-    for name, number in missing.items():
+    for name, users in missing.items():
         notes: list[Note | str] = [] if name in LAYOUT_SYMBOLS else list(near.notes(name))
-        if number is None:
+        if not users:
             place = None
             notes.append("a native object that is being loaded needs it")
         else:
-            user = resolved.link.units[number]
-            place = _use([user] if resolved.link is link else link.units, name)
-            place = place or user.locate(name)
+            place = _use(users if resolved.link is link else link.units, name)
+            place = place or users[0].locate(name)
         if (hint := _hint(link, name)) and hint not in hinted:
             hinted.add(hint)
             notes.append(hint)

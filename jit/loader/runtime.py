@@ -11,8 +11,8 @@ from functools import cache
 from typing import NoReturn
 
 from irlink.ir.syntax.lexer import decode
-from irlink.jit.codegen.compiler import Job, compile_all
 from irlink.jit.codegen.jit_object import JitObject
+from irlink.jit.codegen.jobs import Job, compile_all
 from irlink.jit.codegen.settings import DEVICE_CALL_SITE, CodegenSettings
 from irlink.llvm import codegen, orc
 from irlink.support.demangle import demangle

@@ -6,8 +6,8 @@ import ctypes
 import weakref
 from collections.abc import Iterable
 
-from irlink.jit.codegen.compiler import compile_all
 from irlink.jit.codegen.jit_object import THREAD_LOCAL_ADDRESS, JitObject
+from irlink.jit.codegen.jobs import compile_all
 from irlink.support.diagnostics import Error
 from irlink.support.options import Options
 

@@ -75,10 +75,10 @@ def test_slow_work_shows_progress_on_a_terminal_only(write):
     main = write("main.ll", "define i32 @main() { ret i32 0 }")
     script = """
 
-from irlink.jit.codegen import compiler, settings
+from irlink.jit.codegen import jobs, settings
 from irlink.support.options import Options
-job = compiler.Job("slow", "slow:task", "", str, settings.CodegenSettings(None))
-compiler.compile_all([job], Options(cache=False))
+job = jobs.Job("slow", "slow:task", "", str, settings.CodegenSettings(None))
+jobs.compile_all([job], Options(cache=False))
 """
     write("slow.py", "import time\ndef task(text, settings):\n    time.sleep(1.5)\n    return b'x'")
     command, folder = [sys.executable, "-c", script], main.parent
