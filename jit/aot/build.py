@@ -17,6 +17,7 @@ from irlink.jit.codegen.settings import CodegenSettings
 from irlink.jit.loader.missing import NearNames, undefined_symbols
 from irlink.jit.loader.native_files import NativeFile
 from irlink.jit.loader.profiling import PROFILE_RUNTIME, is_instrumented
+from irlink.linker.inputs.input_module import InputModule
 from irlink.llvm import codegen
 from irlink.llvm.codegen import Machine
 from irlink.support import elf, output
@@ -82,11 +83,11 @@ def _has_fixed_addresses(resolved: Resolved) -> bool:
 
 
 def _explained(fault: LinkFailed, resolved: Resolved, objects: list[bytes]) -> Error:
-    missing: dict[str, int] = {}
-    for number, code in enumerate(objects[: len(resolved.link.units)]):
+    missing: dict[str, list[InputModule]] = {}
+    for unit, code in zip(resolved.link.units, objects, strict=False):
         for symbol in elf.ObjectFile(code).symbols:
             if symbol.name and not symbol.section and fault.misses(symbol.name):
-                missing.setdefault(symbol.name, number)
+                missing.setdefault(symbol.name, [unit])
     if missing:
         return Undefined(list(missing), *undefined_symbols(resolved, missing, ()))
     return Error(error("the system linker failed", None, *fault.said.splitlines()[:_LINES_SHOWN]))

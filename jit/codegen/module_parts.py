@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 from irlink.ir.aliases import chain_ends
 from irlink.ir.constant import block_addresses
-from irlink.ir.entities import Alias, Function, Global, Item, Variable
+from irlink.ir.entities import Alias, Function, Global, Variable
+from irlink.ir.items import Item
 from irlink.ir.module import Module
 from irlink.ir.syntax import lexer
 from irlink.ir.syntax.headers import Binding, Header, VariableHeader

@@ -149,9 +149,12 @@ def _keep_unwind_tables(module: Module) -> None:
 
 def _ifuncs_as_thunks(module: Module) -> None:
     """ORC has no ifuncs. Each becomes a jump through a pointer that is set before all else runs."""
-    for ifunc in module.items_of(Alias):
-        if ifunc.header.keyword != "ifunc":
-            continue
+    ifuncs = [
+        alias
+        for alias in module.aliases
+        if "ifunc" in alias.text and alias.header.keyword == "ifunc"
+    ]
+    for ifunc in ifuncs:
         chosen, choose, entry = (
             "@" + module.fresh_name(f"irlink.{part}.{len(module.symbols)}")
             for part in ("chosen", "choose", "entry")
@@ -170,6 +173,8 @@ def _ifuncs_as_thunks(module: Module) -> None:
               musttail call void (...) %function(...)
               ret void
             }}"""
+    if ifuncs:
+        module.replace_text(str(module))  # so that they count as functions
 
 
 def _redirect_thread_locals(file: elf.ObjectFile) -> list[str]:
