@@ -29,8 +29,8 @@ def environment(script, folder):
     for word, need in (("dot ", "dot"), ("irlink build", "cc"), ("opt-15", "opt-15")):
         if word in script:
             tool(need)
-    if "mlir-opt-22" in script:
-        tool("mlir-opt-22")
+    for name in re.findall(r"\b(?:mlir-)?opt-22", script):
+        tool(name)
     if "qirrunner" in script:
         package("qirrunner")
     if "surface_code.py" in script or "study.py" in script:

@@ -118,9 +118,11 @@ def _function(stage: _Stage) -> None:
     """Rival definitions in IR and in assembly, and local functions that have their name."""
     name, homes = f"f{stage.fresh()}", stage.homes()
     strong = stage.pick([*homes, None])
+    # Not both: LLVM ranks `weak` above `linkonce`, and an object file can't tell them apart.
+    yielding = stage.pick(("weak", "linkonce"))
     references = {unit.number: stage.spelling(name) for unit in stage.units}
     for unit in homes:
-        linkage = "" if unit is strong else stage.pick(("weak", "linkonce"))
+        linkage = "" if unit is strong else yielding
         _define_function(stage, unit, name, references[unit.number], linkage)
     for unit in stage.some_units():
         reference, use = references[unit.number], stage.pick(_USES)

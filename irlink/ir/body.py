@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 
 from . import funclets
 from .block import Block, index_near
+from .constant import block_addresses
 from .control_flow import PREDECESSORS_COMMENT
 from .instruction import Instruction
 from .syntax import lexer
@@ -70,6 +71,7 @@ class Body:
         self._is_reordered = False  # whether the numbers may be out of order
         self._retired: set[str] = set()  # names that were removed or handed out, never to be fresh
         self._suffixes: dict[str, int] = {}
+        self._addressed: dict[str, Local] = {}  # blocks that were named, by their former numbers
         self._last_index = 0
 
     def _read(self, text: str, position: int) -> str:
@@ -241,6 +243,17 @@ class Body:
         for label in sorted(self.function.module.addressed_labels(self.function)):
             if is_number(label) and (block := self.find(label)):
                 block.name = "addressed"
+                self._addressed[label] = block
+
+    def _follow_addressed_blocks(self, instruction: Instruction) -> None:
+        """Its text may be from before they were named, which any edit can set off midway."""
+        text = instruction._text
+        spans = [(label, start, end) for label, start, end, _ in instruction.local_spans()]
+        spans += [at[1:] for at in block_addresses(text) if at[0] == self.function.name]
+        stale = sorted(span for span in spans if span[0] in self._addressed)
+        if stale:
+            edits = [(start, end, self._addressed[label]._key) for label, start, end in stale]
+            instruction._text, instruction._operation = patched(text, edits), None
 
     def before_list_edit(self) -> None:
         """The model can't tell what an edit of a list did, so it makes its tables again."""
@@ -273,6 +286,8 @@ class Body:
         local._is_removed = False
         self._enter(local)
         if isinstance(local, Instruction):
+            if self._addressed:
+                self._follow_addressed_blocks(local)
             self._note_mentions(local)
         self._note_flow(local)
         self.function.note_edit(changes_uses=True)
@@ -314,6 +329,8 @@ class Body:
         else:
             with self.respelling(instruction):
                 instruction._take(text, start)
+        if self._addressed:
+            self._follow_addressed_blocks(instruction)
         self._note_mentions(instruction)
         self.function.note_edit(changes_uses)
         if self.unplaced_calls and instruction.is_terminator:

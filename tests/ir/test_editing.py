@@ -393,3 +393,42 @@ def test_a_long_switch_and_phi_take_edits_of_every_kind_in_turn(label):
                 assert between in switch.operands and target not in switch.operands
     assert all(block.name.startswith("edge") for _, block in phi.incoming)
     assert run_tool("lli-22", "-", input=str(module), check=False).returncode == 42
+
+
+COMPUTED_GOTO = """\
+define i32 @main(i32 %0) {
+  %2 = icmp eq i32 %0, 1
+  %3 = select i1 %2, ptr blockaddress(@main, %4), ptr blockaddress(@main, %5)
+  indirectbr ptr %3, [label %4, label %5]
+4:
+  br label %5
+5:
+  %6 = phi i32 [ 7, %1 ], [ 9, %4 ]
+  ret i32 %6
+}
+"""
+
+
+def rebuild(old, new):
+    old.replace_all_uses_with(new)
+    old.remove()
+
+
+def rename_by_text(phi):
+    phi.text = phi.text.replace("%6", "%x")
+    phi.next.text = "ret i32 %x"
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda select, phi: select.block.split_before(select),
+        lambda select, phi: select.insert_before(select.text.partition("= ")[2]),
+        lambda select, phi: rebuild(phi, phi.insert_before(phi.text.partition("= ")[2])),
+        lambda select, phi: rename_by_text(phi),
+    ],
+)
+def test_an_edit_follows_the_addressed_blocks_that_it_causes_to_be_named(edit):
+    module = irlink.parse(COMPUTED_GOTO)
+    edit(*module.function("main").instructions("select", "phi"))
+    assert (status(module), status(module, "more")) == (9, 7)
