@@ -35,8 +35,15 @@ _GATE = re.compile(
 
 class Use(NamedTuple):
     number: int
+    unit: InputModule
     function: str
-    location: Location
+    instruction: str
+
+    @property
+    def location(self) -> Location:
+        """Found on demand: to number a long circuit's lines takes a fifth of its link."""
+        text = self.unit.text_of(self.unit.symbols[self.function])
+        return self.unit.locate(self.function, text.find(self.instruction))
 
 
 def _without_lesser_gates(text: str) -> str:
@@ -171,9 +178,7 @@ class _Search:
         if best is None:
             return None
         number, user = best
-        unit, name = self._units[user.function], user.function.name
-        offset = unit.text_of(unit.symbols[name]).find(user.text)
-        return Use(number, name, unit.locate(name, offset))
+        return Use(number, self._units[user.function], user.function.name, user.text)
 
 
 def highest_operands(resolution: Resolution, start: Place) -> dict[Role, Use]:
