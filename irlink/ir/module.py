@@ -7,19 +7,17 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
-from typing import Any, TypeVar
 
 from irlink.ir.syntax import lexer
 from irlink.ir.syntax.attributes import NO_ATTRIBUTES, Attributes
 from irlink.ir.syntax.cursor import Malformed
-from irlink.ir.syntax.dialect import uses_typed_pointers
 from irlink.ir.syntax.scanner import Entity, entity_name, scan
-from irlink.ir.syntax.types import Named, Pointer, Type
+from irlink.ir.syntax.types import Type
 from irlink.support.diagnostics import Error, Location, error
 from irlink.support.options import OWN_LLVM
 
-from .constant import Constant, as_type, block_addresses, number_as
-from .data_layout import DataLayout
+from .constant import Constant, block_addresses
+from .contents import SYMBOLS, Contents
 from .entities import Alias, Function, Symbol, Variable
 from .items import (
     AttributeGroup,
@@ -35,10 +33,9 @@ from .metadata import Metadata
 from .references import References
 from .syntax.headers import FunctionHeader
 from .syntax.spans import patched
-from .syntax.types import Struct, opaque, with_typed_pointers
-from .value import Local, Value
+from .syntax.types import opaque, with_typed_pointers
+from .value import Value
 
-ItemT = TypeVar("ItemT", bound=Item)
 # Where a symbol of a linked module came from: given its name and an offset into its text.
 Origins = Callable[[Item, int], Location | None]
 
@@ -52,7 +49,6 @@ _ITEM_CLASSES: dict[str, type[Item]] = {
     "nodes": MetadataBlock,
 }
 _ALIAS = re.compile(r"=(?:\s*+(?!global|constant|alias|ifunc)[\w()]++)*+\s*+(?:alias|ifunc)")
-_SYMBOLS = (Function, Variable, Alias)
 
 
 def is_alias(masked: str, entity: Entity) -> bool:
@@ -60,7 +56,7 @@ def is_alias(masked: str, entity: Entity) -> bool:
     return _ALIAS.match(masked, masked.index("=", entity.name_end)) is not None
 
 
-class Module:
+class Module(Contents):
     """LLVM IR as a list of entities. What is not edited keeps its bytes."""
 
     def __init__(self, text: str = "", name: str = "<string>", origins: Origins | None = None):
@@ -70,7 +66,7 @@ class Module:
         self.revision = 0  # goes up at each edit, so that an analysis can tell when it is stale
         self.written_for: int | None = None  # the older LLVM that is to read it, if any
         self._items: list[Item] | None = None
-        self._by_kind: dict[type[Item], list[Any]] = {}
+        self._by_kind = {}
         self._trailing = ""
 
     def __str__(self) -> str:
@@ -167,155 +163,14 @@ class Module:
             position = entity.end
         return items, text[position:]
 
-    def items_of(self, kind: type[ItemT]) -> list[ItemT]:
-        if kind not in self._by_kind:
-            self._by_kind[kind] = [item for item in self.items if isinstance(item, kind)]
-        return self._by_kind[kind].copy()
-
-    @cached_property
-    def symbols(self) -> dict[str, Symbol]:
-        """Functions, variables, aliases and ifuncs by name. `@0` is under `lexer.UNNAMED + "0"`."""
-        return {item.name: item for item in self.items if isinstance(item, _SYMBOLS)}
-
-    @cached_property
-    def types(self) -> dict[str, TypeDefinition]:
-        return {item.name: item for item in self.items_of(TypeDefinition)}
-
-    @cached_property
-    def attribute_groups(self) -> dict[str, AttributeGroup]:
-        return {item.name: item for item in self.items_of(AttributeGroup)}
-
     @cached_property
     def metadata(self) -> Metadata:
         return Metadata(self)
-
-    @property
-    def functions(self) -> list[Function]:
-        return self.items_of(Function)
-
-    @property
-    def definitions(self) -> list[Function]:
-        """The functions that have a body."""
-        return [function for function in self.functions if function.is_definition]
-
-    @property
-    def variables(self) -> list[Variable]:
-        return self.items_of(Variable)
-
-    @property
-    def aliases(self) -> list[Alias]:
-        """Aliases and ifuncs."""
-        return self.items_of(Alias)
-
-    def name_of(self, symbol: str | Symbol) -> str:
-        """Where the model takes a global's name, it takes the global too."""
-        if not isinstance(symbol, str):
-            return symbol.name
-        if symbol[:1] == "@" and symbol not in self.symbols and symbol[1:] in self.symbols:
-            raise Error(f"a global's name has no '@': write '{symbol[1:]}'")
-        return symbol
-
-    def function(self, name: str | None) -> Function | None:
-        symbol = None if name is None else self.symbols.get(self.name_of(name))
-        return symbol if isinstance(symbol, Function) else None
-
-    def named_metadata(self, name: str) -> list[str]:
-        """The operands of `!name`, which may be defined in several parts."""
-        parts = (item for item in self.items_of(NamedMetadata) if item.name == name)
-        return [operand for part in parts for operand in part.operands]
-
-    def directives(self, name: str) -> list[Directive]:
-        return [item for item in self.items_of(Directive) if item.name == name]
-
-    def _setting(self, name: str) -> str:
-        found = self.directives(name)
-        return found[-1].value if found else ""
-
-    def set_directive(self, name: str, value: str) -> None:
-        """Set `triple`, `datalayout` or `source_filename`."""
-        for old in self.directives(name):
-            self.remove(old)
-        self.add(directive_text(name, value))
-
-    @property
-    def triple(self) -> str:
-        return self._setting("triple")
-
-    @property
-    def datalayout(self) -> str:
-        return self._setting("datalayout")
-
-    @cached_property
-    def layout(self) -> DataLayout:
-        """Sizes, alignments, members and offsets."""
-        return DataLayout(self.datalayout, self.resolve)
-
-    @cached_property
-    def typed_pointers(self) -> bool:
-        """Whether the text spells pointers as `i8*` and never as `ptr`."""
-        return uses_typed_pointers(lexer.mask(str(self)))
-
-    def pointer_to(self, pointee: Type | str, address_space: int = 0) -> Pointer:
-        """A pointer type in this module's dialect."""
-        return Pointer(address_space, as_type(pointee) if self.typed_pointers else None)
-
-    def in_dialect(self, type_: Type | str) -> Type:
-        """The type, with `i8*` for each `ptr` if this module has typed pointers."""
-        return with_typed_pointers(as_type(type_)) if self.typed_pointers else as_type(type_)
-
-    def spelled_out(self, type_: Type) -> Type:
-        """A name for anything but a struct, as in `%size = type i64`, is only a shorthand."""
-        if not isinstance(type_, Named):
-            return type_
-        resolved = self.resolve(type_)
-        return type_ if isinstance(resolved, Struct) else resolved
-
-    def is_same_type(self, first: Type, second: Type) -> bool:
-        def plain(type_: Type) -> Type:
-            type_ = self.spelled_out(type_).map(plain)
-            return type_ if self.typed_pointers else opaque(type_)
-
-        return first == second or plain(first) == plain(second)
-
-    def check_same_type(self, wanted: Type, value: Value, user: Local | Item) -> None:
-        if not isinstance(value, Value):
-            hint = "a value is an instruction, an argument, a block, a global or a Constant"
-            if isinstance(value, str):
-                hint = "module.symbols has the globals by name; add_variable can hold a string"
-            raise Error(error(f"{value!r} is not a value", user.location, hint))
-        if not self.is_same_type(wanted, value.type):
-            message = f"'{value}' has the type '{value.type}', where '{wanted}' is needed"
-            raise Error(error(message, user.location))
 
     def constant(self, type_: Type, spelling: str) -> Value:
         """The global or the constant that is spelled so."""
         symbol = self.symbols.get(lexer.name_of(spelling)) if spelling[0] == "@" else None
         return symbol or Constant(type_, spelling, self)
-
-    def number(self, number: float, type_: Type, user: Local | Item) -> Constant:
-        return number_as(number, self.spelled_out(type_), user)
-
-    def resolve(self, type_: Type) -> Type:
-        """What a named type stands for. An opaque type, like any other, comes back as it is."""
-        for _ in range(len(self.types)):
-            definition = self.types.get(type_.name) if isinstance(type_, Named) else None
-            body = definition.body if definition else None
-            if body is None:
-                break
-            type_ = body
-        return type_
-
-    def expand(self, attributes: Attributes) -> Attributes:
-        """`attributes` with each `#N` replaced by what is in that group."""
-
-        def spellings() -> Iterator[str]:
-            for spelling in attributes:
-                if spelling[0] != "#":
-                    yield spelling
-                elif group := self.attribute_groups.get(f"#{int(spelling[1:])}"):
-                    yield from group.attributes
-
-        return Attributes(spellings())
 
     # Editing
 
@@ -371,7 +226,7 @@ class Module:
         if "blockaddress" in text:
             self._may_address_blocks = True
         for item in added:
-            if isinstance(item, _SYMBOLS) and item.name in self.symbols:
+            if isinstance(item, SYMBOLS) and item.name in self.symbols:
                 raise Error(error(f"'{item.name}' is already in the module", Location(self.name)))
             is_like_last = self.items and type(self.items[-1]) is type(item)
             item.leading = "\n" if is_like_last and not isinstance(item, Function) else "\n\n"
@@ -401,12 +256,18 @@ class Module:
         items.insert(index, item)
         self._by_kind = {k: of for k, of in self._by_kind.items() if not isinstance(item, k)}
         self.note_edit(item, changes_uses="@" in item.text)
-        if isinstance(item, _SYMBOLS):
+        if isinstance(item, SYMBOLS):
             self.symbols[item.name] = item
         elif isinstance(item, TypeDefinition):
             self.types[item.name] = item
         elif isinstance(item, AttributeGroup):
             self.attribute_groups[item.name] = item
+
+    def set_directive(self, name: str, value: str) -> None:
+        """Set `triple`, `datalayout` or `source_filename`."""
+        for old in self.directives(name):
+            self.remove(old)
+        self.add(directive_text(name, value))
 
     def add_function(self, text: str, after: Item | None = None) -> Function:
         function = self.add(text, after)
