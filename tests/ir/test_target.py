@@ -55,4 +55,4 @@ def test_a_triple_means_what_it_does_to_clang(text):
 
 @pytest.mark.parametrize("text", ["", "unknown-unknown-unknown"])
 def test_what_is_not_given_is_empty(text):
-    assert Triple.parse(text) == ("", "", False, True, False)
+    assert Triple.parse(text) == ("", "", False, True, False, False)
