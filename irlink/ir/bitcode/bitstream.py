@@ -20,7 +20,7 @@ _LITERAL, _FIXED, _VARIABLE, _ARRAY, _CHAR6, _BLOB = range(6)
 _SET_BLOCK_KIND = 1
 _WIDEST_FIELD = 32
 _LONGEST_NUMBER = 78  # 64 bits, in groups of six
-_FEW = 8
+_FEW, _MANY = 8, 512
 _USUAL_DEFINITION, _OPENING = 256, 2**18 - 1
 _WINDOW_BITS, _MOST_PARTS = 3 * 2**12, 2**16
 _LETTERS, _DIGITS = b"abcdefghijklmnopqrstuvwxyz", b"0123456789"
@@ -184,10 +184,12 @@ class Block:
         self.position += length * 6
         if not wanted:
             return ()
-        return groups[:length] if length == count else _joined(groups[:length])
+        if length == count:
+            return groups[:length]
+        second = ends.index(1) + 1  # records often differ only in their first number, an id
+        return _join(groups[:second]) + _joined(groups[second:length])
 
-    def _array(self, encoding: int, width: int, wanted: bool) -> Sequence[int]:
-        count = self.variable(6)
+    def _array(self, encoding: int, width: int, count: int, wanted: bool) -> Sequence[int]:
         self._require(count * max(width, 1))
         if encoding == _VARIABLE:
             if width == 6:
@@ -197,34 +199,51 @@ class Block:
             self.position += count * width
             return ()
         if encoding == _CHAR6:
-            groups = _six_bit_groups(self.fixed(count * 6), count)
-            return groups[:count].translate(_CHAR6_VALUES)
+            return _six_bit_groups(self.fixed(count * 6), count)[:count].translate(_CHAR6_VALUES)
         if width == 8:
             return self.fixed(count * 8).to_bytes(count, "little")
-        return [self.fixed(width) for _ in range(count)]
+        if count > _MANY or not width:  # each shift below copies the whole array
+            return [self.fixed(width) for _ in range(count)]
+        bits, mask = self.fixed(count * width), (1 << width) - 1
+        return [bits >> shift & mask for shift in range(0, count * width, width)]
+
+    def _read_blob(self, size: int) -> None:
+        self._align()
+        self._require(size * 8)
+        self.blob_start = self.position
+        self.blob = self.data[self.position >> 3 : (self.position >> 3) + size]
+        self.position += size * 8
+        self._align()
 
     def _abbreviated(self, abbreviation: Abbreviation, skipped: Collection[int]) -> Record:
-        numbers: list[int] = []
+        """The fields come from one window of bits, as a call for each takes twice as long."""
+        start, used, numbers = self.position >> 3, self.position & 7, []
+        bits = int.from_bytes(self.data[start : start + 16 * len(abbreviation)], "little")
         for encoding, width in abbreviation:
             if encoding == _LITERAL:
                 numbers.append(width)
-            elif encoding == _FIXED:
-                numbers.append(self.fixed(width))
-            elif encoding == _VARIABLE:
-                numbers.append(self.variable(width))
+                continue
+            number = bits >> used & (1 << width) - 1
+            used += width
+            if encoding == _FIXED:
+                numbers.append(number)
             elif encoding == _CHAR6:
-                numbers.append(_CHAR6_ALPHABET[self.fixed(6)])
-            elif encoding == _ARRAY:
-                numbers += self._array(*abbreviation[-1], wanted=numbers[0] not in skipped)
-                break
-            else:
-                size = self.variable(6)
-                self._align()
-                self._require(size * 8)
-                self.blob_start = self.position
-                self.blob = self.data[self.position >> 3 : (self.position >> 3) + size]
-                self.position += size * 8
-                self._align()
+                numbers.append(_CHAR6_ALPHABET[number])
+            else:  # a number in groups, which for an array or a blob is its length
+                shift = width - 1
+                while number >> shift:
+                    number ^= ((bits >> used & (1 << width) - 1) ^ 1) << shift
+                    used, shift = used + width, shift + width - 1
+                if encoding == _VARIABLE:
+                    numbers.append(number)
+                    continue
+                self.position = start * 8 + used
+                if encoding == _BLOB:
+                    self._read_blob(number)
+                else:
+                    numbers += self._array(*abbreviation[-1], number, numbers[0] not in skipped)
+                return numbers[0], numbers[1:]
+        self.position = start * 8 + used
         return numbers[0], numbers[1:]
 
     def _known_abbreviation(self) -> Abbreviation:

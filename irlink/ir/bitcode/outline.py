@@ -173,23 +173,24 @@ class _Outliner:
         for numbers in records.get(_ASSEMBLY, ()):
             for line in string(numbers).removesuffix("\n").split("\n"):
                 yield f"module asm {lexer.quote(line)}"
-        yield from self._types.definitions
         groups = tables.attribute_groups(self._blocks.get(_ATTRIBUTE_GROUPS), self._types)
         for number, group in groups.items():
-            if group.place == tables.FUNCTION:
+            if group.place == tables.FUNCTION and group.number == number:
                 yield f"attributes #{number} = {{ {group.text} }}"
         yield from self._metadata()
         if addressed := self._values.addressed_functions():
             # Which variable holds each is not worked out, so it is as if metadata did.
             addresses = (f"ptr blockaddress({self._reference(n)}, %0)" for n in sorted(addressed))
             yield f"!{_UNUSED_NODE} = !{{{', '.join(addresses)}}}"
-        yield from self._headers(groups)  # last, where the scanner is quickest to find their end
+        headers = list(self._headers(groups))
+        yield from self._types.definitions
+        yield from headers  # last, where the scanner is quickest to find their end
 
     def _headers(self, groups: dict[int, tables.AttributeGroup]) -> Iterator[str]:
         block = self._blocks.get(_ATTRIBUTE_LISTS)
         lists = [(), *(numbers for _, numbers in block.records())] if block else [()]
         # Most lists differ only in hints, which no group here has.
-        kept = [tuple(filter(groups.__contains__, numbers)) for numbers in lists]
+        kept = [tuple(filter(None, map(groups.get, numbers))) for numbers in lists]
         # An alias is in the comdat of its target, which must therefore be in the text.
         targets = {numbers[4] for code, numbers in self._symbols if code in (_ALIAS, _IFUNC)}
         functions: list[str] = []
@@ -208,25 +209,20 @@ class _Outliner:
             model = models.setdefault((form[:4], kept[form[4]], form[5:]), name)
             self.functions.append((name, model, self._comdat_names[numbers[14]]))
             if model is name or body or number in targets:
-                before, after = self._function(form, kept[form[4]], groups)
+                before, after = self._function(form, kept[form[4]])
                 if not is_declared:
                     after += f" {self._comdat(numbers[14], number)} {{\n{body}  unreachable\n}}"
                 functions.append(f"{before}{self._reference(number)}{after}")
         yield from functions
 
     def _function(
-        self,
-        form: tuple[int, ...],
-        group_numbers: Sequence[int],
-        groups: dict[int, tables.AttributeGroup],
+        self, form: tuple[int, ...], groups: Sequence[tables.AttributeGroup]
     ) -> tuple[str, str]:
         """What comes before its name, and after."""
         type_, convention, is_declared, linkage, _, visibility, unnamed_addr, dll, space = form
-        result, parameters = self._types.functions[type_]
-        parameters, clauses = list(parameters), _UNNAMED_ADDRS[unnamed_addr]
-        clauses += f"addrspace({space})"
-        for number in group_numbers:
-            place, text = groups[number]
+        result, parameters = self._types.function(type_)
+        clauses = f"{_UNNAMED_ADDRS[unnamed_addr]}addrspace({space})"
+        for place, text, number in groups:
             if place == tables.FUNCTION:
                 clauses += f" #{number}"
             elif place == tables.RESULT:
@@ -253,7 +249,7 @@ class _Outliner:
                 name = string(self._other_records[_SECTION][section - 1])
                 text += f", section {lexer.quote(name)}"
         else:
-            text += self._types.spellings[type_] + (" undef" if initializer else "")
+            text += self._types[type_] + (" undef" if initializer else "")
         if comdat:
             text += f", {self._comdat(comdat, number)}"
         return f"{text}, align {1 << min(alignment, 64) - 1}" if alignment else text
@@ -267,7 +263,7 @@ class _Outliner:
         if target >= len(self._symbols):
             raise Unreadable("an alias points into a symbol")
         keyword = "alias" if code == _ALIAS else "ifunc"
-        return f"{text}{keyword} {self._types.spellings[type_]}, {self._values.spell(target)}"
+        return f"{text}{keyword} {self._types[type_]}, {self._values.spell(target)}"
 
     def _metadata(self) -> Iterator[str]:
         if _METADATA not in self._blocks:

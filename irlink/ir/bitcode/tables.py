@@ -27,6 +27,18 @@ _PLAIN_TYPES = {
 }
 _TYPE_COUNT, _OPAQUE, _INTEGER, _ARRAY, _VECTOR = 1, 6, 7, 11, 12
 _STRUCT, _STRUCT_NAME, _NAMED_STRUCT, _FUNCTION, _POINTER, _TARGET = 18, 19, 20, 21, 25, 26
+_CODES = {
+    *_PLAIN_TYPES,
+    _OPAQUE,
+    _INTEGER,
+    _ARRAY,
+    _VECTOR,
+    _STRUCT,
+    _NAMED_STRUCT,
+    _FUNCTION,
+    _POINTER,
+    _TARGET,
+}
 
 RESULT, FUNCTION = 0, 0xFFFFFFFF  # the places of attributes; parameters count from 1
 _FLAG, _NUMBER, _KEY, _KEY_AND_VALUE, _TYPED, _RANGE, _RANGES = 0, 1, 3, 4, 6, 7, 8
@@ -61,40 +73,63 @@ class FunctionType(NamedTuple):
 
 
 class Types:
+    """A type is spelled when it is first asked for. Most structs are only for the bodies."""
+
     def __init__(self, block: Block | None) -> None:
-        self.spellings: list[str] = []
-        self.functions: dict[int, FunctionType] = {}
-        self.definitions: list[str] = []
-        self._name = ""
-        for code, numbers in block.records() if block else ():
-            if code == _STRUCT_NAME:
-                self._name = string(numbers)
-            elif code != _TYPE_COUNT:
-                self.spellings.append(self._spell(code, numbers))
-                if len(self.spellings[-1]) > _LONGEST_TYPE:
-                    raise Unreadable("a type is very long")
+        self.definitions: list[str] = []  # of the named types that have been spelled
+        self._block = block
+        self._records: list[Record] = []
+        self._spellings: dict[int, str] = {}
+        self._name_positions: dict[int, int] = {}
+        if block is None:
+            return
+        position = block.position
+        for record in block.records(skipped=(_STRUCT_NAME,)):
+            if record[0] in _CODES:
+                self._records.append(record)
+            elif record[0] == _STRUCT_NAME:
+                self._name_positions[len(self._records)] = position
+            elif record[0] != _TYPE_COUNT:
+                raise Unreadable("it has typed pointers, or another type that LLVM upgrades")
+            position = block.position
+
+    def __getitem__(self, number: int) -> str:
+        if (spelling := self._spellings.get(number)) is None:
+            spelling = self._spellings[number] = self._spell(number)
+            if len(spelling) > _LONGEST_TYPE:
+                raise Unreadable("a type is very long")
+        return spelling
+
+    def function(self, number: int) -> FunctionType:
+        code, numbers = self._records[number]
+        if code != _FUNCTION:
+            raise Unreadable("a function has another kind of type")
+        result, *parameters = map(self.__getitem__, numbers[1:])
+        return FunctionType(result, [*parameters, "..."] if numbers[0] else parameters)
+
+    def _name(self, number: int) -> str:
+        if self._block is None or number not in self._name_positions:
+            return ""
+        self._block.position = self._name_positions[number]
+        return string(next(self._block.records())[1])
 
     def _struct(self, numbers: Sequence[int]) -> str:
-        fields = ", ".join([self.spellings[field] for field in numbers[1:]])
+        fields = ", ".join(map(self.__getitem__, numbers[1:]))
         body = f"{{ {fields} }}" if fields else "{}"
         return f"<{body}>" if numbers[0] else body
 
-    def _spell(self, code: int, numbers: Sequence[int]) -> str:
-        spellings = self.spellings
+    def _spell(self, number: int) -> str:
+        code, numbers = self._records[number]
         if code == _FUNCTION:
-            result, *parameters = [spellings[number] for number in numbers[1:]]
-            if numbers[0]:
-                parameters.append("...")
-            self.functions[len(spellings)] = FunctionType(result, parameters)
+            result, parameters = self.function(number)
             return f"{result} ({', '.join(parameters)})"
         if code in (_ARRAY, _VECTOR):
-            inner = f"{numbers[0]} x {spellings[numbers[1]]}"
+            inner = f"{numbers[0]} x {self[numbers[1]]}"
             if code == _ARRAY:
                 return f"[{inner}]"
             return f"<vscale x {inner}>" if any(numbers[2:]) else f"<{inner}>"
         if code in (_NAMED_STRUCT, _OPAQUE):
-            name, self._name = self._name or f"unnamed.{len(spellings)}", ""
-            spelled = lexer.spell("%", name)
+            spelled = lexer.spell("%", self._name(number) or f"unnamed.{number}")
             body = "opaque" if code == _OPAQUE else self._struct(numbers)
             self.definitions.append(f"{spelled} = type {body}")
             return spelled
@@ -105,12 +140,9 @@ class Types:
         if code == _POINTER:
             return f"ptr addrspace({numbers[0]})" if numbers[0] else "ptr"
         if code == _TARGET:
-            name, self._name = self._name, ""
             types, sizes = numbers[1 : numbers[0] + 1], numbers[numbers[0] + 1 :]
-            parts = [lexer.quote(name), *(spellings[number] for number in types), *map(str, sizes)]
-            return f"target({', '.join(parts)})"
-        if code not in _PLAIN_TYPES:
-            raise Unreadable("it has typed pointers, or another type that LLVM upgrades")
+            name = lexer.quote(self._name(number))
+            return f"target({', '.join([name, *map(self.__getitem__, types), *map(str, sizes)])})"
         return _PLAIN_TYPES[code]
 
 
@@ -160,18 +192,19 @@ def _attributes(numbers: tuple[int, ...]) -> tuple[tuple[str, int | None], ...]:
 class AttributeGroup(NamedTuple):
     place: int
     text: str
+    number: int  # of the first group with this place and text
 
 
 def attribute_groups(block: Block | None, types: Types) -> dict[int, AttributeGroup]:
     """By number, each that says how a value travels or that has a string."""
     groups = {}
+    firsts: dict[tuple[int, str], int] = {}
     for _, numbers in block.records() if block else ():
-        words = [
-            word if type_ is None else f"{word}({types.spellings[type_]})"
-            for word, type_ in _attributes(tuple(numbers[2:]))
-        ]
-        if words and (len(words) > 1 or not words[0].startswith("align ")):
-            groups[numbers[0]] = AttributeGroup(numbers[1], " ".join(words))
+        found = _attributes(tuple(numbers[2:]))
+        if found and (len(found) > 1 or not found[0][0].startswith("align ")):
+            words = [word if type_ is None else f"{word}({types[type_]})" for word, type_ in found]
+            meaning = numbers[1], " ".join(words)
+            groups[numbers[0]] = AttributeGroup(*meaning, firsts.setdefault(meaning, numbers[0]))
     return groups
 
 
@@ -225,7 +258,7 @@ class Values:
             return self._symbol(number)
         index = number - self._symbol_count
         type_number, (code, numbers) = self._constants[index]
-        type_ = self._types.spellings[type_number]
+        type_ = self._types[type_number]
         if depth > _DEEPEST_CONSTANT:
             raise Unreadable("a constant is nested deeply")
         if code == _WHOLE_NUMBER and type_[0] == "i":

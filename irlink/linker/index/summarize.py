@@ -226,7 +226,7 @@ class _Summarizer:
         }
         self.traits.update(trait for trait, is_present in present.items() if is_present)
 
-    def summary(self) -> Summary:
+    def summary(self, is_outline: bool = False) -> Summary:
         directives = {
             kind: values[-1]
             for kind in ("triple", "datalayout", "source_filename")
@@ -251,7 +251,8 @@ class _Summarizer:
             raise Malformed("a module flag must be a numbered node", self.masked.find(FLAGS))
         merged = [(e.start, e.end) for e in self.ordered if e.kind not in _KEPT_IN_PLACE]
         self.find_traits(symbols, types)
-        merged += self.flag_spans(flags)
+        if not is_outline:
+            merged += self.flag_spans(flags)
         words = [_BLOCK_ADDRESS.match(self.masked, at) for at in self.rare_words()]
         merged += self.no_callback_spans(words.count(None))
         addresses = (found.span(1) for found in words if found)
@@ -291,7 +292,7 @@ def summarize(text: str) -> Summary:
 
 def summarize_outline(outline: Outline) -> Summary:
     """A function that the outline only lists has its model's shape, and no text."""
-    summary = summarize(outline.text)
+    summary = _Summarizer(outline.text).summary(is_outline=True)
     shapes = {symbol.name: symbol.shape for symbol in summary.symbols}
     try:
         rows = [(name, shapes[model], comdat, 0, 0) for name, model, comdat in outline.functions]
