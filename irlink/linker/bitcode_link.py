@@ -135,12 +135,14 @@ def _merged(given: list[InputModule], options: Options, as_text: bool) -> Merged
         if outlines:
             with phase("summarize"):
                 outlines.make_largest(session)
+        session.submit(module_linking.begin_verifying, options.verify)
         result, said = _checked(units, given, options)
         with phase("plan"):
             orders = orders_for(result.planner)
         with phase("wait for LLVM to read, merge and write"):
             session.result()  # or each might wait for the other to empty a pipe
-            session.submit(module_linking.merge, orders, options.verify, as_text)
+            session.expect_leak(sum(map(len, inputs)))  # LLVM's `Linker` has no destructor to call
+            session.submit(module_linking.merge, orders, as_text)
             merged: bytes = session.result()
     checkpoint(said)
     return Merged(merged, result, orders)

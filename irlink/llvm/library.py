@@ -15,15 +15,20 @@ from typing import Any
 KEEP_DEBUG_INFO = "-disable-auto-upgrade-debug-info"
 
 
-@cache
-def library() -> Any:
-    import ctypes
+def path() -> str:
     from importlib.machinery import PathFinder
 
     package = PathFinder.find_spec("llvmlite") or __import__("llvmlite").__spec__
     assert package and package.origin
     name = "libllvmlite.dylib" if sys.platform == "darwin" else "libllvmlite.so"
-    loaded = ctypes.CDLL(os.path.join(os.path.dirname(package.origin), "binding", name))
+    return os.path.join(os.path.dirname(package.origin), "binding", name)
+
+
+@cache
+def library() -> Any:
+    import ctypes
+
+    loaded = ctypes.CDLL(path())
 
     class Handle(ctypes.c_void_p):
         """ctypes turns a plain `c_void_p` into a number, which it would pass on cut to 32 bits."""

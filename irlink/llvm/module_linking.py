@@ -6,10 +6,8 @@ They say only that something went wrong. The caller then finds out what, from th
 from __future__ import annotations
 
 import os
-from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import accumulate
 from typing import Any, NamedTuple
 
 from irlink.ir.bitcode.files import MAGICS
@@ -33,8 +31,6 @@ _LINKAGES = {
     "common": 14,
 }
 _VISIBILITIES = {"": 0, "hidden": 1, "protected": 2}
-# A merge copies one module into another, and only scans that other, so it gets the larger share.
-_SHARE_OF_DESTINATION = 0.7
 _LEAST_BYTES_FOR_A_HELPER = 100_000
 
 # A function's or variable's name, its new name, and its linkage.
@@ -59,6 +55,7 @@ class _Loaded:
         self.modules: list[Any] = []
         self.sizes: list[int] = []
         self.may_fork = False
+        self.wait_for_verdict: Callable[[], None] = lambda: None  # on the inputs
 
     def reset(self, sizes: list[int], jobs: int) -> None:
         if self.context:
@@ -125,6 +122,12 @@ def load(inputs: Sequence[bytes], jobs: int) -> None:
     _loaded.modules = list(map(_parse, inputs))
 
 
+def begin_verifying(verify: bool) -> None:
+    """The second task, for while the caller resolves the symbols."""
+    limit_cpu_time(limits.seconds_to_read(sum(_loaded.sizes)))
+    _loaded.wait_for_verdict = _verify_meanwhile(_loaded.modules if verify else ())
+
+
 def _finder(module: Any) -> Callable[[bytes], Any]:
     """Of functions and variables. llvmlite looks up no local variable, so those are listed."""
     llvm, variables = library(), {}
@@ -145,27 +148,6 @@ def _prepare(module: Any, changes: list[Change]) -> None:
         set_linkage(symbol, _LINKAGES[linkage])
 
 
-def _linked(modules: list[Any], sizes: list[int]) -> Any:
-    """As a tree that keeps their order. One by one is quadratic, since each merge scans both."""
-    from ctypes import byref, c_char_p
-
-    starts = list(accumulate(sizes, initial=0))
-
-    def link(first: int, end: int) -> Any:
-        if end - first == 1:
-            return modules[first]
-        goal = starts[first] + (starts[end] - starts[first]) * _SHARE_OF_DESTINATION
-        middle = bisect_left(starts, goal, first + 1, end - 1)
-        if middle > first + 1 and goal - starts[middle - 1] < starts[middle] - goal:
-            middle -= 1
-        destination, source = link(first, middle), link(middle, end)
-        if library().LLVMPY_LinkModules(destination, source, byref(c_char_p())):
-            raise Rejected("LLVM's linker refuses them")
-        return destination
-
-    return link(0, len(modules))
-
-
 def _restore(module: Any, orders: Orders) -> None:
     find, set_linkage = _finder(module), library().LLVMPY_SetLinkage
     for name, linkage in orders.linkages:
@@ -180,36 +162,28 @@ def _restore(module: Any, orders: Orders) -> None:
 
 
 def _written(module: Any, as_text: bool) -> bytes:
-    from ctypes import byref, c_size_t, c_void_p, string_at
+    from .module_writing import bitcode_of, text_of
 
     verdict = _verify_meanwhile([module])
-    buffer, size = c_void_p(), c_size_t()
-    if as_text:
-        library().LLVMPY_PrintModuleToString(module, byref(buffer))
-        # The first line is a comment, with a name that llvmlite made up.
-        result = string_at(buffer).partition(b"\n")[2]
-        result = result.removeprefix(b'source_filename = "<string>"\n')
-    else:
-        library().LLVMPY_WriteBitcodeToString(module, byref(buffer), byref(size))
-        result = string_at(buffer, size.value)
-    library().LLVMPY_DisposeString(buffer)
+    result = text_of(module) if as_text else bitcode_of(module)
     verdict()
     return result
 
 
-def merge(orders: Orders, verify: bool, as_text: bool) -> bytes:
-    """The second task of a session. The result is verified, as valid inputs can join badly."""
+def merge(orders: Orders, as_text: bool) -> bytes:
+    """The last task of a session. The result is verified, as valid inputs can join badly."""
+    from .module_merging import merged
+
     limit_cpu_time(limits.seconds_to_read(sum(_loaded.sizes)))
-    verdict = _verify_meanwhile(_loaded.modules if verify else ())
     try:
         for module, changes in zip(_loaded.modules, orders.before, strict=True):
             _prepare(module, changes)
         # Into an empty module, as `llvm-link` does, so that the first input is like the rest.
-        linked = _linked([_parse(orders.header), *_loaded.modules], [1, *_loaded.sizes])
+        linked = merged([_parse(orders.header), *_loaded.modules])
         _restore(linked, orders)
         return _written(linked, as_text)
     finally:
-        verdict()
+        _loaded.wait_for_verdict()
 
 
 def may_pass_metadata(data: bytes) -> bool:

@@ -156,6 +156,7 @@ class Process:
             ours.pop_all()
         self._requests, self._replies = os.fdopen(parent_out, "wb"), os.fdopen(parent_in, "rb")
         self._alive = True
+        self.leaked_bytes = 0
 
     def send(self, request: Request) -> None:
         with contextlib.suppress(OSError):  # it has died, as `receive` will say

@@ -25,6 +25,7 @@ T = TypeVar("T")
 
 # For the files that this process opens meanwhile, and for the ends that a new worker takes.
 _SPARE_DESCRIPTORS = 16
+_MOST_LEAKED_BYTES = 100_000_000
 
 
 def default_jobs() -> int:
@@ -293,7 +294,7 @@ class Session:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._unanswered:
+        if self._unanswered or self._process.leaked_bytes > _MOST_LEAKED_BYTES:
             _pool.discard(self._process)
         else:
             _pool.idle.append(self._process)
@@ -301,6 +302,10 @@ class Session:
     def submit(self, function: Callable[..., object], *arguments: Any) -> None:
         self._unanswered += 1
         self._process.send((function, arguments))
+
+    def expect_leak(self, size: int) -> None:
+        """The tasks can't free about so many bytes. A worker that has lost too many is replaced."""
+        self._process.leaked_bytes += size
 
     def result(self) -> Any:
         """Of the last task. The first that fails raises."""

@@ -1,14 +1,18 @@
 """What a link of bitcode does without printing it, when it prints, and what it says."""
 
 import json
+import os
 import random
+import re
+import sys
 
 import pytest
 
 import irlink
 from helpers.bitcode import Outcome, assembled, disagreements
+from helpers.tools import execute, run_tool
 from helpers.tools import irlink as command
-from helpers.tools import run_tool
+from irlink.support import workers
 
 MAIN = "declare i32 @answer()\ndefine i32 @main() {\n %r = call i32 @answer()\n ret i32 %r\n}"
 ANSWER = "define linkonce_odr i32 @answer() { ret i32 42 }"
@@ -147,3 +151,50 @@ def test_damage_is_refused_or_leaves_a_valid_link():
             irlink.parse(text)
         refused += not text
     assert refused
+
+
+def constructor(number):
+    return assembled(
+        "@llvm.global_ctors = appending global [1 x { i32, ptr, ptr }] "
+        f"[{{ i32, ptr, ptr }} {{ i32 1, ptr @start{number}, ptr null }}]\n"
+        f"define void @start{number}() {{ ret void }}\n"
+        f"define linkonce i32 @first() {{ ret i32 {number} }}"
+    )
+
+
+def test_more_inputs_than_one_linker_takes_keep_their_order():
+    outcome = Outcome([constructor(number) for number in range(150)])
+    assert not outcome.went_by_text
+    text = str(irlink.link([constructor(number) for number in range(150)]))
+    assert re.findall(r"ptr @start(\d+)", text) == list(map(str, range(150)))
+    assert re.findall(r"ret i32 (\d+)", text) == ["0"]
+
+
+MERGE_AND_PRINT = """
+import sys
+from irlink.llvm import module_linking, module_merging, module_writing, unexported
+unexported.are_listed = lambda: sys.argv[1] == "listed"
+module_linking.load([open(path, "rb").read() for path in sys.argv[2:]], 1)
+merged = module_merging.merged(module_linking._loaded.modules)
+sys.stdout.buffer.write(module_writing.text_of(merged))
+"""
+
+
+def test_a_library_with_no_symbol_table_merges_and_prints_alike(write):
+    paths = [write(f"{number}.bc", constructor(number)) for number in range(5)]
+    listed, unlisted = (
+        execute(sys.executable, "-c", MERGE_AND_PRINT, kind, *paths).stdout
+        for kind in ("listed", "unlisted")
+    )
+    assert sorted(listed.splitlines()) == sorted(unlisted.splitlines())
+    assert "@start4()" in listed
+    assert "<string>" not in listed
+
+
+def test_a_worker_that_has_leaked_much_is_replaced():
+    def worker_that_leaks(size):
+        with workers.Session(os.getpid) as session:
+            session.expect_leak(size)
+            return session.result()
+
+    assert worker_that_leaks(1) == worker_that_leaks(10**9) != worker_that_leaks(1)
