@@ -34,6 +34,11 @@ def _have_llvm_drop_debug_info(module: Module, _: object) -> None:
     module.replace_text(without_debug_info(bytes(module)))
 
 
+def _debug_tuple_members(module: Module) -> list[tuple[str, int]]:
+    """Debug info's lists hold most of a module. Other metadata goes sooner with its code."""
+    return metadata.tuple_members(module) if metadata.debug_info(module) else []
+
+
 def _steps() -> Iterator[Step]:
     """One round. What drops the most comes first, and what makes each later test cheaper."""
     tidying: list[Step] = [
@@ -47,7 +52,7 @@ def _steps() -> Iterator[Step]:
     yield ModuleStep("debug info", metadata.debug_info, metadata.drop_debug_info)
     yield ModuleStep("initializers", symbols.initialized, symbols.drop_initializers)
     yield from tidying
-    yield ModuleStep("metadata lists", metadata.tuple_members, metadata.drop_node_operands)
+    yield ModuleStep("metadata lists", _debug_tuple_members, metadata.drop_node_operands)
     yield BodyStep("blocks", blocks.later_blocks, blocks.drop_blocks)
     yield BodyStep("instructions", instructions.removable, instructions.drop_instructions)
     yield from tidying
@@ -65,6 +70,7 @@ def _steps() -> Iterator[Step]:
     yield ModuleStep("directives", symbols.directives, symbols.drop_items)
     yield from tidying
     yield ModuleStep("metadata lists", metadata.named_operands, metadata.drop_named_operands)
+    yield ModuleStep("metadata lists", metadata.tuple_members, metadata.drop_node_operands)
     yield ModuleStep("metadata fields", metadata.node_fields, metadata.drop_node_operands)
     yield ModuleStep("metadata fields", metadata.often_required_fields, metadata.drop_node_operands)
     yield ModuleStep("parameters", symbols.unused_parameters, symbols.drop_parameters)
