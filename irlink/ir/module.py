@@ -18,6 +18,7 @@ from irlink.support.options import OWN_LLVM
 
 from .constant import Constant, block_addresses
 from .contents import SYMBOLS, Contents
+from .counterparts import Counterparts
 from .entities import Alias, Function, Symbol, Variable
 from .items import (
     AttributeGroup,
@@ -91,11 +92,16 @@ class Module(Contents):
     def replace_text(self, text: str) -> None:
         """Become another module, as when LLVM has printed it. Old entities are disowned.
 
-        Lines no longer match the input's, so a place is then that of the symbol around it.
+        Lines no longer match the input's, so a place is then that of the like instruction there,
+        or else of the symbol around it.
         """
         name, before = self.name, Module(self.source, self.name, self.origins)
+        after, counterparts = Module(text), Counterparts(before)
 
         def origin(item: Item, offset: int) -> Location | None:
+            function = after.function(item.name) if offset and isinstance(item, Function) else None
+            if function and (like := counterparts.of(function, offset, item.name)):
+                return like.location
             symbol = before.symbols.get(item.name)
             return symbol.location if symbol else Location(name)
 

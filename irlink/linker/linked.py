@@ -14,6 +14,7 @@ from irlink.linker.resolution.flags import FlagMerger
 from irlink.support.diagnostics import Diagnostic, Location
 
 if TYPE_CHECKING:
+    from irlink.ir.counterparts import Counterparts
     from irlink.ir.items import Item
     from irlink.ir.module import Module
     from irlink.linker.merge.splice import Splicer
@@ -38,6 +39,8 @@ class Link:
         self.planner, self.flags, self.findings = planner, flags, findings
         self.resolution = planner.resolution
         self.options, self.units = self.resolution.options, self.resolution.units
+        self._counterparts: dict[InputModule, Counterparts] = {}
+        self._as_printed: dict[Module, Module] = {}
 
     @property
     def is_sound(self) -> bool:
@@ -104,6 +107,20 @@ class Link:
                 return unit.locate_offset(found.start())
         return None
 
+    def _origin_after_reprint(
+        self, item: Item, offset: int, unit: InputModule, name: str
+    ) -> Location:
+        from irlink.ir.counterparts import Counterparts
+        from irlink.ir.module import Module
+
+        if unit not in self._counterparts:
+            self._counterparts[unit] = Counterparts(unit.module)
+        if item.module not in self._as_printed:
+            self._as_printed[item.module] = Module(item.module.source)
+        function = self._as_printed[item.module].function(item.name)
+        like = function and self._counterparts[unit].of(function, offset, name)
+        return unit.locate(like.function.name, like.offset) if like else unit.locate(name)
+
     def _origin(self, item: Item, offset: int) -> Location | None:
         """Where a place in the merged module came from. A splice keeps the lines of each body."""
         from irlink.ir.entities import Global
@@ -116,8 +133,10 @@ class Link:
             return None
         unit, name = origin
         lines_in = item.module.source.count("\n", item.offset, item.offset + offset)
-        if not lines_in or self.options.engine != "text":
+        if not lines_in:
             return unit.locate(name)
+        if self.options.engine != "text":
+            return self._origin_after_reprint(item, offset, unit, name)
         *above, rest = unit.text_of(unit.symbols[name]).split("\n", lines_in)
         indent = len(rest) - len(rest.lstrip())
         return unit.locate(name, sum(len(line) + 1 for line in above) + indent)
