@@ -62,12 +62,13 @@ _FORMATS = {
 _WORD = 2**64
 _HEX = "[0-9a-fA-F]"
 _TYPE_OR_LITERAL = re.compile(
-    rf"(?<![-+\w$.@%!#^])(?:(?P<type>{'|'.join(_FORMATS)})|f0x{_HEX}++"
+    rf"(?<![-+\w$.@%!#^])(?:(?P<type>{'|'.join(_FORMATS)}|%[-\w$.]++)|f0x{_HEX}++"
     rf"|[-+](?:inf|qnan|s?nan\(0x{_HEX}++\))"
     rf"|[-+]?0x{_HEX}{{1,999}}+\.{_HEX}{{0,999}}+[pP][-+]?\d{{1,5}}+"
     r"|[-+]?\d{1,999}+\.\d{0,999}+(?:[eE][-+]?\d{1,4}+)?)(?![-\w$.:])",
     re.ASCII,
 )
+_ALIAS = re.compile(rf"(%[-\w$.]++)\s*+=\s*+type\s++({'|'.join(_FORMATS)})\b", re.ASCII)
 
 
 def _size(literal: str) -> Fraction:
@@ -133,9 +134,9 @@ def older_spelling(type_: str, literal: str) -> str | None:
 
 def respelled_literals(masked: str) -> Iterator[tuple[int, int, str]]:
     """The edits for a masked text. A literal has the float type that was named last before it."""
-    type_ = "double"
+    type_, types = "double", {name: name for name in _FORMATS} | dict(_ALIAS.findall(masked))
     for found in _TYPE_OR_LITERAL.finditer(masked):
         if found["type"]:
-            type_ = found["type"]
+            type_ = types.get(found["type"], type_)
         elif older := older_spelling(type_, found[0]):
             yield *found.span(), older
