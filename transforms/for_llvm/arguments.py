@@ -29,7 +29,7 @@ from irlink.ir.syntax.headers import Parameter, spell_parameters
 from irlink.ir.syntax.spans import patched
 from irlink.ir.syntax.types import VOID, FunctionType, Integer, Type, Vector
 
-from .draft import Draft, Inexpressible
+from .draft import OPAQUE_POINTERS, Draft, Inexpressible
 from .target import WIDE_INTEGER
 
 T = TypeVar("T")
@@ -192,10 +192,14 @@ class Rearranger:
             if function and self.agrees_with_itself(function):
                 return None
             raise
-        return None if function and self.agrees_with_itself(function) else order
+        if function and self.agrees_with_itself(function):
+            return None
+        if self.draft.version < OPAQUE_POINTERS:
+            self.draft.typed_pointers = False  # so pointers to the function get casts at the end
+        return order
 
     def _check_that_type_may_change(self, function: Function | None) -> None:
-        if self.draft.typed_pointers:
+        if self.draft.typed_pointers and self.draft.version >= OPAQUE_POINTERS:
             raise Inexpressible("with typed pointers, the function's type can't be changed")
         if function and (
             function.attributes.has("allocsize") or "!callback" in str(function.header)

@@ -19,11 +19,10 @@ from irlink.support.demangle import describe
 from irlink.support.diagnostics import Diagnostic, Error, Location, emit, error, remark
 
 from . import syntax
-from .draft import Draft
+from .draft import OPAQUE_POINTERS, Draft
 from .table import CHANGES
 
 OLDEST, OWN = min(CHANGES) - 1, max(CHANGES)
-_OPAQUE_POINTERS = 15
 
 
 def downgrade(
@@ -66,7 +65,7 @@ def _draft_of(module: Module, version: int) -> Draft:
 
 def _reason_to_reprint(draft: Draft, version: int) -> str | None:
     """Rare spellings that only LLVM's parser can resolve."""
-    if version >= _OPAQUE_POINTERS and not draft.typed_pointers and "*" in draft.masked:
+    if version >= OPAQUE_POINTERS and not draft.typed_pointers and "*" in draft.masked:
         return "it has both typed and opaque pointers"
     declared = re.findall(r"declare(?![-\w$.:])[^@]*+@(llvm\.[-\w$.]++)", draft.masked)
     for name in sorted(draft.intrinsics.difference(declared)):
@@ -100,7 +99,7 @@ def _lowered(module: Module, draft: Draft, version: int, inputs: Iterable[Module
         syntax.drop_empty_groups(draft)
         draft.commit()
         text = draft.text
-        if version < _OPAQUE_POINTERS and not draft.typed_pointers and not errors:
+        if version < OPAQUE_POINTERS and not draft.typed_pointers and not errors:
             from .typed.convert import with_typed_pointers
             from .typed.known import KnownTypes
 

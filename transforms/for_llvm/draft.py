@@ -24,6 +24,7 @@ from irlink.ir.syntax.scanner import Entity, entity_name, scan
 from irlink.ir.syntax.spans import patched
 from irlink.ir.target import Triple
 
+OPAQUE_POINTERS = 15  # the first LLVM to read them
 _PUNCTUATION = re.compile(r"[(){}\[\]<>,]")
 _WORD_CHARACTER = re.compile(r"[-\w$.@%!#]")
 _SPACE = " \t\r\n"
@@ -47,7 +48,8 @@ def _stems(masked: str) -> set[bytes]:
 class Draft:
     def __init__(self, text: str, masked: str, version: int) -> None:
         self.text, self.masked, self.version = text, masked, version
-        self.typed_pointers = ("*" in masked or version < 15) and not uses_opaque_pointers(masked)
+        may_be_typed = "*" in masked or version < OPAQUE_POINTERS
+        self.typed_pointers = may_be_typed and not uses_opaque_pointers(masked)
         # Where each construct that has no remedy stood in the first text, its name, any reason,
         # and the first LLVM to have it, if that is not the version of the remedy's row.
         self.refusals: list[tuple[int, str, str, int]] = []

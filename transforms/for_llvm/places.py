@@ -17,6 +17,7 @@ from irlink.ir.upgrades import KERNEL_CONVENTION
 from . import expansions, intrinsics
 from .arguments import Order, Rearranger
 from .draft import Draft, Inexpressible, Remedy
+from .target import WIDE_INTEGER
 
 # Whether a draft is for a target on which something moved.
 Where = Callable[[Draft], bool]
@@ -38,6 +39,14 @@ def on(*architectures: str, system: str = "", unless: str = "") -> Where:
     return where
 
 
+def only(where: Where, remedy: Remedy) -> Remedy:
+    def limited(draft: Draft, names: Sequence[str]) -> None:
+        if where(draft):
+            remedy(draft, names)
+
+    return limited
+
+
 def _element(type_: Type) -> Type:
     return type_.element if isinstance(type_, Vector) else type_
 
@@ -50,7 +59,9 @@ def _pattern(*types: str) -> str:
     return rf"\b(?:{'|'.join(types)})\b"
 
 
-def refuse_passing(where: Where, only_vectors: bool = False, only_results: bool = False) -> Remedy:
+def refuse_passing(
+    where: Where, only_vectors: bool = False, only_results: bool = False, in_kernels: bool = False
+) -> Remedy:
     """Refuse the functions and calls with such a type, unless one back end sees both sides."""
 
     def refuse(draft: Draft, type_: str) -> None:
@@ -63,7 +74,8 @@ def refuse_passing(where: Where, only_vectors: bool = False, only_results: bool 
             return list(range(len(signature.parameters)))
 
         def covers(signature: Signature) -> bool:
-            return signature.convention != KERNEL_CONVENTION  # those are laid out as in memory
+            # A kernel's arguments are laid out as in memory.
+            return in_kernels or signature.convention != KERNEL_CONVENTION
 
         Rearranger(draft, plan, covers, _pattern(type_), type_).run()
 
@@ -71,6 +83,17 @@ def refuse_passing(where: Where, only_vectors: bool = False, only_results: bool 
         for type_ in types:
             if where(draft) and _mentions(draft, type_):
                 refuse(draft, type_)
+
+    return remedy
+
+
+def refuse_other_wide_integers(where: Where) -> Remedy:
+    """For all of more than 64 bits but `i128`. Their size or alignment differs, in kernels too."""
+
+    def remedy(draft: Draft, _: Sequence[str]) -> None:
+        if where(draft):
+            types = {found[0] for found in draft.search(WIDE_INTEGER)} - {"i128"}
+            refuse_passing(where, in_kernels=True)(draft, sorted(types))
 
     return remedy
 
@@ -128,7 +151,10 @@ def align_on_stack(draft: Draft, types: Sequence[str]) -> None:
 
 
 def _operation(instruction: Instruction) -> str:
-    return instruction.call.callee_name or "" if instruction.is_call else instruction.opcode
+    if instruction.is_call:
+        return instruction.call.callee_name or ""
+    is_atomic = instruction.opcode in ("load", "store") and instruction.operation.orderings
+    return f"atomic {instruction.opcode}" if is_atomic else instruction.opcode
 
 
 def refuse_arithmetic(where: Where, operations: str) -> Remedy:
@@ -147,7 +173,9 @@ def refuse_arithmetic(where: Where, operations: str) -> Remedy:
                         continue
                     values = (instruction, *instruction.operands)
                     if any(str(_element(value.type)) == type_ for value in values):
-                        reason = f"for '{name}', LLVM {draft.version} miscalls the library"
+                        reason = (
+                            f"for '{name}', LLVM {draft.version} calls the library in another way"
+                        )
                         draft.refuse(function.offset + instruction.offset, type_, reason)
 
     return remedy

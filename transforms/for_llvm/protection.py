@@ -25,6 +25,7 @@ from .draft import Draft
 from .editing import as_module, flag_number, flag_references, set_flag
 
 _OFF = {"sign-return-address": "none", "sign-return-address-key": "a_key"}
+_SIGILS = "@%$c"  # a string after one of these is a name or data
 _GUARDED_STACK = "guarded-control-stack"
 # A `GNU_PROPERTY_AARCH64_FEATURE_1_AND` with the bit for GCS. Linkers join an object's notes.
 _GUARDED_STACK_NOTE = (
@@ -65,11 +66,23 @@ def _spell(draft: Draft, function: Function, flags: dict[str, int]) -> None:
         function.set_attributes(attributes)
 
 
+def _give_values(draft: Draft) -> None:
+    """Declarations and calls have the attributes too, and LLVM 18 wants a value in each."""
+    for row in PROTECTION_FLAGS:
+        if not row.value and draft.version < row.version:
+            for span in draft.strings(row.attribute):
+                is_attribute = draft.masked[span.start - 1] not in _SIGILS + "!"
+                if is_attribute and draft.cursor(span.end).token != "=":
+                    draft.replace(span.end, span.end, '="true"')
+    draft.commit()
+
+
 def keep_branch_protection(draft: Draft, names: Sequence[str]) -> None:
     if draft.target.architecture not in PROTECTED_ARCHITECTURES:
         return
     if not any(name in draft.text for name in names):
         return
+    _give_values(draft)
     with as_module(draft) as module:
         references = flag_references(module)
         flags = {name: flag_number(module, node) or 0 for name, node in references.items()}
@@ -106,6 +119,13 @@ def refuse_lost_probes(draft: Draft, architectures: Sequence[str]) -> None:
                 draft.refuse(function.offset, draft.target.architecture, reason)
 
 
+def refuse_clauses(draft: Draft, clauses: Sequence[str]) -> None:
+    for clause in clauses:
+        for found in draft.find(clause):
+            if draft[draft.previous(found.start())] == ",":  # else it is a function's attribute
+                draft.refuse(found.start(), clause)
+
+
 def refuse_string_attributes(draft: Draft, names: Sequence[str]) -> None:
     """An older LLVM ignores a string that it does not know, be it an attribute or a flag."""
     for name in names:
@@ -114,5 +134,5 @@ def refuse_string_attributes(draft: Draft, names: Sequence[str]) -> None:
             is_off = (
                 is_flag and draft[draft.operand(draft.cursor(span.end).start + 1)[0]] == "i32 0"
             )
-            if not is_off and draft.masked[span.start - 1] not in "@%c$":
+            if not is_off and draft.masked[span.start - 1] not in _SIGILS:
                 draft.refuse(span.start, name)

@@ -58,7 +58,7 @@ def _type(first: _Descriptor, rest: Iterator[_Descriptor], version: int) -> str:
     return f"p{first.number}" if first.kind == _POINTER else ANY_TYPE
 
 
-def _signatures(version: int) -> dict[str, str]:
+def signatures(version: int) -> dict[str, str]:
     """Each intrinsic's result and parameters. One process can hold only one libLLVM."""
     llc = Path(shutil.which(f"llc-{version}") or "").resolve()
     needed = subprocess.run(["ldd", llc], capture_output=True, text=True, check=True).stdout
@@ -100,10 +100,10 @@ def _entries(kind: str, first: dict[str, int]) -> Iterator[str]:
 
 def _intrinsics() -> Iterator[str]:
     with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
-        releases = dict(zip(VERSIONS, pool.map(_signatures, VERSIONS), strict=True))
+        releases = dict(zip(VERSIONS, pool.map(signatures, VERSIONS), strict=True))
     forms: dict[str, dict[int, str]] = defaultdict(dict)
-    for version, signatures in releases.items():
-        for name, signature in signatures.items():
+    for version, release in releases.items():
+        for name, signature in release.items():
             if list(forms[name].values())[-1:] != [signature]:
                 forms[name][version] = signature
     yield from _entries("intrinsic", _shortest_prefixes({n: min(f) for n, f in forms.items()}))
@@ -115,15 +115,21 @@ def _intrinsics() -> Iterator[str]:
         yield f"signatures {spelled} {' '.join(names)}"
 
 
+def known_names(back_end: str, version: int) -> dict[str, list[str]]:
+    """Of the kinds `processor` and `feature`. There are none if the release lacks the back end."""
+    command = [f"llc-{version}", f"-march={back_end}", "-mattr=help"]
+    said = subprocess.run(command, input="", capture_output=True, text=True, check=False).stderr
+    listings = zip(("processor", "feature"), said.split("Available features"), strict=False)
+    return {kind: re.findall(r"^  (\S+) +- ", listing, re.MULTILINE) for kind, listing in listings}
+
+
 def _processors_and_features(back_end: str) -> Iterator[str]:
-    first: tuple[dict[str, int], dict[str, int]] = ({}, {})
+    first: dict[str, dict[str, int]] = defaultdict(dict)
     for version in VERSIONS:
-        command = [f"llc-{version}", f"-march={back_end}", "-mattr=help"]
-        said = subprocess.run(command, input="", capture_output=True, text=True, check=False).stderr
-        for names, listing in zip(first, said.split("Available features"), strict=False):
-            for name in re.findall(r"^  (\S+) +- ", listing, re.MULTILINE):
-                names.setdefault(name, version)
-    for kind, names in zip(("processor", "feature"), first, strict=True):
+        for kind, known in known_names(back_end, version).items():
+            for name in known:
+                first[kind].setdefault(name, version)
+    for kind, names in first.items():
         oldest = min(names.values())
         if back_end != "nvptx":  # there, the newest of the older ones takes a name's place
             names = {name: version for name, version in names.items() if version > oldest}

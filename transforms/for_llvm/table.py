@@ -26,6 +26,7 @@ from . import (
     places,
     processors,
     protection,
+    riscv,
     syntax,
     target,
 )
@@ -120,7 +121,8 @@ CHANGES: dict[int, list[Change]] = {
         refused(STRING, "nvvm.blocksareclusters amdgpu-cluster-dims", _REFUSE_STRINGS),
         refused("WebAssembly argument or result {}", "half",
                 places.refuse_passing(on("wasm32", "wasm64"))),
-        refused("NVPTX argument or result {}", "i256", places.refuse_passing(_NVPTX)),
+        refused("NVPTX argument or result {}", "iN",
+                places.refuse_other_wide_integers(_NVPTX)),
     ],
     21: [
         dropped(ATTRIBUTE, "dead_on_return", syntax.drop),
@@ -141,6 +143,7 @@ CHANGES: dict[int, list[Change]] = {
         refused("computed debug field {}", "size offset", metadata.refuse_computed_fields),
         respelled(INTRINSIC, "llvm.nvvm.fabs", _NVVM_TYPES),
         respelled("32-bit x86 stack argument {}", "i128 fp128", places.align_on_stack),
+        refused(STRING, "kcfi-arity patchable-function-entry-section", _REFUSE_STRINGS),
         refused("32-bit x86 arithmetic on {}", "fp128",
                 places.refuse_arithmetic(on("x86"), _ARITHMETIC)),
         refused("Windows x64 argument or result {}", "fp128", places.refuse_passing(_WINDOWS_X64)),
@@ -172,6 +175,8 @@ CHANGES: dict[int, list[Change]] = {
         refused(UPDATE, "usub_cond usub_sat", _REFUSE),
         refused(STRING, "ptrauth-elf-got ptrauth-sign-personality aarch64-jump-table-hardening "
                 "aarch64_za_state_agnostic hw-shadow-stack", _REFUSE_STRINGS),
+        refused("RISC-V and PowerPC module flag {}", "stack-protector-guard-reg",
+                places.only(on("riscv32", "riscv64", "ppc", "ppc64", "ppc64le"), _REFUSE_STRINGS)),
         refused("stack probe on {}", "riscv32 riscv64", protection.refuse_lost_probes),
     ],
     19: [
@@ -212,7 +217,9 @@ CHANGES: dict[int, list[Change]] = {
         refused(DEBUG_INFO, "DW_TAG_LLVM_ptrauth_type", _REFUSE),
         refused(STRING, "ptrauth-returns ptrauth-auth-traps ptrauth-indirect-gotos "
                 "aarch64-elf-pauthabi-platform aarch64_new_za aarch64_in_za aarch64_out_za "
-                "aarch64_inout_za aarch64_preserves_za", _REFUSE_STRINGS),
+                "aarch64_inout_za aarch64_preserves_za instrument-function-entry-inlined "
+                "instrument-function-exit-inlined", _REFUSE_STRINGS),
+        refused(BUNDLE, "ptrauth", syntax.refuse_bundles),
         respelled("x86-64 {} of an fp128", "llvm.ceil llvm.cos llvm.exp llvm.exp2 llvm.floor "
                   "llvm.fma llvm.log llvm.log10 llvm.log2 llvm.nearbyint llvm.pow llvm.rint "
                   "llvm.round llvm.roundeven llvm.sin llvm.sqrt llvm.trunc",
@@ -239,12 +246,15 @@ CHANGES: dict[int, list[Change]] = {
         respelled(DEBUG_INFO, "DW_CC_LLVM_M68kRTD", _NORMAL_CALL),
         respelled(PROCESSOR, "arrowlake arrowlake-s clearwaterforest gracemont lunarlake "
                   "pantherlake", _ALDER_LAKE),
+        respelled("implied RISC-V flag {}", "target-abi", riscv.name_the_abi),
         refused("clause {}", "code_model", _REFUSE),
         refused("array of {} vectors", "vscale", syntax.refuse_in_arrays),
         refused(CONVENTION, "graalcc m68k_rtdcc", _REFUSE),
         refused(STRING, "aarch64_new_zt0 aarch64_in_zt0 aarch64_out_zt0 aarch64_inout_zt0 "
                 "aarch64_preserves_zt0", _REFUSE_STRINGS),
         refused("stack probe on {}", "aarch64 aarch64_be", protection.refuse_lost_probes),
+        refused("x86 atomic operation on {} without cx16", "i128",
+                places.refuse_arithmetic(on("x86", "x86_64", unless="+cx16"), "atomic cmpxchg")),
         refused("32-bit x86 result {}", "bfloat",
                 places.refuse_passing(on("x86"), only_results=True)),
     ],
@@ -293,7 +303,9 @@ CHANGES: dict[int, list[Change]] = {
                 _REFUSE),
         refused(BUNDLE, "kcfi", syntax.refuse_bundles),
         refused(STRING, "aarch64_pstate_sm_enabled aarch64_pstate_sm_compatible "
-                "aarch64_pstate_sm_body", _REFUSE_STRINGS),
+                "aarch64_pstate_sm_body indirect_branch_cs_prefix", _REFUSE_STRINGS),
+        refused("AArch64 clause {}", "sanitize_memtag",
+                places.only(on("aarch64"), protection.refuse_clauses)),
     ],
     15: [
         dropped(ATTRIBUTE, "allocalign allockind allocptr nosanitize_bounds", syntax.drop),
@@ -311,7 +323,7 @@ CHANGES: dict[int, list[Change]] = {
         respelled("{} of a pointer", "atomicrmw", syntax.exchange_integers),
         refused(ATTRIBUTE, "fn_ret_thunk_extern presplitcoroutine", _REFUSE),
         refused(UPDATE, "fmax fmin", _REFUSE),
-        refused(BUNDLE, "ptrauth", syntax.refuse_bundles),
+        refused(STRING, "zero-call-used-regs stack-protector-guard-symbol", _REFUSE_STRINGS),
         refused("x86 argument or result {}", "half bfloat", places.refuse_passing(_SOFT_HALVES)),
         refused("x86 arithmetic on {}", "half bfloat",
                 places.refuse_arithmetic(_SOFT_HALVES, _ARITHMETIC)),
