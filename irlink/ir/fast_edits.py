@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from itertools import pairwise
 
 from irlink.ir.syntax.calls import CALL_OPCODES, Call
 from irlink.ir.syntax.lexer import NAME, mask, name_of
@@ -19,6 +20,12 @@ _COMDAT = re.compile(
 )
 _NEARNESS = re.compile(r"(?<![-\w$.@%!#])(?:dso_local|hidden|protected)(?![-\w$.:])", re.ASCII)
 _NOT_CALLED = re.compile(rf"@{NAME}(?!\s*+\()", re.ASCII)
+_AFTER_AT_SIGN = re.compile(rf"@(?=({NAME}))", re.ASCII)
+_CALL_KEYWORD = re.compile(
+    "|".join(word + _WHOLE_WORD.format(word) for word in sorted(CALL_OPCODES)), re.ASCII
+)
+# The arguments follow a callee at once, but a space parts a named type from its parameters.
+_CALLEE = re.compile(rf"[^@%\n]*+([@%]{NAME})\(", re.ASCII)
 
 
 def named_as_values(text: str) -> set[str]:
@@ -26,10 +33,31 @@ def named_as_values(text: str) -> set[str]:
     return {name_of(text[slice(*found.span())]) for found in _NOT_CALLED.finditer(mask(text))}
 
 
-def may_have_attribute(text: str, keys: Iterable[str]) -> bool:
-    """Whether one of these function attributes or groups, such as `#0`, may follow a bracket."""
+def possible_references(text: str) -> set[str]:
+    """The globals that a text names, and whatever looks like one in a string or a comment."""
+    return {name_of(f"@{name}") for name in set(_AFTER_AT_SIGN.findall(text))}
+
+
+def attribute_signs(keys: Iterable[str]) -> re.Pattern[str]:
+    """Finds in masked text where one of these attributes or groups, such as `#0`, may be given."""
     spellings = "|".join(key.replace("#", "#0*") for key in keys)
-    return re.search(rf"\)[^(),%]*?(?:{spellings})\b", mask(text)) is not None
+    return re.compile(rf"\)[^(),%]*?(?:{spellings})\b")
+
+
+def plain_calls(function: str) -> list[tuple[str | None, str]] | None:
+    """Each callee, or None for an indirect call, with the masked text up to the next call.
+
+    None if a call is not written as LLVM prints the usual ones, so that the body must be parsed.
+    """
+    masked = mask(function)
+    starts = [found.end() for found in _CALL_KEYWORD.finditer(masked)]
+    calls: list[tuple[str | None, str]] = []
+    for start, end in pairwise([*starts, len(masked)]):
+        if not (found := _CALLEE.match(masked, start, end)):
+            return None
+        callee = function[slice(*found.span(1))]
+        calls.append((name_of(callee) if callee[0] == "@" else None, masked[found.end() : end]))
+    return calls
 
 
 def without_comdats(text: str) -> str:

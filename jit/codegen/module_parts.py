@@ -13,6 +13,7 @@ from typing import NamedTuple
 from irlink.ir.aliases import chain_ends
 from irlink.ir.constant import block_addresses
 from irlink.ir.entities import Alias, Function, Global, Variable
+from irlink.ir.fast_edits import possible_references
 from irlink.ir.items import Item
 from irlink.ir.module import Module
 from irlink.ir.syntax import lexer
@@ -75,8 +76,8 @@ def _names_in_every_part(module: Module) -> set[str]:
     """Each part has all the metadata. So it describes every variable, and must say where it is."""
     names = {variable.name for variable in module.variables if "!dbg" in variable.text}
     for item in module.items:
-        if not isinstance(item, Global) and "@" in item.text:
-            names |= lexer.referenced_names(item.text)
+        if not isinstance(item, Global):
+            names |= possible_references(item.text)
     return names
 
 
@@ -118,7 +119,7 @@ def divide(module: Module, count: int) -> Division | None:
     if len(used) == 1:
         return None
     for name, symbol in symbols.items():
-        used[homes[name]] |= symbol.references
+        used[homes[name]] |= possible_references(symbol.text)
     shared = [name for name in symbols if any(name in used[p] for p in used if p != homes[name])]
     found = {name: _LOCAL_LINKAGE.match(symbols[name].text) for name in shared}
     local = {name: linkage for name, linkage in found.items() if linkage}
