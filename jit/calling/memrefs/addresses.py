@@ -22,7 +22,7 @@ from .polynomials import Polynomial, constant, plus, times, unknown, value_of
 _MOST_INSTRUCTIONS = 50_000
 _DEEPEST_CALL = 8
 _MOST_TERMS = 64
-_ORDERS = {
+ORDERS = {
     "eq": operator.eq,
     "ne": operator.ne,
     "lt": operator.lt,
@@ -57,7 +57,7 @@ class Condition(NamedTuple):
             return False
         if self.predicate.startswith("u"):
             left, right = left % 2**64, right % 2**64
-        return bool(_ORDERS[self.predicate[-2:]](left, right)) == self.outcome
+        return bool(ORDERS[self.predicate[-2:]](left, right)) == self.outcome
 
 
 # What must hold for a block to run, for each value of each counter. None if that is not known.

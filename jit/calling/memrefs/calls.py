@@ -15,12 +15,16 @@ from irlink.jit.calling.usage import usage_from
 from irlink.linker.resolution.bodies import Bodies
 from irlink.support.demangle import describe
 
-from . import results
+from . import rehearsal, results
 from .addresses import Addresses
 from .descriptors import Descriptor, highest_rank, memref_paths, stated_ranks
 from .layouts import Layout
 
 _MOST_PLANS = 64
+_ORDER_UNKNOWN = (
+    "is column-major, and optimised IR does not show whether the memref is; "
+    "pass numpy.ascontiguousarray(x) if it is not, or load MLIR's own output with opt_level"
+)
 
 
 class _Passed(NamedTuple):
@@ -136,17 +140,58 @@ class MemrefCalls:
         is_copied = not array.flags.c_contiguous
         own, strides = _own_strides(array) if is_copied else None, _contiguous_strides(array.shape)
         complaint = layout.fault(with_strides(strides), array.itemsize)
-        if own and layout.takes_strides:
+        if not layout.has_stated_strides(strides, array.shape):
+            if own and layout.has_stated_strides(own, array.shape):
+                if not (complaint := layout.fault(with_strides(own), array.itemsize)):
+                    return self._in_place(position, array, layout, own)
+            elif not complaint:
+                stated = [str(layout.stated_strides.get(axis, "?")) for axis in range(array.ndim)]
+                complaint = f"not the memref's strides, which are [{', '.join(stated)}] items"
+        elif own and layout.takes_strides:
             strides, is_copied = own, False
         elif own and complaint and layout.has_static_strides(with_strides(own), array.itemsize):
-            return _Passed(position, layout, False, (0, *array.shape, *own), True)
+            return self._in_place(position, array, layout, own)
         if complaint:
             raise self._fault(position, f"has the shape {array.shape}, but {complaint}")
+        is_column_major = is_copied and array.flags.f_contiguous
+        may_be_meant = own and is_column_major and layout.ignores_shape
+        if may_be_meant and not layout.fault(with_strides(own or ()), array.itemsize):
+            raise self._fault(position, _ORDER_UNKNOWN)
         # Code that can't be seen gets a copy of what is read-only.
         is_at_risk = not array.flags.writeable and layout.usage.may_be_written
         if is_at_risk or not array.flags.aligned:
             strides, is_copied = _contiguous_strides(array.shape), True
         return _Passed(position, layout, is_copied, (0, *array.shape, *strides))
+
+    def _in_place(self, position: int, array: Any, layout: Layout, strides: list[int]) -> _Passed:
+        """For a memref whose static strides a contiguous copy would not have."""
+        if not array.flags.writeable and layout.usage.may_be_written:
+            raise self._fault(position, "is read-only, but the function may write to it")
+        return _Passed(position, layout, False, (0, *array.shape, *strides), True)
+
+    def _rehearse(
+        self, arrays: list[_Passed], arguments: Sequence[Any], scalars: dict[int, int]
+    ) -> None:
+        """Refuse an array that an access would leave, where no polynomial shows that."""
+        values, extents = dict(scalars), {}
+        for number, (position, layout, _, fields, _) in enumerate(arrays, 1):
+            descriptor, array = layout.descriptor, arguments[position]
+            values[descriptor.aligned] = number * rehearsal.OBJECT_SPACING
+            values |= dict(enumerate(fields, descriptor.offset))
+            axes = zip(descriptor.strides, array.shape, strict=True)
+            last = sum(values[stride] * (size - 1) for stride, size in axes)
+            extents[number] = position, (last + 1) * array.itemsize if array.size else 0
+        if all(passed.layout.is_judged_whole(values) for passed in arrays):
+            return
+        for address, size in rehearsal.touches(self._bodies, self._function, values):
+            if (number := round(address / rehearsal.OBJECT_SPACING)) not in extents:
+                continue
+            (position, end), start = extents[number], address - number * rehearsal.OBJECT_SPACING
+            if start < 0 or start + size > end:
+                array = arguments[position]
+                item = (start if start < 0 else start + size - 1) // array.itemsize
+                complaint = f"the function would use item {item}, which is outside it"
+                raise self._fault(position, f"has the shape {array.shape}, but {complaint}")
 
     def _plan(self, arguments: Sequence[Any]) -> _Plan | None:
         if (descriptors := self.descriptors(arguments)) is None:
@@ -168,6 +213,7 @@ class MemrefCalls:
                     values[index] = int(value)
             index += 1
         arrays = [self._passed(at, arguments[at], layout, values) for at, layout in layouts.items()]
+        self._rehearse(arrays, arguments, values)
         return _Plan(arrays, scalars)
 
     def plan_for(self, arguments: Sequence[Any]) -> _Plan | None:

@@ -15,6 +15,7 @@ from irlink.linker.resolution.bodies import Bodies
 from .addresses import Access, Addresses, Condition
 from .descriptors import Descriptor
 from .polynomials import plus, substituted, unknown, value_of
+from .stated_strides import stated_strides
 
 _PASSING_ON = ("getelementptr", "insertvalue", "bitcast", "addrspacecast", "freeze", "ret")
 
@@ -48,6 +49,11 @@ class Layout:
         self.descriptor, self._counters = descriptor, found.counters
         aligned = function.arguments[descriptor.aligned]
         self.usage = usage_from(bodies, aligned)
+        self.stated_strides = stated_strides(bodies, aligned, descriptor.rank)
+        # So it is with a static shape, once an optimiser has dropped the descriptor.
+        self.ignores_shape = not any(
+            function.arguments[index].users for index in (*descriptor.sizes, *descriptor.strides)
+        )
         path = trail(aligned, callee_of=bodies.called_by)
         base = unknown(descriptor.aligned)
         self._accesses = [
@@ -135,6 +141,14 @@ class Layout:
             and _stays_on_axes([(reach.start, 1), *reach.steps], axes, 1)
             for reach in reaches
         )
+
+    def is_judged_whole(self, values: Mapping[int, int]) -> bool:
+        """Whether `fault` sees where every access goes."""
+        return self._is_seen_whole and all(self._reach(each, values) for each in self._accesses)
+
+    def has_stated_strides(self, strides: Sequence[int], shape: Sequence[int]) -> bool:
+        stated = self.stated_strides.items()
+        return 0 in shape or all(strides[axis] == step or shape[axis] == 1 for axis, step in stated)
 
     def fault(self, values: Mapping[int, int], item_size: int) -> str | None:
         """Why the function can't be for an array with the sizes and strides that are in `values`.

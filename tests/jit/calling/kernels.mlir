@@ -52,3 +52,21 @@ func.func @aligned(%a: memref<16xf32>) {
   vector.store %twice, %b[%zero] {alignment = 64} : memref<16xf32>, vector<16xf32>
   return
 }
+!columns = memref<3x3xf32, strided<[1, 3]>>
+func.func @from_columns(%from: !columns, %to: memref<3x3xf32>) {
+  linalg.copy ins(%from : !columns) outs(%to : memref<3x3xf32>)
+  return
+}
+func.func @hand_on_columns(%from: !columns, %to: memref<3x3xf32>) {
+  call @from_columns(%from, %to) : (!columns, memref<3x3xf32>) -> ()
+  return
+}
+func.func @transpose(%from: memref<3x3xf32>, %to: memref<3x3xf32>) {
+  %view = memref.transpose %from (i, j) -> (j, i) : memref<3x3xf32> to !columns
+  linalg.copy ins(%view : !columns) outs(%to : memref<3x3xf32>)
+  return
+}
+func.func @add(%a: memref<?x?xf32>, %b: memref<?x?xf32>, %c: memref<?x?xf32>) {
+  linalg.add ins(%a, %b : memref<?x?xf32>, memref<?x?xf32>) outs(%c : memref<?x?xf32>)
+  return
+}

@@ -174,3 +174,41 @@ def test_the_element_type_of_a_ctypes_descriptor_is_checked(program, given):
     assert np.array_equal(c, expected)
     with pytest.raises(irlink.Error, match=r"argument 2 .* 'aligned', whose array holds double"):
         program["_mlir_ciface_matmul"](*map(descriptor, (a, b.astype(float), c)))
+
+
+@pytest.fixture(scope="module")
+def vectorised(lowered):
+    text = run_tool("opt-22", "-O3", "-S", "-mtriple=x86_64-linux-gnu", input=lowered).stdout
+    assert "x float>" in text
+    return irlink.jit.load(text.encode())
+
+
+@pytest.mark.parametrize("columns", [1, 2, 3, 7, 8, 9, 33, 1000])
+def test_a_vectorised_function_takes_just_the_arrays_that_it_stays_in(vectorised, columns):
+    a, b, c = matrices(*[(5, columns)] * 3)
+    vectorised["add"](a, b, c)
+    assert np.array_equal(c, a + b)
+    with pytest.raises(irlink.Error, match=r"argument 3 .* outside it"):
+        vectorised["add"](a, b, c[:4])
+    a, b, c = matrices((3, 9), (9, columns), (3, columns))
+    expected = c + a @ b
+    vectorised["matmul"](a, b, c)
+    assert np.array_equal(c, expected)
+    with pytest.raises(irlink.Error, match=r"argument 2 .* outside it"):
+        vectorised["matmul"](a, b[:8], c)
+
+
+def test_a_square_column_major_memref_is_told_from_a_transposed_view(lowered, vectorised):
+    program = irlink.jit.load(lowered.encode())
+    rows = np.arange(9, dtype=np.float32).reshape(3, 3)
+    columns = np.asfortranarray(rows)
+    for name in ("from_columns", "hand_on_columns"):
+        program[name](columns, result := np.zeros_like(rows))
+        assert np.array_equal(result, rows)
+        with pytest.raises(irlink.Error, match=r"strides, which are \[1, 3\]"):
+            program[name](rows, result)
+    for given in (rows, columns):
+        program["transpose"](given, result := np.zeros_like(rows))
+        assert np.array_equal(result, rows.T)
+    with pytest.raises(irlink.Error, match="does not show whether"):
+        vectorised["from_columns"](columns, result)
