@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import itertools
 import os
+import re
 import shutil
 import statistics
 import subprocess
@@ -109,6 +110,21 @@ def device_functions(folder: Path) -> list[Path]:
     return [kernel, device]
 
 
+def prefixed_copies(modules: list[Path], count: int, folder: Path) -> list[Path]:
+    """A program several times over, with other symbols in each copy, so that a link keeps all."""
+    symbol = re.compile(r'c?"[^"\n]*"|([@$])(?!llvm\.|\d)(?=[\w.])')
+    copies = []
+    for number, module in itertools.product(range(count), modules):
+        prefix = f"copy{number}."
+        copies.append(folder / f"{prefix}{module.name}")
+        copies[-1].write_text(symbol.sub(partial(_prefixed, prefix), module.read_text()))
+    return copies
+
+
+def _prefixed(prefix: str, found: re.Match[str]) -> str:
+    return found[1] + prefix if found[1] else found[0]
+
+
 class Races:
     def __init__(self, folder: Path, rounds: int, cpu: bool) -> None:
         self.folder, self.rounds, self.cpu = folder, rounds, cpu
@@ -174,6 +190,21 @@ class Races:
         check, link = race([partial(self.cold, command) for command in commands], self.rounds)
         yield Row("Check, googletest -O0", check, link, "irlink link", at_most=2)
 
+    def typed_pointers(self) -> Iterator[Row]:
+        """`--for-llvm 14` beside a plain link, and beside itself on a quarter of the input."""
+        inputs = LINK_SETS["googletest -O2"]()
+        copies = prefixed_copies(inputs, 4, self.folder)
+        plain = self.commands(inputs, FORMS["text"])[0]
+        typed, larger = (
+            [*self.commands(modules, FORMS["text"])[0], "--for-llvm", "14"]
+            for modules in (inputs, copies)
+        )
+        contenders = [partial(self.cold, command) for command in (plain, typed, larger)]
+        link, once, fourfold = race(contenders, self.rounds)
+        yield Row("Typed pointers, googletest -O2", once, link, "irlink link", at_most=10)
+        case = "Typed pointers, 4 copies of googletest -O2"
+        yield Row(case, fourfold, 4 * once, "4 times one copy", at_most=1.2)
+
     def extremes(self) -> Iterator[Row]:
         cases: list[tuple[str, Callable[[Path], list[Path]], float | None]] = [
             ("Two tiny modules", partial(small_modules, 2), None),
@@ -186,7 +217,7 @@ class Races:
 
 
 def main() -> None:
-    parts = [*FORMS, "relink", "check", "extremes"]
+    parts = [*FORMS, "relink", "check", "typed", "extremes"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument("--rounds", type=int, default=3)
@@ -197,7 +228,12 @@ def main() -> None:
         os.environ["IRLINK_CACHE_DIR"] = os.path.join(name, "cache")
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an install comes compiled
         races = Races(Path(name), args.rounds, args.cpu)
-        others = {"relink": races.relinks, "check": races.check, "extremes": races.extremes}
+        others = {
+            "relink": races.relinks,
+            "check": races.check,
+            "typed": races.typed_pointers,
+            "extremes": races.extremes,
+        }
         for part in args.only:
             rows[part] = list(races.of_form(FORMS[part]) if part in FORMS else others[part]())
     report("link", [row for part in ("text", "relink") for row in rows.pop(part, ())])
