@@ -6,6 +6,7 @@ import argparse
 
 from irlink.jit.loader import image
 from irlink.jit.running import process
+from irlink.llvm import orc
 from irlink.support.diagnostics import Error
 
 from . import BAD_INPUT, show
@@ -108,7 +109,9 @@ def run(args: argparse.Namespace) -> int:
     entry = args.entry or "main"
     compiled = image.compile_program(args.inputs, options_from(args, roots=[entry]), args.level)
     arguments = [name, *args.program_arguments]
-    return process.supervise(
-        lambda: process.run_entry(compiled, entry, arguments, args.load, explains_crashes=True),
-        _report,
-    )
+
+    def be_the_program() -> int:
+        orc.dedicate_process()
+        return process.run_entry(compiled, entry, arguments, args.load, explains_crashes=True)
+
+    return process.supervise(be_the_program, _report)

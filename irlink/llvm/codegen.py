@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from ctypes import byref, c_char_p
 from functools import cache
 from typing import Any, NamedTuple
 
 from irlink.support import workers
 
-from . import native
+from . import library, native
 
 
 class Machine(NamedTuple):
@@ -27,12 +28,18 @@ class Machine(NamedTuple):
     largest_near_data: int = 0  # in bytes, under x86-64's medium and large code models
 
 
+def _answer(function: Any) -> str:
+    function(byref(string := c_char_p()))
+    return library.taken_text(string)
+
+
 @cache
 def host() -> Machine:
-    import llvmlite.binding as llvm
-
-    features = llvm.get_host_cpu_features().flatten()
-    return Machine(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
+    llvm = library.opened()
+    # They come in the order of a hash table, and the cache's keys hold them.
+    features = sorted(_answer(llvm.LLVMPY_GetHostCPUFeatures).split(","), key=lambda f: f[1:])
+    triple, cpu = _answer(llvm.LLVMPY_GetProcessTriple), _answer(llvm.LLVMPY_GetHostCPUName)
+    return Machine(triple, cpu, ",".join(features))
 
 
 def _target_machine(machine: Machine, level: int) -> Any:

@@ -1,7 +1,7 @@
-"""The C functions of llvmlite's library, for the few tasks on a link's path. In workers only.
+"""The C functions of llvmlite's library, for the few calls on the path of a link or a warm start.
 
 Importing llvmlite's Python layer would cost each worker a tenth of what `llvm-link` takes for a
-whole program.
+whole program, and a fifth of a small program's start in the JIT.
 """
 
 from __future__ import annotations
@@ -25,10 +25,26 @@ def path() -> str:
 
 
 @cache
-def library() -> Any:
+def opened() -> Any:
+    """With LLVM's options as they are, since numba may share the library in a user's process."""
     import ctypes
 
-    loaded = ctypes.CDLL(path())
+    return ctypes.CDLL(path())
+
+
+def taken_text(string: Any) -> str:
+    """The text of a `c_char_p` that the library has filled. Its memory is freed."""
+    text: str = (string.value or b"").decode(errors="replace")
+    opened().LLVMPY_DisposeString(string)
+    return text
+
+
+@cache
+def library() -> Any:
+    """For reading and linking IR. In workers only."""
+    import ctypes
+
+    loaded = opened()
 
     class Handle(ctypes.c_void_p):
         """ctypes turns a plain `c_void_p` into a number, which it would pass on cut to 32 bits."""
