@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from irlink.ir import assembly
 from irlink.ir.aliases import chain_ends
 from irlink.ir.constant import block_addresses
 from irlink.ir.entities import Alias, Function, Global, Variable
@@ -18,6 +19,7 @@ from irlink.ir.items import Item
 from irlink.ir.module import Module
 from irlink.ir.syntax import lexer
 from irlink.ir.syntax.headers import Binding, Header, VariableHeader
+from irlink.ir.target import Triple
 
 # Such functions stay with the variables and with each other, in their order. Assembly may share
 # labels and macros, and the order within a named section shows.
@@ -36,10 +38,21 @@ class Division(NamedTuple):
     shared_locals: dict[str, str]
 
 
+def _inline_assembly_rebinds(module: Module) -> bool:
+    """As `.set abs, twice` and `.weak f` do, for every function of their object."""
+    texts = (function.text for function in module.definitions if "asm" in function.text)
+    pieces = {piece for text in texts for _, piece in assembly.inline_pieces(text)}
+    if not pieces:
+        return False
+    names = assembly.names_in(pieces, Triple.parse(module.triple or ""))
+    return any(not name.startswith(".L") for name in (*names.own, *names.exports, *names.weak))
+
+
 def _is_divisible(module: Module) -> bool:
-    assembly = (directive.value for directive in module.directives("asm"))
+    lines = (directive.value for directive in module.directives("asm"))
     return (
-        all(map(_HARMLESS_ASSEMBLY.fullmatch, assembly))
+        all(map(_HARMLESS_ASSEMBLY.fullmatch, lines))
+        and not _inline_assembly_rebinds(module)
         and _SYMBOL_VERSION not in module.source
         and not module.has_use_list_orders
         and all(len(alias.references) == 2 for alias in module.aliases)  # itself and its target

@@ -155,3 +155,11 @@ def test_other_assembly_and_other_text_are_cached(write):
         define i32 @main() { ret i32 1 }"""
     main = write("main.ll", text)
     assert [run(main), run(main)] == [(1, ["main.ll"]), (1, [])]
+
+
+def test_a_warm_start_does_not_import_llvmlite(write):
+    command = ["-X", "importtime", "-m", "irlink", "run"]
+    module = write("a.ll", "define i32 @main() { ret i32 3 }")
+    cold, warm = (execute(sys.executable, *command, module) for _ in range(2))
+    assert (cold.returncode, warm.returncode) == (3, 3)
+    assert "irlink.llvm.orc" in warm.stderr and "llvmlite.binding" not in warm.stderr

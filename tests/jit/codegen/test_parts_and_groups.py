@@ -149,14 +149,22 @@ def test_the_parts_share_private_and_unnamed_symbols_with_no_one_else(write):
     assert (steps(done, one), done.returncode) == (["compiling", "dividing"], 42)
 
 
-def test_module_assembly_keeps_a_module_whole(write, tmp_path):
-    source = """asm(".set abs, twice");
+@pytest.mark.parametrize(
+    "assembly",
+    [
+        'asm(".set abs, twice");',
+        'void holder(void) { asm(".set abs, twice"); }',
+        'void holder(void) { asm("abs = twice"); }',
+    ],
+)
+def test_assembly_that_rebinds_a_name_keeps_a_module_whole(assembly, write, tmp_path):
+    source = """
     int twice(int x) { return 2 * x; }
     int abs(int);
     int one(void) { return abs(-1); }
     int two(void) { return abs(-2); }
     int main(void) { return 50 + one() + two(); }"""
-    module = compile_to_ir(write("a.c", source), tmp_path, "-fno-builtin")
+    module = compile_to_ir(write("a.c", assembly + source), tmp_path, "-fno-builtin")
     done = execute(*IN_PARTS, "run", "-v", module)
     assert steps(done, module) == ["compiling"]
     assert ("", done.returncode) == native([module], tmp_path)
