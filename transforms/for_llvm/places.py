@@ -157,7 +157,9 @@ def _operation(instruction: Instruction) -> str:
     return f"atomic {instruction.opcode}" if is_atomic else instruction.opcode
 
 
-def refuse_arithmetic(where: Where, operations: str) -> Remedy:
+def refuse_arithmetic(
+    where: Where, operations: str, fault: str = "calls the library in another way"
+) -> Remedy:
     """Refuse the opcodes and intrinsics that start with one of `operations`, on these types."""
     starts = tuple(operations.split())
 
@@ -173,9 +175,7 @@ def refuse_arithmetic(where: Where, operations: str) -> Remedy:
                         continue
                     values = (instruction, *instruction.operands)
                     if any(str(_element(value.type)) == type_ for value in values):
-                        reason = (
-                            f"for '{name}', LLVM {draft.version} calls the library in another way"
-                        )
+                        reason = f"for '{name}', LLVM {draft.version} {fault}"
                         draft.refuse(function.offset + instruction.offset, type_, reason)
 
     return remedy

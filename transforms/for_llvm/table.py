@@ -64,6 +64,7 @@ _NVVM_TYPES = intrinsics.rename_to({"f32": "f", "f64": "d", "v2f16": "f16x2"})
 _NVPTX, _WINDOWS_X64 = on("nvptx", "nvptx64"), on("x86_64", system="windows")
 _SOFT_HALVES = on("x86", "x86_64", unless="+avx512fp16")
 _ARITHMETIC = "fadd fsub fmul fdiv frem fcmp fpext fptrunc fpto sitofp uitofp llvm."
+_NO_CODE = "can't make code"
 _EXPERIMENTAL = intrinsics.rename("llvm.", "llvm.experimental.")
 _LIBRARY_CALL = expand(expansions.library_call)
 _ALDER_LAKE = processors.respell_processors("alderlake")
@@ -304,6 +305,8 @@ CHANGES: dict[int, list[Change]] = {
         refused(BUNDLE, "kcfi", syntax.refuse_bundles),
         refused(STRING, "aarch64_pstate_sm_enabled aarch64_pstate_sm_compatible "
                 "aarch64_pstate_sm_body indirect_branch_cs_prefix", _REFUSE_STRINGS),
+        refused("AMDGPU atomicrmw of {}", "i8 i16",
+                places.refuse_arithmetic(on("amdgcn"), "atomicrmw", _NO_CODE)),
         refused("AArch64 clause {}", "sanitize_memtag",
                 places.only(on("aarch64"), protection.refuse_clauses)),
     ],
@@ -324,6 +327,8 @@ CHANGES: dict[int, list[Change]] = {
         refused(ATTRIBUTE, "fn_ret_thunk_extern presplitcoroutine", _REFUSE),
         refused(UPDATE, "fmax fmin", _REFUSE),
         refused(STRING, "zero-call-used-regs stack-protector-guard-symbol", _REFUSE_STRINGS),
+        refused("NVPTX atomicrmw or cmpxchg of {}", "i8 i16",
+                places.refuse_arithmetic(_NVPTX, "atomicrmw cmpxchg", _NO_CODE)),
         refused("x86 argument or result {}", "half bfloat", places.refuse_passing(_SOFT_HALVES)),
         refused("x86 arithmetic on {}", "half bfloat",
                 places.refuse_arithmetic(_SOFT_HALVES, _ARITHMETIC)),

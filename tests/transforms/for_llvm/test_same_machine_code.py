@@ -185,6 +185,21 @@ def test_what_an_older_back_end_would_ignore_is_refused(
         assert bool(re.search(effect, code)) == (version >= since), version
 
 
+@pytest.mark.parametrize("type_", ["i8", "i16"])
+@pytest.mark.parametrize(
+    ("triple", "gpu", "since"),
+    [("nvptx64-nvidia-cuda", "sm_80", 15), ("amdgcn-amd-amdhsa", "gfx906", 16)],
+)
+def test_a_narrow_atomic_that_would_crash_the_back_end_is_refused(triple, gpu, since, type_):
+    text = f'target triple = "{triple}"\ndefine void @f({type_}* %p) {{\n'
+    text += f"  atomicrmw add {type_}* %p, {type_} 1 monotonic\n  ret void\n}}\n"
+    with pytest.raises(irlink.Error, match=f"needs --for-llvm {since}"):
+        lowered(text, since - 1)
+    tools.run_tool(f"llc-{since}", f"-mcpu={gpu}", input=lowered(text, since))
+    older = tools.run_tool(f"llc-{since - 1}", f"-mcpu={gpu}", input=text, check=False)
+    assert "Cannot select" in older.stderr
+
+
 def test_functions_that_imply_different_risc_v_abis_are_refused():
     text = 'target triple = "riscv64"\ndefine void @soft() { ret void }\n'
     text += 'define void @hard() "target-features"="+d" { ret void }\n'
