@@ -109,8 +109,9 @@ def _module(draw: st.DrawFn, target: _Target, number: int) -> str:
         f"define void @own{number}() {{\n  ret void\n}}",
     ]
     oddities = draw(st.lists(st.sampled_from(_ODDITIES), unique=True))
-    if "avr" in target.triple:  # its two layouts would put `@shared` in two address spaces
-        oddities = [text for text in oddities if "@shared" not in text]
+    if ("-P1-" in layout) != ("-P1-" in target.layouts[0]):
+        # LLVM's linker would cast these between address spaces, which for an intrinsic is invalid.
+        oddities = [text for text in oddities if "@shared" not in text and "@llvm." not in text]
     lines += [text.format(n=number, code=code) for text in oddities]
     lines += _metadata("llvm.module.flags", list(_flags(draw, target)), first=0)
     if "nvptx" in target.triple and draw(st.booleans()):

@@ -8,8 +8,11 @@ import pytest
 import irlink
 import irlink.jit
 from helpers.tools import run_tool
+from irlink import driver
 from irlink.ir import upgrades
 from irlink.ir.data_layout import X86_64
+from irlink.llvm import native
+from irlink.support.options import Options
 
 OLD_X86_64 = X86_64.replace("-i128:128", "")
 
@@ -167,6 +170,29 @@ def test_each_function_and_call_stays_in_its_address_space(link):
         read = run_tool("opt-22", "-S", input=link(*texts)).stdout
         spaces = re.findall(r"define void @(\w)\(.*?\)(?: addrspace\((\d)\))?", read)
         assert {name: space or "0" for name, space in spaces} == {"f": "0", "g": "1", "h": "0"}
+
+
+@pytest.mark.parametrize("forms", ["ll ll", "ll bc", "bc bc"])
+def test_an_intrinsic_is_not_cast_between_address_spaces(forms):
+    def counting(name, head, space=""):
+        call = f"%r = call {space} i8 @llvm.ctpop.i8(i8 %x)"
+        return f"{head}\ndefine i8 @{name}(i8 %x) {{ {call}\n ret i8 %r }}"
+
+    texts = (
+        counting("plain", ""),
+        counting("harvard", 'target datalayout = "P1"'),
+        counting("spelled", "declare i8 @llvm.ctpop.i8(i8) addrspace(2)", "addrspace(2)"),
+    )
+    for pair in itertools.combinations(texts, 2):
+        inputs = [
+            native.to_bitcode(text.encode()) if form == "bc" else text.encode()
+            for text, form in zip(pair, forms.split(), strict=True)
+        ]
+        for as_text in (True, False):
+            drafts = []
+            driver.link_to_file(inputs, Options(), drafts.append, as_text)
+            read = run_tool("opt-22", "-S", input=b"".join(drafts[-1]), text=False).stdout
+            assert read.count(b"@llvm.ctpop.i8(i8 %x)") == 2
 
 
 def test_an_empty_name_takes_the_next_number(link):

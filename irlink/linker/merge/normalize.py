@@ -142,6 +142,21 @@ def _with_own_intrinsics(unit: InputModule, names: list[str], number: int) -> In
     return unit.rewritten(lexer.replace_references(unit.text, renames)) if names else unit
 
 
+def _with_intrinsics_in(unit: InputModule, intrinsics: list[Symbol], space: int) -> InputModule:
+    """A function that inputs expect in two address spaces is cast, but an intrinsic may not be."""
+    names = {symbol.name for symbol in intrinsics if symbol.shape.address_space != space}
+    if not names:
+        return unit
+    module = unit.module.copy()
+    for function in module.functions:
+        if function.name in names:
+            function.update(address_space=space)
+        for instruction in function.calls():
+            if instruction.call.callee_name in names:
+                instruction.call = instruction.call._replace(address_space=space)
+    return unit.rewritten(str(module))
+
+
 def _without_nocallback(unit: InputModule) -> InputModule:
     """It promises not to call back into the caller's module, which is about to grow."""
     module = unit.module.copy()
@@ -187,7 +202,11 @@ def normalized(units: list[InputModule], options: Options) -> list[InputModule]:
     is_revived, layout = any(map(_has_debug_version, units)), merged_layout(units)
     units = [_for_layout(_without_stale_debug_info(unit, is_revived), layout) for unit in units]
     units, survey = _as_llvm_reads_them(units)
-    units = [_with_own_intrinsics(unit, survey.disputed(unit), i) for i, unit in enumerate(units)]
+    disputed = list(map(survey.disputed, units))
+    if not survey.is_alone:
+        space = DataLayout(layout).address_spaces["P"]
+        units = [_with_intrinsics_in(unit, survey.intrinsics[unit], space) for unit in units]
+    units = [_with_own_intrinsics(unit, disputed[i], i) for i, unit in enumerate(units)]
     if any(s.name.startswith(VERBATIM) for symbols in survey.special.values() for s in symbols):
         from .verbatim_names import with_usual_names
 
