@@ -15,9 +15,10 @@ from .object_units import LAYOUT, LAYOUT_OF_LLVM_17, Unit
 
 T = TypeVar("T")
 
-_IN_ASSEMBLY = ("att", "intel", "macro", "jump")
+_IN_ASSEMBLY = ("att", "intel", "macro", "jump", "set", "numbered", "pushed")
 _FUNCTION_FORMS = ("function", "alias", "ifunc", *_IN_ASSEMBLY)
-_USES = ("call", "weak", "table", "assembly", "inline assembly", "shadow")
+_USES = ("call", "weak", "table", "assembly", "inline assembly", "shadow", "copy", "weak assembly")
+_OPAQUE = "noinline optnone"
 # The function, its type, and an operation that becomes a call of it.
 _BACK_END_CALLS = (
     ("__udivti3", "i128", "udiv"),
@@ -74,6 +75,13 @@ def _define_in_assembly(unit: Unit, name: str, form: str, is_weak: bool, value: 
         code = [".intel_syntax noprefix", f"mov eax, {value}", "ret", ".att_syntax"]
     elif form == "macro":
         code = [f".macro give_{helper}", f"movl ${value}, %eax", ".endm", f"give_{helper}", "ret"]
+    elif form == "set":
+        code = [f".set .Lvalue_{helper}, {value}", f"movl $.Lvalue_{helper}, %eax", "ret"]
+    elif form == "numbered":
+        code = ["jmp 1f", "ud2", f"1: movl ${value}, %eax; ret # jmp {name}"]
+    elif form == "pushed":
+        data = [".pushsection .rodata", f"value_{helper}: .long {value}", ".popsection"]
+        code = [*data, f"movl value_{helper}(%rip), %eax", "ret"]
     else:
         code = [f"jmp .L{helper}", f".L{helper}:", f"movl ${value}, %eax", "ret"]
     binding = ".weak" if is_weak else ".globl"
@@ -95,20 +103,27 @@ def _define_function(stage: _Stage, unit: Unit, name: str, reference: str, linka
         unit.add(f"{reference} = {linkage} ifunc i32 (), ptr @pick_{helper}")
 
 
+def _if_defined(unit: Unit, address: str) -> str:
+    exists = unit.value(f"icmp ne ptr {address}, null")
+    return unit.value(f"select i1 {exists}, ptr {address}, ptr @{_local_function(unit, -1)}")
+
+
 def _use_function(stage: _Stage, unit: Unit, name: str, reference: str, use: str) -> None:
     callee = reference
     if use == "weak":
-        exists = unit.value(f"icmp ne ptr {reference}, null")
-        callee = unit.value(
-            f"select i1 {exists}, ptr {reference}, ptr @{_local_function(unit, -1)}"
-        )
+        callee = _if_defined(unit, reference)
     elif use == "table":
         unit.add(f"@table_{name} = internal global ptr {reference}")
         callee = unit.value(f"load volatile ptr, ptr @table_{name}")
     elif use == "assembly":
         callee = f"@via{stage.fresh()}"
         unit.assemble(".text", f".globl {callee[1:]}", f"{callee[1:]}: jmp {name}@PLT")
+        if not any(reference in entity for entity in unit.entities) and stage.pick((False, True)):
+            unit.assemble(".text", f".globl {name}")
         unit.add(f"declare i32 {callee}()")
+    elif use == "weak assembly":
+        address = unit.value(f'call ptr asm ".weak {name}; movq {name}@GOTPCREL(%rip), $0", "=r"()')
+        callee = _if_defined(unit, address)
     elif use == "inline assembly":
         callee = unit.value(f'call ptr asm "movq {name}@GOTPCREL(%rip), $0", "=r"()')
     unit.show(unit.value(f"call i32 {callee}()"))
@@ -127,14 +142,21 @@ def _function(stage: _Stage) -> None:
     for unit in stage.some_units():
         reference, use = references[unit.number], stage.pick(_USES)
         if unit in homes:
-            use = "call" if use in ("weak", "shadow") else use
+            use = "call" if use in ("weak", "shadow", "weak assembly") else use
         elif use == "shadow":
             unit.add(_returning(reference, stage.fresh(), "internal"))
             unit.used.append(reference)
             use = stage.pick(("call", "assembly"))
+        elif use == "copy":  # it has no body that an optimiser could use in place of the winner's
+            unit.add(f"define available_externally i32 {reference}() {_OPAQUE} {{\n  ret i32 0\n}}")
         elif "assembly" not in use:
             unit.add(f"declare {'extern_weak' if use == 'weak' else ''} i32 {reference}()")
         _use_function(stage, unit, name, reference, use)
+
+
+def _count_up(unit: Unit, reference: str) -> None:
+    unit.show(seen := unit.value(f"load i32, ptr {reference}"))
+    unit.do(f"store i32 {unit.value(f'add i32 {seen}, 100')}, ptr {reference}")
 
 
 def _common(stage: _Stage) -> None:
@@ -149,8 +171,21 @@ def _common(stage: _Stage) -> None:
             continue
         reference, size = stage.spelling(name), stage.pick((1, 2, 4))
         unit.add(f"{reference} = common global [{size} x i32] zeroinitializer, align 4")
-        unit.show(seen := unit.value(f"load i32, ptr {reference}"))
-        unit.do(f"store i32 {unit.value(f'add i32 {seen}, 100')}, ptr {reference}")
+        _count_up(unit, reference)
+
+
+def _variable(stage: _Stage) -> None:
+    """Rival definitions, which every user adds to."""
+    name, homes = f"v{stage.fresh()}", stage.homes()
+    strong, kind = stage.pick([*homes, None]), stage.pick(("global", "thread_local global"))
+    references = {unit.number: stage.spelling(name) for unit in stage.units}
+    for unit in homes:
+        binding = f"{'' if unit is strong else 'weak'} {stage.pick(('', 'hidden', 'protected'))}"
+        unit.add(f"{references[unit.number]} = {binding} {kind} i32 {stage.fresh()}")
+    for unit in stage.some_units():
+        if unit not in homes:
+            unit.add(f"{references[unit.number]} = external {kind} i32")
+        _count_up(unit, references[unit.number])
 
 
 def _data_in_assembly(stage: _Stage) -> None:
@@ -214,6 +249,7 @@ _SCENES: tuple[Callable[[_Stage], None], ...] = (
     _function,
     _back_end_call,
     _wide_field,
+    _variable,
 )
 _FORMS = st.sampled_from(("ll", "bc", "o"))
 

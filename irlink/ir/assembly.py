@@ -191,6 +191,24 @@ def renamed(
     return patched(piece.text, edits)
 
 
+def without_bindings(piece: Piece, target: Triple, names: Container[str]) -> str:
+    """The text without what makes any of `names` global or weak."""
+    statements: list[list[Word]] = []
+    for word in _words(piece, target):
+        if word.head in _EXPORTS and word.role == "head":
+            statements.append([word])
+        elif word.head in _EXPORTS:
+            quote = piece.text[word.start - 1] == '"'
+            statements[-1].append(word._replace(start=word.start - quote, end=word.end + quote))
+    edits = []
+    for head, *operands in statements:
+        kept = [piece.text[word.start : word.end] for word in operands if word.text not in names]
+        if len(kept) < len(operands):
+            rest = f"{head.text} {', '.join(kept)}" if kept else ""
+            edits.append((head.start, operands[-1].end, rest))
+    return patched(piece.text, edits)
+
+
 def restoring(text: str, target: Triple) -> list[str]:
     """The directives that put the assembler back as it was before a module's assembly."""
     heads = [word.head for word in _words(Piece(text), target) if word.role == "head"]

@@ -60,6 +60,10 @@ def weak_in_assembly(value):
     return asm(".weak f", ".type f,@function", f"f: movl ${value}, %eax", "ret", ".size f, .-f")
 
 
+def jumps_to_f(binding):
+    return asm(binding, ".globl a", "a: jmp f@PLT")
+
+
 def in_comdat(user):
     return f"""$f = comdat any
         @record = private global i32 1, section "records", comdat($f)
@@ -84,6 +88,11 @@ SECTION_SIZE = """@__start_records = external global i8
       ret i32 sub (i32 ptrtoint (ptr @__stop_records to i32),
                    i32 ptrtoint (ptr @__start_records to i32))
     }"""
+USES_F_WEAKLY = """define i32 @main() {
+      %f = call ptr asm ".weak f; movq f@GOTPCREL(%rip), $0", "=r"()
+      %r = call i32 %f()
+      ret i32 %r
+    }"""
 LOADS_V = "define i32 @main() { %r = load i32, ptr @v\n ret i32 %r }\n"
 
 # The inputs, the members of an archive that follows them, and the exit status.
@@ -96,6 +105,27 @@ PROGRAMS = {
         12,
     ),
     "inline assembly": ([main("a", "b"), via_inline("a", 1), via_inline("b", 2)], [], 12),
+    "a weak use of what IR defines": (
+        [main("a", "f"), jumps_to_f(".weak absent, f"), returns("f", 1)],
+        [],
+        11,
+    ),
+    "a weak use of what assembly defines": (
+        [main("a", "f"), jumps_to_f(r".weak \22f\22"), via_label("f", 2)],
+        [],
+        22,
+    ),
+    "a weak use in inline assembly": ([USES_F_WEAKLY, returns("f", 3)], [], 3),
+    "a weak definition that assembly marks again": (
+        [main("a", "f"), jumps_to_f(".weak f") + returns("f", 1, "weak"), returns("f", 4)],
+        [],
+        44,
+    ),
+    "a global use of a weak definition": (
+        [main("a", "f"), weak_in_assembly(5), jumps_to_f(".globl f")],
+        [],
+        55,
+    ),
     "another input's local": (
         [
             main("a", "getpagesize", defined=["getpagesize"])

@@ -47,16 +47,24 @@ class _Part:
         self.exports = {ir_name(name, prefix): linkage for name, linkage in names.exports.items()}
         self.is_conditional, self._macros = names.is_conditional, names.macros
         self._own = {ir_name(symbol, prefix) for symbol in names.own}
-        self._announced = {ir_name(symbol, prefix) for symbol in names.announced}
+        self.announced = {ir_name(symbol, prefix) for symbol in names.announced}
         self.suffixes: dict[str, str] = {}  # of the locals that are renamed
         self.beaten_in_assembly: dict[str, str] = {}  # with a suffix too
         self.beaten_in_ir: list[str] = []
+        self.bound_elsewhere: set[str] = set()  # as the assembly spells them
         self.closing_lines: list[str] = []
 
     def is_local(self, name: str) -> bool:
         symbol = self.unit.symbols.get(name)
-        is_local_in_ir = symbol is not None and symbol.is_local and name not in self._announced
+        is_local_in_ir = symbol is not None and symbol.is_local and name not in self.announced
         return is_local_in_ir or name in self._own
+
+    def linkage_in_ir(self, name: str) -> str | None:
+        """Of the definition that its IR offers to other inputs, if there is one."""
+        symbol = self.unit.symbols.get(name)
+        if symbol is None or not symbol.is_definition or self.is_local(name):
+            return None
+        return None if symbol.linkage == "available_externally" else symbol.linkage
 
     def locate(self, name: str) -> Location:
         """The place of a definition."""
@@ -67,7 +75,10 @@ class _Part:
         offsets = [line.offset for line in lines if self.spellings[name] in line.value]
         return unit.locate_offset(offsets[0]) if offsets else Location(unit.name)
 
-    def _renamed(self, piece: Piece) -> str:
+    def _edited(self, piece: Piece) -> str:
+        if self.bound_elsewhere:
+            text = assembly.without_bindings(piece, self.target, self.bound_elsewhere)
+            piece = piece._replace(text=text)
         names, definitions = (
             {
                 spelling: spelling + suffix
@@ -79,19 +90,18 @@ class _Part:
         return assembly.renamed(piece, self.target, names, definitions, self._macros)
 
     def rewritten(self) -> InputModule:
-        if not (
-            self.suffixes or self.beaten_in_assembly or self.beaten_in_ir or self.closing_lines
-        ):
+        is_beaten = self.beaten_in_assembly or self.beaten_in_ir
+        if not (self.suffixes or is_beaten or self.bound_elsewhere or self.closing_lines):
             return self.unit
         from irlink.ir.items import directive_text
         from irlink.ir.module import Module
 
         text = self.unit.text
         pieces = assembly.inline_pieces(text)
-        edits = [(*span, lexer.quote(self._renamed(piece))) for span, piece in pieces]
+        edits = [(*span, lexer.quote(self._edited(piece))) for span, piece in pieces]
         module = Module(patched(text, edits), self.unit.name)
         if directives := module.directives("asm"):
-            whole = self._renamed(Piece("\n".join(self.unit.summary.asm)))
+            whole = self._edited(Piece("\n".join(self.unit.summary.asm)))
             lines = [*whole.split("\n"), *self.closing_lines]
             module.remove(*directives)
             module.add("\n".join(directive_text("asm", line) for line in lines))
@@ -140,10 +150,9 @@ class _Parts:
             for name, linkage in part.exports.items():
                 found[name].append(_Definition(part, linkage, is_in_assembly=True))
             for name in self._shared_with_ir[part]:
-                if name in found and name not in part.exports and not part.is_local(name):
-                    symbol = part.unit.symbols[name]
-                    if symbol.is_definition and symbol.linkage != "available_externally":
-                        found[name].append(_Definition(part, symbol.linkage, is_in_assembly=False))
+                in_ir = part.linkage_in_ir(name)
+                if in_ir and name in found and name not in part.exports:
+                    found[name].append(_Definition(part, in_ir, is_in_assembly=False))
         return found
 
     def choose_definitions(self, allows_duplicates: bool) -> list[Diagnostic]:
@@ -167,6 +176,18 @@ class _Parts:
                     findings.append(error(message, loser.part.locate(name), first))
         return findings
 
+    def leave_bindings_to_definitions(self) -> None:
+        """Apart, `.weak f` without a definition says only that this input can do without `f`."""
+        definers: dict[str, set[_Part]] = {}
+        for part in self.parts:
+            for name in (*part.exports, *filter(part.linkage_in_ir, self._shared_with_ir[part])):
+                definers.setdefault(name, set()).add(part)
+        for part in self.parts:
+            for name in part.announced:
+                may_yield = part.linkage_in_ir(name) not in ("external", "internal", "private")
+                if may_yield and definers.get(name, set()) - {part}:
+                    part.bound_elsewhere.add(part.spellings[name])
+
     def restore_the_assembler(self) -> None:
         for part in [part for part in self.parts if part.unit.summary.asm][:-1]:
             part.closing_lines = assembly.restoring("\n".join(part.unit.summary.asm), part.target)
@@ -176,5 +197,6 @@ def with_assembly_apart(units: list[InputModule], allows_duplicates: bool) -> li
     parts = _Parts(units)
     parts.rename_locals()
     checkpoint(parts.choose_definitions(allows_duplicates))
+    parts.leave_bindings_to_definitions()
     parts.restore_the_assembler()
     return [part.rewritten() for part in parts.parts]
