@@ -22,8 +22,6 @@ from typing import NamedTuple
 from harness import RESULTS
 from workloads import ROOT
 
-AT_LEAST = 11
-
 
 class Fault(NamedTuple):
     name: str
@@ -275,6 +273,11 @@ LINKING_FAULTS = [
     ),
 ]
 FAULTS = [*INVENTED_FAULTS, *LINKING_FAULTS]
+# With each, how many a campaign must find.
+KINDS = (
+    ("invented faults", INVENTED_FAULTS, 11),
+    ("faults that the linker had", LINKING_FAULTS, 8),
+)
 
 
 def copy_package(folder: Path) -> Path:
@@ -325,13 +328,21 @@ def hunt(fault: Fault, sound: Path, *flags: str) -> tuple[str, float] | None:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="FAULT", help="plant only these")
-    parser.add_argument("--seconds", default="60")
+    parser.add_argument("--linking", action="store_true", help="only faults that the linker had")
+    budget = parser.add_mutually_exclusive_group()
+    budget.add_argument("--seconds", default="60")
+    budget.add_argument("--examples", help="for each property; the machine's load changes nothing")
+    parser.add_argument("--property", action="append", default=[], help="check only this")
     parser.add_argument("--seed", default="1")
     args = parser.parse_args()
     if unknown := set(args.names) - {fault.name for fault in FAULTS}:
         parser.error(f"there is no fault '{min(unknown)}'")
-    chosen = [fault for fault in FAULTS if fault.name in args.names or not args.names]
-    found, is_sound = 0, True
+    offered = LINKING_FAULTS if args.linking else FAULTS
+    chosen = [fault for fault in offered if fault.name in args.names or not args.names]
+    flags = ["--examples", args.examples] if args.examples else ["--seconds", args.seconds]
+    flags += ["--seed", args.seed, *(f"--property={name}" for name in args.property)]
+    found: set[Fault] = set()
+    is_sound = True
     with tempfile.TemporaryDirectory() as folder:
         sound = copy_package(Path(folder))
         for fault in chosen:
@@ -339,16 +350,22 @@ def main() -> int:
         print("| Planted fault | Found by | Seconds |\n|---|---|--:|")
         for fault in chosen:
             try:
-                finding = hunt(fault, sound, "--seconds", args.seconds, "--seed", args.seed)
+                finding = hunt(fault, sound, *flags)
             except RealFault as real:
                 print(f"| {fault.what} | stopped by a real fault, kept in {real} | |", flush=True)
                 is_sound = False
                 continue
-            found += finding is not None
+            if finding:
+                found.add(fault)
             cells = f"`{finding[0]}` | {finding[1]:.0f}" if finding else "not found | "
             print(f"| {fault.what} | {cells} |", flush=True)
-    print(f"\nFound {found} of {len(chosen)}.")
-    return int(found < min(AT_LEAST, len(chosen)) or not is_sound)
+    print()
+    is_enough = True
+    for kind, faults, least in KINDS:
+        if tried := set(faults).intersection(chosen):
+            print(f"Found {len(found & tried)} of {len(tried)} {kind}.")
+            is_enough &= len(found & tried) >= min(least, len(tried))
+    return int(not (is_enough and is_sound))
 
 
 if __name__ == "__main__":
