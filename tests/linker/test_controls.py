@@ -143,6 +143,27 @@ def test_what_is_reached_through_a_section_stays(built, tmp_path):
     assert execute(tmp_path / "program").returncode == 37
 
 
+def test_a_program_keeps_the_allocator_that_its_libraries_call(write, tmp_path):
+    source = """
+        extern "C" char *strdup(const char *);
+        static int seen;
+        alignas(16) static char pool[1 << 20], *next = pool;
+        extern "C" void *malloc(unsigned long size) {
+            seen |= size == 3;
+            return (next += (size + 15) & -16) - ((size + 15) & -16);
+        }
+        extern "C" void free(void *) {}
+        void *operator new(unsigned long size) { seen |= 2; return malloc(size); }
+        int idle() { return 0; }
+        int main() { strdup("ab"); new char[40]; return seen; }"""
+    module = compile_to_ir(write("own.cpp", source), tmp_path)
+    command("link", module, "--export", "main", "-o", tmp_path / "all.bc", check=True)
+    for each in (module, tmp_path / "all.bc"):
+        run_tool("clang++-22", each, "-o", tmp_path / "program")
+        assert execute(tmp_path / "program").returncode == 3
+    assert visible(irlink.link(module, export="idle")) == {"idle()"}
+
+
 def test_an_export_that_matches_nothing_or_two_locals_is_refused(built):
     with pytest.raises(irlink.Error, match="'nothing\\*' matches no definition"):
         irlink.link(built / "api.ll", export=["helper", "nothing*"])

@@ -95,9 +95,11 @@ class Resolution:
         # What is needed from outside the link, and so is neither dropped nor made local.
         self.roots = {*options.roots, *options.undefined, *self.exports}
         if options.drops_unused or options.makes_local:
-            from .unseen_uses import unseen_uses
+            from .unseen_uses import replaced_allocator, unseen_uses
 
             self.roots |= unseen_uses(units, options)
+            if options.export and "main" in self.roots:
+                self.roots |= replaced_allocator(units)
         for name in options.undefined:
             if self.definition(name) is None and not _is_in_assembly(units, name):
                 self.findings.append(warning(f"-u names {describe(name)}, which no input defines"))
