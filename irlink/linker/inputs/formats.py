@@ -17,6 +17,9 @@ _MAGICS: dict[str, tuple[bytes, ...]] = {
     "a native XCOFF file": (b"\x01\xdf", b"\x01\xf7"),
     "a native GOFF file": (b"\x03\xf0\0",),
     "a SPIR-V module": (b"\x03\x02\x23\x07", b"\x07\x23\x02\x03"),
+    "a file compressed with gzip": (b"\x1f\x8b",),
+    "a file compressed with xz": (b"\xfd7zXZ\0",),
+    "a file compressed with zstd": (b"\x28\xb5\x2f\xfd",),
     "an AIX archive": (b"<bigaf>\n",),
     "an archive": (b"!<arch>\n", b"!<thin>\n"),
 }

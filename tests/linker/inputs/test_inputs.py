@@ -1,6 +1,8 @@
 """Bitcode, archives and inputs that are not IR."""
 
+import gzip
 import itertools
+import lzma
 import random
 
 import pytest
@@ -115,6 +117,12 @@ def test_all_unusable_inputs_are_reported_together(tmp_path, write):
     with pytest.raises(irlink.Error) as caught:
         irlink.link(inputs)
     assert [d.location.file for d in caught.value.diagnostics] == list(map(str, inputs))
+
+
+@pytest.mark.parametrize(("tool", "compress"), [("gzip", gzip.compress), ("xz", lzma.compress)])
+def test_a_compressed_file_is_called_so(tool, compress):
+    with pytest.raises(irlink.Error, match=f"this is a file compressed with {tool}, not LLVM IR"):
+        irlink.link([compress(b"@a = global i32 0")])
 
 
 def test_nothing_but_an_empty_archive_is_refused():
