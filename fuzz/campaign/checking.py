@@ -16,6 +16,7 @@ from typing import NamedTuple, TypeVar, cast
 
 from irlink.fuzz.properties.cases import Case, Failure, Unusable, cpu_seconds
 from irlink.fuzz.properties.corpus import check_corpus
+from irlink.fuzz.properties.probes import check_probes
 from irlink.fuzz.properties.registry import find_property
 from irlink.support import workers
 from irlink.support.diagnostics import listening
@@ -115,5 +116,9 @@ def call(task: Callable[[Case], T], target: Target, case: Case, scratch: str) ->
 
 def check(target: Target, case: Case, scratch: str) -> bool:
     """Raises `Failure`, or says whether the case had any work in it."""
-    task = check_corpus if "corpus" in case.facts else find_property(target.name).check
+    task = find_property(target.name).check
+    if "corpus" in case.facts:
+        task = check_corpus
+    elif "probes" in case.facts:
+        task = check_probes
     return call(task, target, case, scratch) is not False

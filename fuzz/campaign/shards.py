@@ -26,11 +26,14 @@ from .budgets import ShrinkBudget
 from .checking import Finding as Finding
 from .checking import Target as Target
 from .corpus import UsersProgram
+from .probing import Probing, takes_probes
 
 # Hypothesis keeps the first tenth of its examples tiny, so a shard must get well past that.
 EXAMPLES = 40
 # Some draws give a case that was seen, so a shard that must reach a count draws again.
 _ROUNDS = 10
+# Of probes, in a shard that goes by the clock.
+_MOST_BATCHES = 200
 
 
 class Shard(NamedTuple):
@@ -60,6 +63,7 @@ class _Search:
         self._deadline = time.monotonic() + shard.seconds
         self._shrinking: ShrinkBudget | None = None
         self._failures: dict[tuple[object, ...], Failure | None] = {}
+        self._programs = 0
         self.result = Result()
 
     def _failure(self, case: Case) -> Failure | None:
@@ -74,6 +78,7 @@ class _Search:
             if self._shrinking:
                 self._shrinking.charge(self._failures[identity])
             else:
+                self._programs += 1
                 self.result = Result(self.result.examples + 1, self.result.exercised + is_exercised)
         return self._failures[identity]
 
@@ -84,7 +89,20 @@ class _Search:
         if self.result.examples >= (self._shard.examples or math.inf):
             return True
         # The first example is always the simplest one, so a shard must not end with it.
-        return time.monotonic() > self._deadline and self.result.examples > 1
+        return time.monotonic() > self._deadline and self._programs > 1
+
+    def probe(self) -> None:
+        """Probes take their share of the shard first. Whole programs get the rest."""
+        shard = self._shard
+        probing = Probing(shard.target, shard.seed, self._scratch)
+        deadline = self._deadline - shard.seconds / 4 if shard.seconds < math.inf else math.inf
+        for _ in range(shard.examples // 2 if shard.examples else _MOST_BATCHES):
+            verdict = probing.try_batch(shard.shrink_seconds)
+            examples, exercised = self.result.examples + 1, self.result.exercised + bool(verdict)
+            finding = verdict if isinstance(verdict, Finding) else None
+            self.result = Result(examples, exercised, finding)
+            if finding or time.monotonic() > deadline:
+                return
 
     def try_case(self, case: Case) -> None:
         if self._has_had_enough:
@@ -134,6 +152,10 @@ def _search(shard: Shard, scratch: str) -> Result:
     set_hypothesis_home_dir(scratch)
     _draw_by_the_seed_alone()
     search = _Search(shard, scratch)
+    if takes_probes(shard.target):
+        search.probe()
+    if search.result.finding:
+        return search.result
     with contextlib.suppress(_Enough, Failure):
         for round_ in range(_ROUNDS if shard.examples else 1):
             _explore(search, shard, shard.seed + round_)

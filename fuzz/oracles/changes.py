@@ -23,7 +23,13 @@ def is_changed(given: bytes, result: bytes) -> bool:
     before, after = native.reprint(given), native.reprint(result)
     if _substance(before) == _substance(after):
         return False
-    if (layout := _LAYOUT.search(after)) and not _LAYOUT.search(before):
-        # A tool supplies the target's layout, and that decides each alignment that was left out.
-        before = native.reprint(layout[0].encode() + digestible(given))
-    return _substance(before) != _substance(after)
+    supplied = with_layout_of(after, given)
+    return supplied == given or _substance(native.reprint(supplied)) != _substance(after)
+
+
+def with_layout_of(printed: str, given: bytes) -> bytes:
+    """A tool supplies the target's layout, and that decides each alignment that was left out."""
+    layout = _LAYOUT.search(printed)
+    if layout and not _LAYOUT.search(native.reprint(given)):
+        return layout[0].encode() + digestible(given)
+    return given

@@ -17,6 +17,7 @@ from irlink.llvm import native
 from irlink.support import workers
 from irlink.support.diagnostics import Error
 
+BEHAVES_DIFFERENTLY = "the program behaves differently"
 _LINES_OF_DIFFERENCE = 40
 
 
@@ -76,8 +77,7 @@ def _described(outcome: Outcome) -> str:
 
 
 def expect_outcome(expected: Outcome, actual: Outcome, command: str) -> None:
-    summary = "the program behaves differently"
-    expect_equal(_described(expected), _described(actual), summary, f"after: {command}")
+    expect_equal(_described(expected), _described(actual), BEHAVES_DIFFERENTLY, f"after: {command}")
 
 
 @contextmanager

@@ -138,6 +138,18 @@ def _expect_its_work_done(
         raise Failure("a device pointer is left unresolved", f"after: {command}")
 
 
+def apply_checked(pass_: Pass, given: bytes, name: str, command: str) -> tuple[bytes, Printed]:
+    """The pass's result, once it has kept each promise that is not about behaviour."""
+    result = _applied(pass_, given, name)
+    printed = Printed(result)
+    if not pass_.reprints and result != given:
+        _expect_untouched_bytes(given, result, printed, command)
+    if pass_.idempotent:
+        again = lexer.decode(_applied(pass_, result, name))
+        expect_equal(lexer.decode(result), again, "a second run changes more", command)
+    return result, printed
+
+
 def check_pass(case: Case) -> bool:
     """Whether the pass changed anything."""
     facts, results, has_changed = case.facts, [], False
@@ -147,19 +159,12 @@ def check_pass(case: Case) -> bool:
         with succeeding(command := f"irlink opt {name} -p '{pipeline}'"):
             given = _piped(facts["before"], data, name)
             try:
-                result = _applied(pass_, given, name)
+                result, printed = apply_checked(pass_, given, name, command)
             except Unserviceable:  # as for a device function that returns a pointer
                 return False
-            printed = Printed(result)
             has_changed = has_changed or is_changed(given, result)
-            if not pass_.reprints and result != given:
-                _expect_untouched_bytes(given, result, printed, command)
-            _expect_its_work_done(
-                pass_, printed, facts["ids"][index] if facts["ids"] else {}, command
-            )
-            if pass_.idempotent:
-                again = lexer.decode(_applied(pass_, result, name))
-                expect_equal(lexer.decode(result), again, "a second run changes more", command)
+            ids = facts["ids"][index] if facts["ids"] else {}
+            _expect_its_work_done(pass_, printed, ids, command)
         pipeline = ",".join(filter(None, (pipeline, facts["after"])))
         with succeeding(f"irlink opt {name} -p '{pipeline}'"):
             results.append(_piped(facts["after"], result, name))

@@ -1,0 +1,48 @@
+"""On no call may a pass's result do what its source can't. The interpreter is the judge."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from irlink.fuzz.oracles.changes import is_changed, with_layout_of
+from irlink.fuzz.oracles.printed import Printed
+from irlink.fuzz.oracles.refinement import changed_symbols, counterexample
+from irlink.ir.syntax import lexer
+from irlink.transforms.device.ids import Unserviceable
+
+from .cases import BEHAVES_DIFFERENTLY, Case, Failure, succeeding
+from .passes import apply_checked, load_pass
+
+PROBES = "m0.ll"
+
+
+class Effect(NamedTuple):
+    """What a pass that kept its promises did."""
+
+    has_changed: bool
+    symbols: frozenset[str] = frozenset()
+
+
+def probe_case(spelling: str, text: str) -> Case:
+    return Case({PROBES: lexer.encode(text)}, {"spelling": spelling, "probes": True})
+
+
+def effect_on_probes(case: Case) -> Effect:
+    given, spelling = case.files[PROBES], case.facts["spelling"]
+    with succeeding(command := f"irlink opt {PROBES} -p '{spelling}'"):
+        try:
+            result, after = apply_checked(load_pass(spelling), given, PROBES, command)
+        except Unserviceable:
+            return Effect(has_changed=False)
+        if not is_changed(given, result):
+            return Effect(has_changed=False)
+    before = Printed(with_layout_of(after.text, given))
+    changed = changed_symbols(before, after)
+    if found := counterexample(before, after, changed):
+        details = f"{found.call}: {found.difference}\nafter: {command}\n{found.result}"
+        raise Failure(BEHAVES_DIFFERENTLY, details)
+    return Effect(has_changed=True, symbols=changed)
+
+
+def check_probes(case: Case) -> bool:
+    return effect_on_probes(case).has_changed
