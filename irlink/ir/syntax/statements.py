@@ -47,8 +47,10 @@ def statements(text: str, start: int, end: int) -> Iterator[tuple[re.Match[str],
     starts, last = [], start
     for found in _starts(masked, start, end):
         here = found.start()
-        # `line:` in inline metadata and `argmem:` in an attribute look like labels.
-        if not found["label"] or masked.count("(", last, here) <= masked.count(")", last, here):
+        # `line:` in inline metadata and `argmem:` in an attribute look like labels, and the class
+        # in `nofpclass(sub)` like an opcode.
+        is_sure = not found["label"] and found["opcode"] != "sub"
+        if is_sure or masked.count("(", last, here) <= masked.count(")", last, here):
             starts.append(found)
             last = here
     if not starts or masked[start : starts[0].start()].strip(_SPACE):
