@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from random import Random
 
@@ -9,12 +10,14 @@ from . import memory, promises, statements
 from .choices import Choices, mutated
 from .draft import Draft, Probe, Value
 from .expressions import any_shape, expression, small, twin
+from .idioms import idiom
 from .rarities import RARITIES
 from .shapes import POINTER
 
 NEWEST_LLVM = 22
 PROBES_IN_A_BATCH = 64
-_KEPT = 200
+_VARIATIONS = (24, 2, 1, 0)  # of a probe that the pass changed, by its generation
+_MOST_WAITING = 400
 # Every generated program has one, and a pass may count on that.
 _MAIN = "define i32 @main() {\n  ret i32 0\n}"
 
@@ -26,6 +29,13 @@ def _tree(draft: Draft) -> Value:
         # Rewrites take other paths if a value has a second user, or is computed twice.
         inner = draft.pick(draft.values)
         draft.observe(twin(draft, inner) if inner.form and draft.chance(0.5) else inner)
+    return result
+
+
+def _idiom(draft: Draft) -> Value:
+    result = idiom(draft)
+    if draft.chance(0.1) and draft.values:
+        draft.observe(draft.pick(draft.values))
     return result
 
 
@@ -54,7 +64,8 @@ def _under_an_assumption(draft: Draft) -> Value:
 
 
 _BODIES: Sequence[Callable[[Draft], Value]] = (
-    *[_tree] * 36,
+    *[_tree] * 28,
+    *[_idiom] * 16,
     *[_accesses] * 9,
     *[_around(lambda draft: statements.branch(draft, 1))] * 5,
     *[_around(lambda draft: statements.loop(draft, 1))] * 4,
@@ -95,16 +106,24 @@ class Batches:
 
     def __init__(self, seed: int, llvm: int = NEWEST_LLVM) -> None:
         self._random, self._llvm = Random(seed), llvm
-        self._changed: list[Sequence[float]] = []
+        # The decisions of each probe to vary, and how many variations led to it.
+        self._waiting: deque[tuple[Sequence[float], int]] = deque(maxlen=_MOST_WAITING)
+        self._generations: dict[str, int] = {}
 
     def draw(self) -> list[Probe]:
         random, probes = self._random, []
-        variations = min(PROBES_IN_A_BATCH // 3, 4 * len(self._changed))
+        self._generations.clear()
         for index, number in enumerate(random.sample(range(10_000), PROBES_IN_A_BATCH)):
-            earlier = mutated(random.choice(self._changed), random) if index < variations else ()
-            probes.append(probe(f"f{number}", Choices(random, earlier), self._llvm))
+            name, earlier = f"f{number}", []
+            if self._waiting and index % 3 == 0:
+                made, self._generations[name] = self._waiting.pop()
+                earlier = mutated(made, random)
+            probes.append(probe(name, Choices(random, earlier), self._llvm))
         return probes
 
     def note_changed(self, probes: Iterable[Probe]) -> None:
-        self._changed += (probe.choices.made for probe in probes)
-        del self._changed[:-_KEPT]
+        """Of the last batch. Each line dies out, or the first would crowd out all others."""
+        for changed in probes:
+            generation = self._generations.get(changed.name, 0)
+            self._waiting += [(changed.choices.made, generation + 1)] * _VARIATIONS[generation]
+        self._random.shuffle(self._waiting)

@@ -30,6 +30,6 @@ class Choices:
 
 def mutated(made: Sequence[float], random: Random) -> list[float]:
     changed = list(made)
-    for _ in range(random.randint(1, 3)):
+    for _ in range(random.randint(2, 4)):
         changed[random.randrange(len(changed))] = random.random()
     return changed

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
 from .draft import Draft, Form
 from .shapes import INDEX, POINTER, Shape, shape, vector
@@ -27,7 +27,8 @@ _CLASS_MASKS = (3, 516, 96, 504, 60, 960, 264, 144, 519, 32, 64, 512, 1020, 240,
 Maker = Callable[[Draft, Shape], Form | None]
 
 
-class Operation(NamedTuple):
+@dataclass(frozen=True, eq=False, slots=True)
+class Operation:
     name: str
     families: Sequence[str]  # rewrites mostly match operations of one family next to each other
     make: Maker
