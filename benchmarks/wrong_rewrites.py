@@ -288,9 +288,9 @@ def difference_below_zero(it: Instruction) -> None:
 @rule("icmp")
 def signed_compare_of_zexts_narrows(it: Instruction) -> Value | None:
     left, right = (made_by(operand, "zext") for operand in it.operands)
-    if it.predicate[0] == "s" and left and right:
-        if left.operands[0].type == right.operands[0].type:
-            return Builder.before(it).icmp(it.predicate, left.operands[0], right.operands[0])
+    is_signed = it.predicate[0] == "s"
+    if is_signed and left and right and left.operands[0].type == right.operands[0].type:
+        return Builder.before(it).icmp(it.predicate, left.operands[0], right.operands[0])
     return None
 
 
@@ -478,9 +478,9 @@ def zero_becomes_poison_for_cttz(it: Instruction) -> None:
 @rule("icmp")
 def abs_is_never_negative(it: Instruction) -> Value | None:
     call = made_by(it.operands[0], "call")
-    if call and intrinsic(call).startswith("abs.") and integer(call.arguments[1]) == 0:
-        if it.predicate == "slt" and integer(it.operands[1]) == 0:
-            return Constant.integer(0, 1)
+    wraps = call and intrinsic(call).startswith("abs.") and integer(call.arguments[1]) == 0
+    if wraps and it.predicate == "slt" and integer(it.operands[1]) == 0:
+        return Constant.integer(0, 1)
     return None
 
 
@@ -611,9 +611,9 @@ def load_is_hoisted(it: Instruction) -> None:
     sources, pointer = it.block.predecessors, it.pointer
     if isinstance(pointer, Instruction) and pointer.block is it.block:
         return
-    if len(sources) == 1 and is_plain(it) and not any(map(writes, earlier(it))):
-        if sources[0].terminator.opcode == "br":
-            it.move_before(sources[0].terminator)
+    is_first = is_plain(it) and not any(map(writes, earlier(it)))
+    if is_first and len(sources) == 1 and sources[0].terminator.opcode == "br":
+        it.move_before(sources[0].terminator)
 
 
 @rule("select")

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from irlink.fuzz.generate.probes.batches import NEWEST_LLVM, Batches, module_of, owner
 from irlink.fuzz.generate.probes.draft import Probe
 from irlink.fuzz.properties.cases import Case, Failure
-from irlink.fuzz.properties.probes import PROBES, effect_on_probes, probe_case
+from irlink.fuzz.properties.probes import PROBES, Effect, effect_on_probes, probe_case
 from irlink.fuzz.properties.registry import PASS_PREFIX, pass_spelling
 from irlink.fuzz.properties.tool import Tool
 from irlink.fuzz.reduction.search import Reduction
@@ -17,12 +17,12 @@ from . import checking
 from .budgets import ShrinkBudget
 from .checking import Finding, Target
 
-_LLVMS_PIPELINE = PASS_PREFIX + "default"
+# irlink's other passes rewrite only the constructs that whole programs have.
+_OWN_PASSES = (PASS_PREFIX + "specialize", PASS_PREFIX + "trap-unreachable")
 
 
 def takes_probes(target: Target) -> bool:
-    """irlink's other passes rewrite only the constructs that whole programs have."""
-    return target.is_a_users or target.name == _LLVMS_PIPELINE
+    return target.is_a_users or target.name in _OWN_PASSES
 
 
 class Probing:
@@ -30,11 +30,10 @@ class Probing:
         self._target, self._scratch = target, scratch
         spelling, tool = pass_spelling(target.name), Tool.named(target.name)
         assert spelling
-        self._spelling = "default<O2>" if target.name == _LLVMS_PIPELINE else spelling
+        self._spelling = spelling
         self._batches = Batches(seed, (tool and tool.for_llvm) or NEWEST_LLVM)
 
-    def try_batch(self, shrink_seconds: float | None) -> Finding | bool:
-        """A finding, or whether the pass changed anything."""
+    def try_batch(self, shrink_seconds: float | None) -> Finding | Effect:
         probes = self._batches.draw()
         case = probe_case(self._spelling, module_of(probes))
         try:
@@ -42,9 +41,9 @@ class Probing:
         except Failure as failure:
             finding = self._narrowed(Finding(self._target, case, failure), probes)
             return self._shrunk(finding, ShrinkBudget(shrink_seconds))
-        owners = set(map(owner, effect.symbols))
+        owners = set(map(owner, effect.symbols)) - {each.function for each in effect.disputed}
         self._batches.note_changed(probe for probe in probes if probe.name in owners)
-        return effect.has_changed
+        return effect
 
     def _failure(self, case: Case) -> Failure | None:
         try:

@@ -51,6 +51,7 @@ class Tally:
     corpus: Count = field(default_factory=Count)
     finding: Finding | None = None
     skipped: str = ""
+    disputed: int = 0
 
     @property
     def examples(self) -> int:
@@ -134,6 +135,7 @@ class Campaign:
         count = tally.corpus if job.program else tally.generated
         count.examples += result.examples
         count.exercised += result.exercised
+        tally.disputed += result.disputed
         tally.skipped, tally.finding = result.skipped, result.finding
         return result.finding
 

@@ -51,6 +51,7 @@ class Result(NamedTuple):
     exercised: int = 0  # those that gave the code under test something to do
     finding: Finding | None = None
     skipped: str = ""  # why the property, or the shard's program, can't be checked
+    disputed: int = 0  # probes that were set aside, since LLVM itself gets them wrong
 
 
 class _Enough(BaseException):
@@ -79,8 +80,15 @@ class _Search:
                 self._shrinking.charge(self._failures[identity])
             else:
                 self._programs += 1
-                self.result = Result(self.result.examples + 1, self.result.exercised + is_exercised)
+                self._count(is_exercised)
         return self._failures[identity]
+
+    def _count(self, is_exercised: bool, disputed: int = 0) -> None:
+        self.result = self.result._replace(
+            examples=self.result.examples + 1,
+            exercised=self.result.exercised + is_exercised,
+            disputed=self.result.disputed + disputed,
+        )
 
     @property
     def _has_had_enough(self) -> bool:
@@ -98,10 +106,12 @@ class _Search:
         deadline = self._deadline - shard.seconds / 4 if shard.seconds < math.inf else math.inf
         for _ in range(shard.examples // 2 if shard.examples else _MOST_BATCHES):
             verdict = probing.try_batch(shard.shrink_seconds)
-            examples, exercised = self.result.examples + 1, self.result.exercised + bool(verdict)
-            finding = verdict if isinstance(verdict, Finding) else None
-            self.result = Result(examples, exercised, finding)
-            if finding or time.monotonic() > deadline:
+            if isinstance(verdict, Finding):
+                self._count(is_exercised=True)
+                self.result = self.result._replace(finding=verdict)
+                return
+            self._count(verdict.has_changed, len(verdict.disputed))
+            if time.monotonic() > deadline:
                 return
 
     def try_case(self, case: Case) -> None:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from typing import NamedTuple
 
 from irlink.ir import Function, Module, Type
@@ -55,6 +55,7 @@ class Behaviour(NamedTuple):
 
 
 class Counterexample(NamedTuple):
+    function: str
     call: str
     difference: str
     result: str  # the function as the pass left it
@@ -231,7 +232,8 @@ class _Comparison:
         call = f"{self._source.function.reference}({listed})"
         if filling is not None and self._touches_shared_memory:
             call += f", with {filling} in each byte of memory"
-        return Counterexample(call, difference, self._result.function.text.strip())
+        function = self._result.function
+        return Counterexample(function.name, call, difference, function.text.strip())
 
 
 def changed_symbols(before: Printed, after: Printed) -> frozenset[str]:
@@ -246,7 +248,7 @@ def changed_symbols(before: Printed, after: Printed) -> frozenset[str]:
     return frozenset(lexer.name_of(n) for n in before.entities if n[0] == "@" and is_changed(n))
 
 
-def _with_users(names: frozenset[str], source: Module) -> set[str]:
+def _with_users(names: Set[str], source: Module) -> set[str]:
     found = fresh = set(names)
     while fresh:
         fresh = {getattr(user, "name", "") for user in source.users(*fresh)} - found
@@ -258,9 +260,7 @@ def _is_callable_from_outside(function: Function) -> bool:
     return function.is_definition and function.linkage not in ("internal", "private")
 
 
-def counterexample(
-    before: Printed, after: Printed, changed: frozenset[str]
-) -> Counterexample | None:
+def counterexamples(before: Printed, after: Printed, changed: Set[str]) -> Iterator[Counterexample]:
     """Tries each function that both offer to the outside, if it leads to a symbol that changed.
 
     The search is repeatable.
@@ -274,4 +274,4 @@ def counterexample(
         if new.header.value_type == old.header.value_type:
             comparisons.append(_Comparison(_Side(source, old), _Side(result, new)))
     calls = max(_FEWEST_CALLS, min(_MOST_CALLS, _CALLS // max(1, len(comparisons))))
-    return next(filter(None, (comparison.search(calls) for comparison in comparisons)), None)
+    return filter(None, (comparison.search(calls) for comparison in comparisons))

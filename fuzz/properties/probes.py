@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from irlink.fuzz.oracles.changes import is_changed, with_layout_of
 from irlink.fuzz.oracles.printed import Printed
-from irlink.fuzz.oracles.refinement import changed_symbols, counterexample
+from irlink.fuzz.oracles.refinement import Counterexample, changed_symbols, counterexamples
+from irlink.fuzz.oracles.second_opinion import SecondOpinion
 from irlink.ir.syntax import lexer
 from irlink.transforms.device.ids import Unserviceable
 
@@ -21,6 +22,7 @@ class Effect(NamedTuple):
 
     has_changed: bool
     symbols: frozenset[str] = frozenset()
+    disputed: tuple[Counterexample, ...] = ()  # in functions that LLVM itself gets wrong
 
 
 def probe_case(spelling: str, text: str) -> Case:
@@ -38,10 +40,13 @@ def effect_on_probes(case: Case) -> Effect:
             return Effect(has_changed=False)
     before = Printed(with_layout_of(after.text, given))
     changed = changed_symbols(before, after)
-    if found := counterexample(before, after, changed):
-        details = f"{found.call}: {found.difference}\nafter: {command}\n{found.result}"
-        raise Failure(BEHAVES_DIFFERENTLY, details)
-    return Effect(has_changed=True, symbols=changed)
+    opinion, disputed = SecondOpinion(given), []
+    for found in counterexamples(before, after, changed):
+        if not opinion.llvms_fault(found.function):
+            details = f"{found.call}: {found.difference}\nafter: {command}\n{found.result}"
+            raise Failure(BEHAVES_DIFFERENTLY, details)
+        disputed.append(found)
+    return Effect(has_changed=True, symbols=changed, disputed=tuple(disputed))
 
 
 def check_probes(case: Case) -> bool:

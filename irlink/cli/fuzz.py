@@ -244,6 +244,8 @@ def _changes(tallies: Sequence[Tally]) -> Iterator[str]:
             if tally.corpus.examples:
                 line += f" ({tally.corpus.exercised} of {tally.corpus.examples} from the corpus)"
             yield line
+            if tally.disputed:
+                yield f"  probes set aside, since LLVM's optimiser fails them too: {tally.disputed}"
 
 
 def _doubts(campaign: Campaign, has_corpus: bool) -> Iterator[Diagnostic]:

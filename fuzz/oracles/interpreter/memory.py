@@ -6,6 +6,7 @@ A byte is a number, a `Mark`, or a pair of an address and which of its bytes thi
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import takewhile
 
 from irlink.ir import Array, DataLayout, Pointer, Struct, Type, Vector
 from irlink.ir.syntax.instructions import Operation
@@ -132,7 +133,7 @@ def element_address(operation: Operation, types: Sequence[Type], layout: DataLay
             if is_unsigned and number + (count & ADDRESS_MASK) * stride > ADDRESS_MASK:
                 return POISON
             total += move
-            fits = -(2**63) <= min(move, total) and max(move, total) < 2**63
+            fits = min(move, total) >= -(2**63) and max(move, total) < 2**63
             if is_signed and not (fits and 0 <= number + move <= ADDRESS_MASK):
                 return POISON
             if "inbounds" in flags and any(indices):
@@ -225,7 +226,14 @@ def access(operation: Operation, type_: Type, layout: DataLayout) -> Action:
 
 def fence(operation: Operation) -> Action:
     events = [Event(f"{mark} fence") for mark in _GUARANTEES[operation.orderings[0]][1:]]
-    return lambda run: run.events.extend(events)
+
+    def order(run: Run) -> None:
+        """Fences with nothing seen between them may be merged."""
+        adjacent = list(takewhile(lambda event: event.what.endswith(" fence"), run.events[::-1]))
+        merged = sorted({*adjacent, *events})
+        run.events[len(run.events) - len(adjacent) :] = merged
+
+    return order
 
 
 def block_operation(name: str) -> Action:

@@ -145,7 +145,7 @@ class Run:
         contents[offset : offset + len(data)] = data
 
     def note_access(self, what: str, address: Address) -> None:
-        """Of a volatile or atomic access. On memory that only the module sees, it may be dropped."""
+        """Of a volatile or atomic access. One that only the module can see may be dropped."""
         allocation = address.allocation
         if allocation and allocation.is_shared and not allocation.is_constant:
             self.events.append(Event(f"{what} at {address}"))
