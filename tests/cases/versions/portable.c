@@ -20,6 +20,9 @@ void last_after_quad(int a, __float128 b, int x) { sink = x; }
 int calls(int a) { return other(a) + 1; }
 int order(long a, long b) { return (a > b) - (a < b); }
 unsigned bits(unsigned a) { return __builtin_rotateleft32(__builtin_bswap32(a), 3); }
+#if defined __wasm__ || defined __NVPTX__ || defined __AMDGPU__
+float nearest(float x, float y) { return __builtin_roundevenf(x) + __builtin_rintf(y); }
+#endif
 int local(int at) { volatile int cells[8] = {0}; cells[at & 7] = 1; return cells[3]; }
 #if !defined __NVPTX__ && !defined __AMDGPU__
 double library(double x, int n) { return __builtin_tan(x) + __builtin_ldexp(x, n) + __builtin_atan2(x, 2); }
