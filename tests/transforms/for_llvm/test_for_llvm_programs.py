@@ -94,7 +94,7 @@ def test_optimised_stb_runs_the_same(tmp_path):
     assert_runs_the_same(str(linked), tmp_path, REQUIRED)
 
 
-@pytest.mark.parametrize(("variant", "version"), [("O2", 15), ("O2", 19), ("O0g", 16)])
+@pytest.mark.parametrize(("variant", "version"), [("O2", 15), ("O2", 19), ("O0g", 14)])
 def test_googletest_passes_its_samples(tmp_path, variant, version):
     older = str(irlink.link(workloads.googletest(variant), for_llvm=version))
     assert complaint(older, version) == ""

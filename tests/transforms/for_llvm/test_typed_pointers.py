@@ -200,12 +200,14 @@ def test_a_rust_crate_runs(write, tmp_path):
 @pytest.mark.parametrize("variant", ["O2", "O0g"])
 def test_lua_runs(tmp_path, variant):
     older = str(irlink.link(workloads.lua(variant), for_llvm=14))
+    assert complaint(older, 14) == ""
     script = "print(pcall(error, ('%5.2f'):format(math.pi)), table.concat({1, 2}, '-'))"
     assert output_of(older, 14, tmp_path, "-e", script) == "false\t1-2\n"
 
 
 def test_googletest_passes_its_samples(tmp_path):
     older = str(irlink.link(workloads.googletest("O2"), for_llvm=14))
+    assert complaint(older, 14) == ""
     assert "[  PASSED  ] 48 tests" in output_of(older, 14, tmp_path)
 
 
