@@ -109,8 +109,8 @@ def _lowered(module: Module, draft: Draft, version: int, inputs: Iterable[Module
         raise
     if errors:
         # One error for each construct: it may be used thousands of times.
-        first = {errors[offset].message: offset for offset in sorted(errors, reverse=True)}
-        offsets = sorted(first.values())
+        earliest = {errors[offset].message: offset for offset in sorted(errors, reverse=True)}
+        offsets = sorted(earliest.values())
         raise Error(*(errors[at]._replace(location=_locate(module, at)) for at in offsets))
     older = Module(text, module.name)
     older.written_for = version

@@ -31,8 +31,8 @@ def _values(function: Function, row: Annotation) -> Iterator[str]:
             yield str(Node("", tuple(numbers)))
     elif value := function.attributes.value(key):
         dimension = row.dimension or 0
-        for number in value.split(",")[dimension : dimension + 1]:
-            yield f"i32 {int(number, 0 if number.strip().startswith('0x') else 10)}"
+        for digits in value.split(",")[dimension : dimension + 1]:
+            yield f"i32 {int(digits, 0 if digits.strip().startswith('0x') else 10)}"
 
 
 def annotate(draft: Draft, names: Sequence[str]) -> None:

@@ -100,11 +100,12 @@ def _may_need_probes(function: Function) -> bool:
     size = 0
     for slot in function.instructions("alloca"):
         counts = [each.unsigned if isinstance(each, Constant) else None for each in slot.operands]
-        if None in counts or slot.block is not function.blocks[0]:
+        count = counts[0] if counts else 1
+        if count is None or slot.block is not function.blocks[0]:
             return True
         try:
             assert slot.operation.type
-            size += function.module.layout.size(slot.operation.type) * (*counts, 1)[0]
+            size += function.module.layout.size(slot.operation.type) * count
         except Unsized:
             return True
     return size > _UNPROBED_BYTES

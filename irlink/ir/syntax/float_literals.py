@@ -25,12 +25,12 @@ class _Format(NamedTuple):
 
     @property
     def bias(self) -> int:
-        return 2 ** (self.exponent - 1) - 1
+        return (1 << self.exponent - 1) - 1
 
     @property
     def special(self) -> int:
         """The exponent of infinities and NaNs."""
-        return 2**self.exponent - 1
+        return (1 << self.exponent) - 1
 
     def packed(self, is_negative: bool, exponent: int, fraction: int) -> int:
         head = (is_negative << self.exponent | exponent) << self.leading_one
