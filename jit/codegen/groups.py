@@ -6,8 +6,10 @@ from collections.abc import Hashable
 from functools import cache
 from typing import NamedTuple
 
+from irlink.ir import marks
 from irlink.ir.syntax import lexer
 from irlink.linker.index.summary import Trait
+from irlink.linker.inputs.back_end_calls import back_end_calls
 from irlink.linker.inputs.input_module import InputModule
 from irlink.linker.linked import Link
 from irlink.linker.merge.plan import Planner
@@ -49,6 +51,18 @@ def _kind(unit: InputModule, job: Job) -> Hashable | None:
     flags = tuple((flag.name, flag.value.meaning) for flag in summary.flags)
     target = summary.directives.get("triple"), summary.directives.get("datalayout")
     return target, flags, b"optnone" in unit.data, Trait.TYPED_POINTERS in summary.traits
+
+
+def _local_names(single: Group) -> set[str]:
+    return {symbol.name for symbol in single.units[0].summary.symbols if symbol.is_local}
+
+
+def _without_catchers(alike: list[Group]) -> list[Group]:
+    """A local `memset` would catch the calls that the code generator makes for other members."""
+    units = [single.units[0] for single in alike]
+    names = {name for single in alike for name in _local_names(single)}
+    catching = {*back_end_calls(units, names), marks.TRAP_FUNCTION}
+    return [single for single in alike if catching.isdisjoint(_local_names(single))]
 
 
 def _isolated(member: Group, no_cache: Cache) -> InputModule:
@@ -93,10 +107,10 @@ def grouped(singles: list[Group]) -> list[Group]:
     for single in singles:
         if (kind := _kind(single.units[0], single.job)) is not None:
             kinds.setdefault(kind, []).append(single)
+    plentiful = (alike for alike in kinds.values() if len(alike) >= _FEWEST_MEMBERS)
     merged = [
         _merged(alike[start : start + _MOST_MEMBERS])
-        for alike in kinds.values()
-        if len(alike) >= _FEWEST_MEMBERS
+        for alike in map(_without_catchers, plentiful)
         for start in range(0, len(alike), _MOST_MEMBERS)
     ]
     taken = {unit for group in merged for unit in group.units}

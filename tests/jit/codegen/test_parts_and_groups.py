@@ -267,3 +267,17 @@ def test_constructors_among_tiny_inputs_keep_their_order(chain, write):
             define internal void @start() {{ call i32 @putchar(i32 {number + 40})  ret void }}"""
         write(f"m{number}.ll", tiny(number) + constructor)
     assert irlink("run", *chain).stdout == "+<l"
+
+
+def test_a_tiny_inputs_local_function_catches_no_library_call_of_another(write):
+    own = """define internal double @fmod(double, double) { ret double 100.0 }
+        define ptr @keep() { ret ptr @fmod }"""
+    main = """@x = global double 7.0
+        define i32 @main() {
+          %x = load double, ptr @x  %rest = frem double %x, 4.0
+          %status = fptosi double %rest to i32  ret i32 %status
+        }"""
+    others = [write(f"m{n}.ll", f"define void @f{n}() {{ ret void }}") for n in range(16)]
+    modules = [write("own.ll", own), write("main.ll", main), *others]
+    done = irlink("run", "-v", *modules)
+    assert (steps(done, *modules), done.returncode) == (["compiling"] * 2, 3)
