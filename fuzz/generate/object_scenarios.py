@@ -229,9 +229,9 @@ def _back_end_call(stage: _Stage) -> None:
 
 
 def _wide_field(stage: _Stage) -> None:
-    """An offset that a compiler worked out under a newer layout than other units may have."""
-    unit, reference = stage.pick(stage.units), f"@wide{stage.fresh()}"
-    unit.layout = LAYOUT
+    """An offset that a compiler worked out under a newer layout than the first unit has."""
+    unit, reference = stage.pick(stage.units[1:]), f"@wide{stage.fresh()}"
+    stage.units[0].layout, unit.layout = LAYOUT_OF_LLVM_17, LAYOUT
     unit.add(f"{reference} = global {{ i64, i128, i32 }} {{ i64 1, i128 2, i32 3 }}")
     address = unit.value(f"getelementptr {{ i64, i128, i32 }}, ptr {reference}, i64 0, i32 2")
     unit.show(unit.value(f"load i32, ptr {address}"))

@@ -162,13 +162,14 @@ def names_in(pieces: Iterable[Piece], target: Triple) -> Names:
     if target.is_nvptx:  # PTX's labels and registers belong to a block, and are no symbols
         uses, defined = uses - named_by(*_PTX_DECLARATIONS), {}
     linkages = dict.fromkeys(weak, "weak") | dict.fromkeys(commons, "common")
+    plainly_named = {word.text for word in words if word.head != ".weakref"}
     return Names(
         exports={name: linkages.get(name, "external") for name in defined if name in shared},
         own=defined.keys() - shared,
         macros=named_by(".macro"),
         uses=uses,
         announced=uses & shared,
-        weak=weak,
+        weak=weak | named_by(".weak_reference") | (uses - plainly_named),
         is_conditional=any(word.head.startswith((".if", ".macro")) for word in words),
     )
 

@@ -93,6 +93,7 @@ USES_F_WEAKLY = """define i32 @main() {
       %r = call i32 %f()
       ret i32 %r
     }"""
+DECLARES_F_WEAK = "declare extern_weak i32 @f()\n@p = global ptr @f"
 LOADS_V = "define i32 @main() { %r = load i32, ptr @v\n ret i32 %r }\n"
 
 # The inputs, the members of an archive that follows them, and the exit status.
@@ -268,6 +269,29 @@ def test_native_code_takes_members_and_keeps_definitions(kind, tmp_path):
     assert execute(tmp_path / "built").returncode == 6
     if kind != "shared":  # which is bound before a program in the JIT exists
         assert tools.irlink("run", *inputs, "--load", library, "--only-needed").returncode == 6
+
+
+@pytest.mark.parametrize(
+    ("weak", "other", "binding"),
+    [
+        (jumps_to_f(".weak f"), main("f"), "U"),
+        (jumps_to_f(".weak f"), asm(".globl f", "jmp f@PLT"), "U"),
+        (jumps_to_f(".weak f"), "declare i32 @f()", "w"),
+        (DECLARES_F_WEAK, jumps_to_f(""), "U"),
+        (DECLARES_F_WEAK, jumps_to_f(".weak f"), "w"),
+        (DECLARES_F_WEAK, asm(".weakref other, f", "jmp other@PLT"), "w"),
+        (DECLARES_F_WEAK, asm(".if 0", "jmp f@PLT", ".endif"), "w"),
+    ],
+)
+def test_an_undefined_symbol_is_weak_only_if_each_use_is(weak, other, binding, tmp_path):
+    def binding_in(path):
+        lines = run_tool("llvm-nm-22", "--undefined-only", path).stdout.splitlines()
+        return {name: kind for kind, name in map(str.split, lines)}["f"]
+
+    inputs = written(tmp_path, [weak, other], [])
+    run_tool("ld.lld-22", "-r", "0.o", "1.o", "-o", "theirs.o", cwd=tmp_path)
+    run_tool("llc-22", "-filetype=obj", "-o", tmp_path / "ours.o", input=str(irlink.link(inputs)))
+    assert binding_in(tmp_path / "ours.o") == binding_in(tmp_path / "theirs.o") == binding
 
 
 def test_a_helper_that_nothing_can_call_stays_in_its_archive(tmp_path):

@@ -18,6 +18,7 @@ from irlink.ir.syntax import lexer
 from irlink.ir.syntax.spans import patched
 from irlink.linker.inputs import object_names
 from irlink.linker.inputs.input_module import InputModule
+from irlink.linker.inputs.uses import users
 from irlink.support.demangle import describe
 from irlink.support.diagnostics import Diagnostic, Location, Note, checkpoint, error
 
@@ -47,10 +48,12 @@ class _Part:
         self.exports = {ir_name(name, prefix): linkage for name, linkage in names.exports.items()}
         self.is_conditional, self._macros = names.is_conditional, names.macros
         self._own = {ir_name(symbol, prefix) for symbol in names.own}
+        self.weak = {ir_name(symbol, prefix) for symbol in names.weak}
         self.announced = {ir_name(symbol, prefix) for symbol in names.announced}
         self.suffixes: dict[str, str] = {}  # of the locals that are renamed
         self.beaten_in_assembly: dict[str, str] = {}  # with a suffix too
         self.beaten_in_ir: list[str] = []
+        self.needed_elsewhere: list[str] = []  # of its weak declarations
         self.bound_elsewhere: set[str] = set()  # as the assembly spells them
         self.closing_lines: list[str] = []
 
@@ -65,6 +68,18 @@ class _Part:
         if symbol is None or not symbol.is_definition or self.is_local(name):
             return None
         return None if symbol.linkage == "available_externally" else symbol.linkage
+
+    def needs(self, name: str) -> bool:
+        """Whether its object would have the name as an undefined symbol that is not weak."""
+        symbol = self.unit.symbols.get(name)
+        if name in self.weak or name in self.exports or self.is_local(name):
+            return False
+        in_assembly = name in self.spellings and not self.is_conditional
+        if symbol is None:
+            return in_assembly
+        if symbol.is_definition or symbol.linkage == "extern_weak":
+            return False
+        return in_assembly or bool(users(self.unit, [name]))
 
     def locate(self, name: str) -> Location:
         """The place of a definition."""
@@ -91,7 +106,8 @@ class _Part:
 
     def rewritten(self) -> InputModule:
         is_beaten = self.beaten_in_assembly or self.beaten_in_ir
-        if not (self.suffixes or is_beaten or self.bound_elsewhere or self.closing_lines):
+        is_rebound = self.bound_elsewhere or self.needed_elsewhere
+        if not (self.suffixes or is_beaten or is_rebound or self.closing_lines):
             return self.unit
         from irlink.ir.items import directive_text
         from irlink.ir.module import Module
@@ -108,6 +124,9 @@ class _Part:
         for name in self.beaten_in_ir:
             symbol = module.symbols[name]
             symbol.text = str(symbol.header.declaration())
+        for name in self.needed_elsewhere:
+            symbol = module.symbols[name]
+            symbol.update(binding=symbol.binding.with_linkage("external"))
         in_ir = self.suffixes.keys() & module.symbols.keys()
         module.rename({name: name + self.suffixes[name] for name in in_ir})
         return self.unit.rewritten(str(module))
@@ -188,6 +207,29 @@ class _Parts:
                 if may_yield and definers.get(name, set()) - {part}:
                     part.bound_elsewhere.add(part.spellings[name])
 
+    def make_needed_symbols_strong(self) -> None:
+        """A weak use would hide another input's need from the system linker, and give it null."""
+        weak_in_ir = [
+            (part, name)
+            for part, names in self._shared_with_ir.items()
+            for name in sorted(names)
+            if part.unit.symbols[name].linkage == "extern_weak"
+        ]
+        weak_in_assembly = [
+            (part, name)
+            for part in self.parts
+            for name in part.weak & part.announced
+            if not part.linkage_in_ir(name)
+        ]
+        names = {name for _, name in (*weak_in_ir, *weak_in_assembly)}
+        needed = {name for name in names if any(part.needs(name) for part in self.parts)}
+        for part, name in weak_in_ir:
+            if name in needed:
+                part.needed_elsewhere.append(name)
+        for part, name in weak_in_assembly:
+            if name in needed:
+                part.bound_elsewhere.add(part.spellings[name])
+
     def restore_the_assembler(self) -> None:
         for part in [part for part in self.parts if part.unit.summary.asm][:-1]:
             part.closing_lines = assembly.restoring("\n".join(part.unit.summary.asm), part.target)
@@ -198,5 +240,6 @@ def with_assembly_apart(units: list[InputModule], allows_duplicates: bool) -> li
     parts.rename_locals()
     checkpoint(parts.choose_definitions(allows_duplicates))
     parts.leave_bindings_to_definitions()
+    parts.make_needed_symbols_strong()
     parts.restore_the_assembler()
     return [part.rewritten() for part in parts.parts]
