@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, TypeVar
 
 from hypothesis import strategies as st
+
+T = TypeVar("T")
 
 _ERROR, _WARNING, _MAX, _MIN = 1, 2, 7, 8
 
@@ -87,10 +89,16 @@ _ODDITIES = (
 )
 
 
-def _flags(draw: st.DrawFn, target: _Target) -> Iterator[str]:
+def _varied(draw: st.DrawFn, choices: Sequence[T], number: int) -> T:
+    """Hypothesis favours the first choice and repeats itself, but modules should disagree."""
+    return choices[(number + draw(st.sampled_from(range(len(choices))))) % len(choices)]
+
+
+def _flags(draw: st.DrawFn, target: _Target, number: int) -> Iterator[str]:
     for flag in (*target.flags, *_EVERYWHERE):
-        if draw(st.booleans()):
-            name, behaviour, value = (draw(st.sampled_from(choices)) for choices in flag)
+        if draw(st.sampled_from((True, True, False)) if flag in target.flags else st.booleans()):
+            name, value = _varied(draw, flag.names, number), _varied(draw, flag.values, number)
+            behaviour = _varied(draw, flag.behaviours, number)
             yield f'!{{i32 {behaviour}, !"{name}", {value}}}'
 
 
@@ -101,7 +109,7 @@ def _metadata(name: str, nodes: list[str], first: int) -> list[str]:
 
 
 def _module(draw: st.DrawFn, target: _Target, number: int) -> str:
-    layout = draw(st.sampled_from(target.layouts))
+    layout = _varied(draw, target.layouts, number)
     code = "ptr addrspace(1)" if "-P1-" in layout else "ptr"
     lines = [f'target datalayout = "{layout}"'] if layout else []
     lines += [
@@ -113,7 +121,7 @@ def _module(draw: st.DrawFn, target: _Target, number: int) -> str:
         # LLVM's linker would cast these between address spaces, which for an intrinsic is invalid.
         oddities = [text for text in oddities if "@shared" not in text and "@llvm." not in text]
     lines += [text.format(n=number, code=code) for text in oddities]
-    lines += _metadata("llvm.module.flags", list(_flags(draw, target)), first=0)
+    lines += _metadata("llvm.module.flags", list(_flags(draw, target, number)), first=0)
     if "nvptx" in target.triple and draw(st.booleans()):
         subject = "@shared" if any("@shared" in text for text in oddities) else f"@own{number}"
         annotation = f'!{{ptr {subject}, !"maxntidx", i32 {32 << number}}}'
