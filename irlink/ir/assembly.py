@@ -61,6 +61,9 @@ _NAME_NO_SYMBOL = (
     ".intel_syntax",
     ".att_syntax",
 )
+# The rest of a directive that enters a section, if a linker keeps only one copy of that section.
+_KEPT_ONCE = re.compile(r'\s*+"?\.gnu\.linkonce\.|[^\n;]*,\s*(?:comdat|discard)\b')
+_VERSION = re.compile(r'"?\s*,\s*"?([^\s;,"]+)')
 _X86_MODES = {"x86": ".code32", "x86_64": ".code64"}
 
 
@@ -90,6 +93,7 @@ class Names(NamedTuple):
     uses: set[str]  # every other word that may be a symbol
     announced: set[str]  # those of `uses` that it makes global
     weak: set[str]
+    versions: dict[str, str]  # for each of `uses` that `.symver` binds, as "memcpy@GLIBC_2.2.5"
     is_conditional: bool  # whether an `.if` or a macro may leave out some definition
 
 
@@ -135,6 +139,8 @@ def _words(piece: Piece, target: Triple) -> Iterator[Word]:
             continue
         else:
             role = "operand"
+        if head == ".symver" and position > 1:  # the name that a library knows
+            continue
         position += 1
         is_argument = role == "operand" and not head.startswith(".")
         is_reserved = reserved and re.fullmatch(reserved, text.lower())
@@ -149,8 +155,38 @@ def inline_pieces(text: str) -> Iterator[tuple[tuple[int, int], Piece]]:
         yield found.span(2), Piece(lexer.unescape(found[2]), "inteldialect" in found[1])
 
 
+def _in_comdats(piece: Piece, words: list[Word]) -> Iterator[str]:
+    """What is defined in a section of which a linker keeps one copy."""
+    is_inside, was_inside, pushed = False, False, list[tuple[bool, bool]]()
+    for word in words:
+        if word.role == "definition" and not word.head and is_inside:
+            yield word.text
+        elif word.role != "head" or word.head == ".subsection":
+            continue
+        elif word.head == ".previous":
+            is_inside, was_inside = was_inside, is_inside
+        elif word.head == ".popsection" and pushed:
+            is_inside, was_inside = pushed.pop()
+        elif word.head in (*_SECTIONS, ".text"):
+            if word.head == ".pushsection":
+                pushed.append((is_inside, was_inside))
+            is_inside, was_inside = bool(_KEPT_ONCE.match(piece.text, word.end)), is_inside
+
+
+def _versions(piece: Piece, words: list[Word]) -> Iterator[tuple[str, str]]:
+    for word in words:
+        is_versioned = word.head == ".symver" and word.role == "operand"
+        if is_versioned and (version := _VERSION.match(piece.text, word.end)):
+            yield word.text, version[1]
+
+
 def names_in(pieces: Iterable[Piece], target: Triple) -> Names:
-    words = [word for piece in pieces for word in _words(piece, target)]
+    words, in_comdats, versions = list[Word](), set[str](), dict[str, str]()
+    for piece in pieces:
+        found = list(_words(piece, target))
+        words += found
+        in_comdats.update(_in_comdats(piece, found))
+        versions.update(_versions(piece, found))
 
     def named_by(*heads: str) -> set[str]:
         return {word.text for word in words if word.head in heads and word.role != "head"}
@@ -161,8 +197,8 @@ def names_in(pieces: Iterable[Piece], target: Triple) -> Names:
     uses = {word.text for word in words if word.role == "operand"} - defined.keys()
     if target.is_nvptx:  # PTX's labels and registers belong to a block, and are no symbols
         uses, defined = uses - named_by(*_PTX_DECLARATIONS), {}
-    linkages = dict.fromkeys(weak, "weak") | dict.fromkeys(commons, "common")
     plainly_named = {word.text for word in words if word.head != ".weakref"}
+    linkages = dict.fromkeys(weak | in_comdats, "weak") | dict.fromkeys(commons, "common")
     return Names(
         exports={name: linkages.get(name, "external") for name in defined if name in shared},
         own=defined.keys() - shared,
@@ -170,6 +206,7 @@ def names_in(pieces: Iterable[Piece], target: Triple) -> Names:
         uses=uses,
         announced=uses & shared,
         weak=weak | named_by(".weak_reference") | (uses - plainly_named),
+        versions={name: version for name, version in versions.items() if name in uses},
         is_conditional=any(word.head.startswith((".if", ".macro")) for word in words),
     )
 

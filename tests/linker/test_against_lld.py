@@ -82,6 +82,34 @@ def computes(operation, type_, convert):
         }}"""
 
 
+def in_group(value):
+    section = ".pushsection .text.f,\\22axG\\22,@progbits,f,comdat"
+    return asm(section, ".globl f", f"f: movl ${value}, %eax", "ret", ".popsection")
+
+
+def allocates_path(name, version=""):
+    """Only the newer `realpath` of glibc takes a null pointer for its result."""
+    bound = asm(f".symver realpath, realpath@GLIBC_{version}") if version else ""
+    return f"""{bound}
+        @root = private constant [2 x i8] c"/\\00"
+        declare ptr @realpath(ptr, ptr)
+        define i32 @{name}() {{
+          %path = call ptr @realpath(ptr @root, ptr null)
+          %is_there = icmp ne ptr %path, null
+          %r = select i1 %is_there, i32 2, i32 1
+          ret i32 %r
+        }}"""
+
+
+COPIES = """@from = global [999 x i32] zeroinitializer
+    @to = global [999 x i32] zeroinitializer
+    define i32 @a() {
+      store i32 7, ptr @from
+      call void @llvm.memcpy.p0.p0.i64(ptr @to, ptr @from, i64 3996, i1 true)
+      %r = load volatile i32, ptr @to
+      ret i32 %r
+    }"""
+OWN_MEMCPY = returns("memcpy", 2, "internal") + "@b = alias i32 (), ptr @memcpy\n"
 SECTION_SIZE = """@__start_records = external global i8
     @__stop_records = external global i8
     define i32 @main() {
@@ -186,6 +214,31 @@ PROGRAMS = {
         ["define float @cosf(float %a) { ret float 42.0 }"],
         42,
     ),
+    "a local named as a back end's callee": ([main("a", "b"), COPIES, OWN_MEMCPY], [], 72),
+    "a label named as a back end's callee": (
+        [main("a", "b"), asm(".globl b", "b:", "memcpy: movl $2, %eax", "ret"), COPIES],
+        [],
+        72,
+    ),
+    "a variable named as an intrinsic's callee": (
+        [
+            computes("call float @llvm.cos.f32(float %a)", "float", "fptosi"),
+            "@cosf = internal global i32 0\n" + KEEP.format("cosf"),
+        ],
+        [],
+        1,
+    ),
+    "a comdat in assembly": ([main("f"), in_group(1), in_group(2)], [], 1),
+    "versions of a symbol": (
+        [
+            main("a", "b", "c"),
+            allocates_path("a", "2.2.5"),
+            allocates_path("b"),
+            allocates_path("c", "2.2.5"),
+        ],
+        [],
+        121,
+    ),
     "a common": (
         ["@v = common global i32 0\n" + LOADS_V],
         ["@v = common global i32 0\n" + POISON, "@v = weak global i32 4", "@v = global i32 5"],
@@ -225,7 +278,7 @@ def written(folder, texts, members):
 
 def native_status(folder, *inputs):
     flags = "-w", "-fuse-ld=lld", "-Wl,--fortran-common"
-    run_tool("clang-22", *flags, *inputs, "-o", folder / "program")
+    run_tool("clang-22", *flags, *inputs, "-lm", "-o", folder / "program")
     return execute(folder / "program").returncode
 
 
@@ -303,6 +356,30 @@ def test_a_helper_that_nothing_can_call_stays_in_its_archive(tmp_path):
     assert [function.name for function in linked.definitions] == ["main"]
 
 
+def test_a_local_does_not_get_the_call_that_an_optimiser_makes(tmp_path):
+    prints = """@line = private constant [3 x i8] c"a\\0A\\00"
+        declare i32 @printf(ptr, ...)
+        define i32 @main() { call i32 (ptr, ...) @printf(ptr @line)\n ret i32 0 }"""
+    silent = "define internal i32 @puts(ptr) noinline { ret i32 0 }\n" + KEEP.format("puts")
+    (tmp_path / "all.ll").write_text(str(irlink.link(written(tmp_path, [prints, silent], []))))
+    run_tool("clang-22", "-O2", tmp_path / "all.ll", "-o", tmp_path / "program")
+    assert execute(tmp_path / "program").stdout == "a\n"
+
+
+def test_a_local_keeps_its_name_if_no_other_input_may_call_it():
+    own = computes("call float @llvm.cos.f32(float %a)", "float", "fptosi")
+    own += "\ndefine internal float @cosf(float %a) { ret float %a }"
+    linked = irlink.link([own.encode(), returns("log", 1, "internal").encode()])
+    assert {function.name for function in linked.definitions} == {"main", "cosf", "log"}
+
+
+def test_a_definition_after_a_comdat_in_assembly_is_still_strong():
+    text = (in_group(1) + asm(".globl g", "g: ret")).encode()
+    with pytest.raises(irlink.Error, match="'g' is defined more than once") as caught:
+        irlink.link([text, text])
+    assert len(caught.value.diagnostics) == 1
+
+
 def test_a_strong_definition_in_assembly_and_another_are_refused():
     texts = [returns("f", 1), "\n" + asm(".text", ".globl f", "f: ret")]
     modules = [irlink.parse(text, f"{i}.ll") for i, text in enumerate(texts)]
@@ -375,7 +452,14 @@ def test_a_gpu_has_no_library_calls_to_keep_a_definition_for():
 
 @pytest.mark.parametrize(
     "name",
-    ["inline assembly", "section and syntax", "a verbatim definition", "a comdat's private member"],
+    [
+        "inline assembly",
+        "section and syntax",
+        "a verbatim definition",
+        "a comdat's private member",
+        "a local named as a back end's callee",
+        "a variable named as an intrinsic's callee",
+    ],
 )
 def test_bitcode_is_linked_by_the_same_rules(name, tmp_path):
     texts, members, status = PROGRAMS[name]

@@ -11,10 +11,12 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from functools import cache
 
-from irlink.ir.mangling import VERBATIM
+from irlink.ir.mangling import VERBATIM, ir_name
+from irlink.support.options import Options
 
 from .input_module import InputModule
-from .object_names import target
+from .object_names import assembly_names, has_assembly, symbol_prefix, target
+from .outlined_module import OutlinedModule
 
 _ALWAYS = ("",)
 _ATOMICS = ("atomic", "cmpxchg", "fence")
@@ -62,28 +64,48 @@ _CALLS = (
     ("__clear_cache", ("@llvm.clear_cache",)),
     ("(?P<stem>_{0,2}mcount|__fentry__|__cyg_profile_func_.*)", ('{}"', "fentry-call")),
 )
+# What an optimiser makes of other calls into the C library.
+_SIMPLER_CALLS = (
+    ("puts|putchar", ("@printf", "@puts")),
+    ("fputs|fputc|fwrite", ("@fprintf", "@fputs", "@fwrite")),
+    (
+        "strlen|st[rp]cpy|strchr|mem(?:r?chr|cmp)",
+        ("@st[rp]n?(?:c[aphms]|len|str|rchr)", "@sn?printf"),
+    ),
+    ("calloc", ("@malloc",)),
+)
+
+_Table = tuple[tuple[str, tuple[str, ...]], ...]
 
 
 @cache
-def _any_call() -> re.Pattern[str]:
+def _any_call(table: _Table) -> re.Pattern[str]:
     """One pattern for all, since an archive may offer a hundred thousand names."""
-    return re.compile("|".join(re.sub(r"\?P<\w+>", "?:", names) for names, _ in _CALLS))
+    return re.compile("|".join(re.sub(r"\?P<\w+>", "?:", names) for names, _ in table))
 
 
-def back_end_calls(units: Collection[InputModule], among: Iterable[str]) -> Iterator[str]:
-    """Those of the names that the machine code of these units may use. A GPU's uses none."""
+def _has_sign(unit: InputModule, sign: str) -> bool:
+    """Bitcode holds its symbols' names as plain bytes, so it need not be printed to lack one."""
+    name = sign[1:].encode() if sign.startswith(("@", ".")) else b""
+    if isinstance(unit, OutlinedModule) and not re.search(name, unit.bitcode):
+        return False
+    return re.search(sign, unit.text) is not None
+
+
+def _calls(table: _Table, units: Collection[InputModule], among: Iterable[str]) -> Iterator[str]:
     if any(target(unit).is_gpu for unit in units):
         return
 
     @cache
     def is_there(sign: str) -> bool:
-        return not sign or any(re.search(sign, unit.text) for unit in units)
+        return not sign or any(_has_sign(unit, sign) for unit in units)
 
+    any_call = _any_call(table)
     for name in among:
         symbol = name.removeprefix(VERBATIM)
-        if not _any_call().fullmatch(symbol):
+        if not any_call.fullmatch(symbol):
             continue
-        for names, signs in _CALLS:
+        for names, signs in table:
             if found := re.fullmatch(names, symbol):
                 parts = found.groupdict()
                 modes = re.findall("..", parts.get("modes", ""))
@@ -91,3 +113,46 @@ def back_end_calls(units: Collection[InputModule], among: Iterable[str]) -> Iter
                 if has_types and any(is_there(sign.format(parts.get("stem"))) for sign in signs):
                     yield name
                     break
+
+
+def back_end_calls(units: Collection[InputModule], among: Iterable[str]) -> Iterator[str]:
+    """Those of the names that the machine code of these units may use. A GPU's uses none."""
+    return _calls(_CALLS, units, among)
+
+
+def _local_names(unit: InputModule) -> set[str]:
+    names = {
+        symbol.name
+        for symbol in unit.summary.symbols
+        if symbol.is_local and not symbol.name.startswith(("_Z", "."))
+        if not symbol.shape.marks  # a device function's id comes from its name
+    }
+    if has_assembly(unit):
+        prefix = symbol_prefix(unit)
+        names.update(ir_name(label, prefix) for label in assembly_names(unit).own)
+    return names
+
+
+def capturing_locals(units: list[InputModule], options: Options) -> dict[InputModule, set[str]]:
+    """The local symbols that, in one module, would get another input's calls of a library.
+
+    One that the user names is left out, as it must keep that name.
+    """
+    named = {*options.export, *options.roots, *options.device}
+    table = _CALLS + _SIMPLER_CALLS
+    owners: dict[str, list[InputModule]] = {}
+    for unit in units:
+        for name in _local_names(unit) - named:
+            if _any_call(table).fullmatch(name.removeprefix(VERBATIM)):
+                owners.setdefault(name, []).append(unit)
+    found: dict[InputModule, set[str]] = {}
+    for caller in units:
+        if not owners:
+            break
+        for name in list(_calls(table, [caller], owners)):
+            for owner in owners.pop(name):
+                if owner is caller:
+                    owners[name] = [owner]  # a later input may call it too
+                else:
+                    found.setdefault(owner, set()).add(name)
+    return found

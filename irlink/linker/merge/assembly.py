@@ -8,6 +8,7 @@ second definition of it is an error.
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Mapping
 from functools import cached_property
 from typing import NamedTuple
 
@@ -33,6 +34,11 @@ class _Definition(NamedTuple):
         return self.part.unit.is_override, self.linkage == "external", self.linkage == "common"
 
 
+def _defines(unit: InputModule, name: str) -> bool:
+    symbol = unit.symbols.get(name)
+    return symbol is not None and symbol.is_definition and symbol.linkage != "available_externally"
+
+
 class _Part:
     """One input, and what must change in it. Every name here is an IR name."""
 
@@ -50,6 +56,12 @@ class _Part:
         self._own = {ir_name(symbol, prefix) for symbol in names.own}
         self.weak = {ir_name(symbol, prefix) for symbol in names.weak}
         self.announced = {ir_name(symbol, prefix) for symbol in names.announced}
+        # What `.symver` makes of the names that this input uses and does not define.
+        self.versions = {
+            name: version
+            for symbol, version in names.versions.items()
+            if not _defines(unit, name := ir_name(symbol, prefix))
+        }
         self.suffixes: dict[str, str] = {}  # of the locals that are renamed
         self.beaten_in_assembly: dict[str, str] = {}  # with a suffix too
         self.beaten_in_ir: list[str] = []
@@ -160,6 +172,21 @@ class _Parts:
                 if self._in_assembly[name] + self._in_ir[name] > here:
                     part.suffixes[name] = self._suffix(part, name)
 
+    def rename_captors(self, captors: Mapping[InputModule, set[str]]) -> None:
+        for part in self.parts:
+            for name in filter(part.is_local, captors.get(part.unit, ())):
+                part.suffixes[name] = self._suffix(part, name)
+
+    def keep_versions_apart(self) -> None:
+        """Together, one input's `.symver` would choose the version for every use of the name."""
+        for name in {name for part in self.parts for name in part.versions}:
+            users = [p for p in self.parts if name in p.spellings or name in p.unit.symbols]
+            if len({part.versions.get(name) for part in users}) > 1:
+                first: dict[str, str] = {}
+                for part in users:
+                    if version := part.versions.get(name):
+                        part.suffixes[name] = first.setdefault(version, self._suffix(part, name))
+
     def _definitions(self) -> dict[str, list[_Definition]]:
         """For each name that some assembly exports, all its definitions in input order."""
         found: dict[str, list[_Definition]] = {
@@ -235,9 +262,14 @@ class _Parts:
             part.closing_lines = assembly.restoring("\n".join(part.unit.summary.asm), part.target)
 
 
-def with_assembly_apart(units: list[InputModule], allows_duplicates: bool) -> list[InputModule]:
+def with_assembly_apart(
+    units: list[InputModule], captors: Mapping[InputModule, set[str]], allows_duplicates: bool
+) -> list[InputModule]:
+    """`captors` are locals with the name of a function that only machine code will call."""
     parts = _Parts(units)
     parts.rename_locals()
+    parts.rename_captors(captors)
+    parts.keep_versions_apart()
     checkpoint(parts.choose_definitions(allows_duplicates))
     parts.leave_bindings_to_definitions()
     parts.make_needed_symbols_strong()

@@ -9,6 +9,7 @@ from irlink.ir.mangling import VERBATIM
 from irlink.ir.syntax import lexer
 from irlink.ir.upgrades import CORO_END
 from irlink.linker.index.summary import Symbol, Trait
+from irlink.linker.inputs.back_end_calls import capturing_locals
 from irlink.linker.inputs.input_module import InputModule
 from irlink.linker.inputs.object_names import has_assembly
 from irlink.linker.resolution.flags import CURRENT_DEBUG_VERSION, DEBUG_VERSION
@@ -215,8 +216,10 @@ def normalized(units: list[InputModule], options: Options) -> list[InputModule]:
         return units
     if is_revived:
         units = list(map(_without_stale_version, units))
-    if any(map(has_assembly, units)):
+    captors = capturing_locals(units, options)
+    if captors or any(map(has_assembly, units)):
         from .assembly import with_assembly_apart
 
-        units = with_assembly_apart(units, options.allow_multiple_definition or options.only_needed)
+        allows_duplicates = options.allow_multiple_definition or options.only_needed
+        units = with_assembly_apart(units, captors, allows_duplicates)
     return [_without_nocallback(u) if Trait.NO_CALLBACK in u.summary.traits else u for u in units]
