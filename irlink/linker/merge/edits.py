@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from irlink.ir.syntax import lexer
 from irlink.ir.syntax.attributes import Attributes
 from irlink.ir.syntax.cursor import Cursor, Malformed
-from irlink.ir.syntax.headers import Binding, FunctionHeader, read_header
+from irlink.ir.syntax.headers import Binding, FunctionHeader, Header, read_header
 
 if TYPE_CHECKING:
-    from irlink.ir.entities import Function, Symbol
+    from irlink.ir.entities import Function
 
 _BLOCK_ADDRESS = rf"(blockaddress(?:\s|{lexer.COMMENT})*\((?:\s|{lexer.COMMENT})*)(@{lexer.NAME})"
 _BARE_COMDAT = re.compile(r"(?<![-\w$.@%!])comdat(?![-\w$.:]|\s*\()")
@@ -52,8 +52,7 @@ def _point_at_copies(text: str, copies: dict[str, str], is_alias: bool) -> str:
     return re.sub(_BLOCK_ADDRESS, redirect, lexer.guard(text)).replace("\0", "")
 
 
-def _header_changes(symbol: Symbol, edit: Edit) -> dict[str, Any]:
-    header = symbol.header
+def _header_changes(header: Header, edit: Edit) -> dict[str, Any]:
     changes = {
         field: value
         for field in ("binding", "align", "is_constant")
@@ -68,25 +67,39 @@ def _header_changes(symbol: Symbol, edit: Edit) -> dict[str, Any]:
     return changes
 
 
-@lru_cache(maxsize=2**10)
-def _marked_header(before: str, after: str, marks: tuple[str, ...]) -> tuple[str, str] | None:
-    """The text on either side of a function's name. Thousands of device functions share these."""
+def header_around(before: str, after: str) -> FunctionHeader | None:
+    """From the text on either side of a function's name, if that is a whole header and no more."""
     cursor = Cursor(f"{before}@f{after}")
     try:
         header = FunctionHeader.read(cursor)
     except Malformed:
         return None
-    if cursor.start != len(cursor.text) - 1 or "$" in after:  # `comdat($f)` would be respelled
+    is_whole = cursor.start == len(cursor.text) - 1 or not header.is_definition
+    # `comdat($f)` would be respelled.
+    return header if is_whole and "$" not in after and "@" not in before else None
+
+
+def text_around(header: FunctionHeader) -> tuple[str, str]:
+    """The inverse of `header_around`."""
+    before, _, after = str(header).partition("@f")
+    return before, f"{after} {{" if header.is_definition else after
+
+
+@lru_cache(maxsize=2**10)
+def _edited_header(before: str, after: str, edit: Edit) -> tuple[str, str] | None:
+    """For the commonest edits, which thousands of functions may share and which need no model."""
+    if edit != Edit(binding=edit.binding, marks=edit.marks):
         return None
-    header = header._replace(attributes=Attributes((*header.attributes, *marks)))
-    start, _, end = f"{header} {{".partition("@f")
-    return start, end
+    if (header := header_around(before, after)) is None:
+        return None
+    edited = header._replace(**_header_changes(header, edit))
+    return (before, after) if edited == header else text_around(edited)
 
 
 def apply(text: str, edit: Edit) -> str:
     """One entity's text after an edit."""
-    line = _FIRST_LINE.match(text) if edit == Edit(marks=edit.marks) and edit.marks else None
-    if line and (parts := _marked_header(line["before"], line["after"], edit.marks)):
+    line = _FIRST_LINE.match(text)
+    if line and (parts := _edited_header(line["before"], line["after"], edit)):
         return parts[0] + line["name"] + parts[1] + text[line.end() :]
     return _apply_to_model(text, edit)
 
@@ -104,7 +117,7 @@ def _apply_to_model(text: str, edit: Edit) -> str:
         symbol.text = _point_at_copies(text, dict(edit.copies), isinstance(symbol, Alias))
     if edit.locate_calls and isinstance(symbol, Function):
         _locate_calls(symbol, edit.locate_calls)
-    symbol.update(**_header_changes(symbol, edit))
+    symbol.update(**_header_changes(symbol.header, edit))
     if edit.spell_comdat:
         spelled = f"comdat({lexer.spell('$', symbol.name)})"
         return lexer.substitute(_BARE_COMDAT, lambda _: spelled, symbol.text)

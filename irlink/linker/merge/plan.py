@@ -7,10 +7,12 @@ gains debug info. The text engine splices by these plans; `isolate` applies them
 
 from __future__ import annotations
 
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 from irlink.ir import marks
 from irlink.ir.syntax.attributes import Attributes
+from irlink.ir.syntax.headers import Binding
 from irlink.ir.syntax.lexer import quote, referenced_names
 from irlink.linker.index.summary import Symbol
 from irlink.linker.inputs.input_module import InputModule
@@ -24,10 +26,42 @@ from .edits import Edit
 
 _VISIBILITIES = ("hidden", "protected", "")  # the first of these that any input asks for wins
 _UNNAMED_ADDRS = ("", "local_unnamed_addr", "unnamed_addr")
+_NO_EDIT = Edit()
 
 
 def _source_name(name: str) -> str:
     return f"{marks.SOURCE_NAME}={quote(name)}"
+
+
+@lru_cache(maxsize=2**10)
+def _merged_binding(winner: Binding, bindings: frozenset[Binding]) -> Binding:
+    return winner._replace(
+        visibility=min((each.visibility for each in bindings), key=_VISIBILITIES.index),
+        unnamed_addr=min((each.unnamed_addr for each in bindings), key=_UNNAMED_ADDRS.index),
+    )
+
+
+class _IdConflict(NamedTuple):
+    offerer: int  # the place of the copy whose id loses
+    offered_id: str
+    holder: int | None  # the place of the copy whose id is kept, unless that is the winner's own
+    held_id: str
+
+
+@lru_cache(maxsize=2**10)
+def _merged_marks(
+    own: tuple[str, ...], *offers: tuple[str, ...]
+) -> tuple[Attributes, list[_IdConflict]]:
+    """The first value of each mark stays. Thousands of device functions share one answer."""
+    held, holder, conflicts = Attributes(own), None, []
+    for place, offered in enumerate(map(Attributes, offers)):
+        ours, theirs = held.value(marks.FUNCTION_ID), offered.value(marks.FUNCTION_ID)
+        if ours and theirs and ours != theirs:
+            conflicts.append(_IdConflict(place, theirs, holder, ours))
+        if theirs and not ours:
+            holder = place
+        held = offered.adding(*held)
+    return held, conflicts
 
 
 class Plan:
@@ -47,7 +81,8 @@ class Plan:
         self.followed: set[str] = set()
 
     def edit(self, name: str, **changes: Any) -> None:
-        self.edits[name] = self.edits.get(name, Edit())._replace(**changes)
+        earlier = self.edits.get(name)
+        self.edits[name] = earlier._replace(**changes) if earlier else Edit(**changes)
 
     def keeps(self, name: str) -> bool:
         return name not in self.losers and name not in self.unneeded
@@ -103,10 +138,7 @@ class Planner:
         if len(shapes) == 1 or name in self.resolution.appending:
             return
         plan = self.plans[winner.unit]
-        binding = shape.binding._replace(
-            visibility=min((s.binding.visibility for s in shapes), key=_VISIBILITIES.index),
-            unnamed_addr=min((s.binding.unnamed_addr for s in shapes), key=_UNNAMED_ADDRS.index),
-        )
+        binding = _merged_binding(shape.binding, frozenset([s.binding for s in shapes]))
         if binding != shape.binding:
             if binding.visibility:
                 binding = binding._replace(dll_storage="")
@@ -129,20 +161,15 @@ class Planner:
             heir = unit.symbols[unit.base_object(name)]
         if heir.shape.kind != "function":
             return
-        plan, holder = self.plans[unit], winner
-        held = Attributes((*heir.shape.marks, *plan.edits.get(heir.name, Edit()).marks))
+        plan = self.plans[unit]
+        held = heir.shape.marks + plan.edits.get(heir.name, _NO_EDIT).marks
         if heir is not winner.symbol and not held:  # callers know it by the alias's name
-            held = Attributes([_source_name(name)])
-        for entry in entries:
-            offered = Attributes(entry.symbol.shape.marks)
-            ours, theirs = held.value(marks.FUNCTION_ID), offered.value(marks.FUNCTION_ID)
-            if ours and theirs and ours != theirs:
-                message = f"{describe(name)} has the id {theirs} here, but keeps the id {ours}"
-                self.findings.append(
-                    warning(message, entry.location, Note("that id is here", holder.location))
-                )
-            holder = entry if theirs and not ours else holder
-            held = offered.adding(*held)
+            held = (_source_name(name),)
+        held, conflicts = _merged_marks(held, *[entry.symbol.shape.marks for entry in entries])
+        for offerer, theirs, holder, ours in conflicts:
+            message = f"{describe(name)} has the id {theirs} here, but keeps the id {ours}"
+            note = Note("that id is here", (winner if holder is None else entries[holder]).location)
+            self.findings.append(warning(message, entries[offerer].location, note))
         if added := sorted(set(held) - set(heir.shape.marks)):
             plan.edit(heir.name, marks=tuple(added))
 
