@@ -156,6 +156,20 @@ def _to_bitcode(pieces: list[bytes], link: Link) -> bytes:
     return judge.to_bitcode(link.merge())  # which says what is wrong, and where
 
 
+def _finished_pieces(link: Link) -> list[bytes] | None:
+    """The result of a link that has no pipeline, or None if making it takes the model."""
+    if link.qir_program:
+        return None
+    if not link.has_device_calls:
+        return link.pieces()
+    if link.options.device or link.options.insert_trap:
+        return None
+    from irlink.linker.merge.plain_device_calls import with_device_ids
+
+    text = with_device_ids(b"".join(link.pieces()).decode())
+    return None if text is None else [text.encode()]
+
+
 def link_to_file(
     sources: Source | list[Source],
     options: Options,
@@ -176,9 +190,8 @@ def link_to_file(
 
     def merge(link: Link) -> None:
         nonlocal merged, pieces
-        needs_model = has_more_steps or link.has_device_calls or link.qir_program
-        merged = link.merge() if needs_model else None
-        pieces = link.pieces() if merged is None else []
+        finished = None if has_more_steps else _finished_pieces(link)
+        merged, pieces = (link.merge(), []) if finished is None else (None, finished)
         if merged is None and as_text:
             offer(pieces)
 

@@ -14,3 +14,15 @@ ACQUIRE_FRAME = "__cudaq_device_call_acquire_realtime_frame"
 DISPATCH_FRAME = "__cudaq_device_call_dispatch_realtime_frame"
 RELEASE_FRAME = "__cudaq_device_call_safely_release_realtime_frame"
 EXTRACT_POINTER = "__nvqpp__device_extract_device_ptr"
+ANNOTATIONS = "llvm.global.annotations"  # its strings may mark device functions
+# A function whose name starts so is no device function, however it is marked.
+NEVER_DEVICE = (
+    "llvm.",
+    ACQUIRE_FRAME,
+    DISPATCH_FRAME,
+    RELEASE_FRAME,
+    "irlink.device.",
+    TRAP_FUNCTION,
+    RESOLVE_POINTER_PREFIX,
+    EXTRACT_POINTER,
+)

@@ -1,33 +1,18 @@
-"""The two numbers by which CUDA-Q knows a device function, one for each of its lowerings."""
+"""The ids of a module's device functions, and their collisions."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from hashlib import md5
 
 from irlink.ir import Function, marks
-from irlink.ir.syntax import lexer
+from irlink.ir.device_ids import md5_id as md5_id
+from irlink.ir.device_ids import realtime_id as realtime_id
 from irlink.support.demangle import describe
 from irlink.support.diagnostics import Diagnostic, Error, Note, error
-
-_FNV_OFFSET, _FNV_PRIME = 2166136261, 16777619
 
 
 class Unserviceable(Error):
     """The module is valid, but no handler can call its device functions by their ids."""
-
-
-def md5_id(name: str) -> int:
-    """The id of `distributed-device-call`: the first four bytes of the MD5, little-endian."""
-    return int.from_bytes(md5(lexer.encode(name), usedforsecurity=False).digest()[:4], "little")
-
-
-def realtime_id(name: str) -> int:
-    """The id of `realtime-device-call`: the 32 bits of FNV-1a."""
-    state = _FNV_OFFSET
-    for byte in lexer.encode(name):
-        state = (state ^ byte) * _FNV_PRIME % 2**32
-    return state
 
 
 def source_name(function: Function) -> str:

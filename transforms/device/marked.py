@@ -14,16 +14,6 @@ from irlink.support.diagnostics import Diagnostic, warning
 
 from .ids import source_name
 
-_NEVER_DEVICE = (
-    "llvm.",
-    marks.ACQUIRE_FRAME,
-    marks.DISPATCH_FRAME,
-    marks.RELEASE_FRAME,
-    "irlink.device.",
-    marks.TRAP_FUNCTION,
-    marks.RESOLVE_POINTER_PREFIX,
-    marks.EXTRACT_POINTER,
-)
 _reported_globs: WeakKeyDictionary[Module, set[str]] = WeakKeyDictionary()
 
 
@@ -33,7 +23,7 @@ def _members(aggregate: Value | None) -> list[Value]:
 
 def _annotated(module: Module) -> Iterator[Value]:
     """What clang's `__attribute__((annotate("device-call")))` marks."""
-    table = module.symbols.get("llvm.global.annotations")
+    table = module.symbols.get(marks.ANNOTATIONS)
     rows = _members(table.initializer) if isinstance(table, Variable) else []
     for fields in map(_members, rows):
         for label in call_graph(module).reachable(*fields[1:2]):
@@ -90,7 +80,8 @@ def device_functions(module: Module, globs: Sequence[str] = ()) -> list[Function
     """In the order that the module lists them."""
     found = (*_annotated(module), *_attributed(module), *_declared(module), *_named(module, globs))
     marked = set(map(call_graph(module).function_behind, found))
-    return [f for f in module.functions if f in marked and not f.name.startswith(_NEVER_DEVICE)]
+    functions = filter(marked.__contains__, module.functions)
+    return [function for function in functions if not function.name.startswith(marks.NEVER_DEVICE)]
 
 
 def called_device_functions(module: Module, globs: Sequence[str] = ()) -> list[Function]:

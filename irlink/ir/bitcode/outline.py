@@ -14,6 +14,7 @@ from functools import cached_property, lru_cache
 from operator import itemgetter
 from typing import NamedTuple
 
+from irlink.ir import marks
 from irlink.ir.syntax import lexer
 
 from . import files, tables
@@ -61,8 +62,6 @@ _PARTS = {_COMDAT: (1,), _FUNCTION: (1, 1, 1, 3, 8, 1)}
 _FORM = itemgetter(2, 3, 4, 5, 6, 9, 11, 13, 18)
 _PADDING = (0,) * 12  # for the fields that an older or a shorter record lacks
 _FLAGS, _COMPILE_UNITS = "llvm.module.flags", "llvm.dbg.cu"
-# Its strings may mark device functions.
-_ANNOTATIONS = "llvm.global.annotations"
 _INTEL_DIALECT = 4
 _UNUSED_NODE = 2**31
 
@@ -143,7 +142,7 @@ class _Outliner:
 
     def _symbol_names(self) -> list[str]:
         names = self._names_in([numbers for _, numbers in self._symbols])
-        if _ANNOTATIONS in names:
+        if marks.ANNOTATIONS in names:
             raise Unreadable("it has annotations")
         # LLVM numbers variables, aliases and ifuncs before functions.
         unnamed = [index for index, name in enumerate(names) if not name]

@@ -43,7 +43,7 @@ _BODY = (
     r"(?<=[^}\s\0]\s\})"  # a `uselistorder` would have ended the body with a brace of its own
 )
 # A declaration ends with its line, if that has no sign of another entity.
-_REST_OF_LINE = r'(?:[^\n=@"{]++|(?<=%)"_*+")*+(?<![\s\0])'
+_REST_OF_LINE = r'(?:[^\n=@"{]++|(?:(?<=%)|(?<=[)"] ))"_*+")*+(?<![\s\0])'
 # These two match the empty string where a run ends.
 # `re` crosses text ten times as fast when one character decides, as in `[^(]`, as with a class.
 _FUNCTIONS = re.compile(

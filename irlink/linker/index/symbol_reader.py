@@ -268,7 +268,7 @@ class SymbolReader:
         return name, shape, name if comdat == _OWN_NAME else comdat, start, end
 
     def _function_in_full(self, entity: Entity, name: str) -> tuple[SymbolInfo, str | None]:
-        if entity.kind == "declare":  # one with a string, such as a device mark, is in no run
+        if entity.kind == "declare":  # one with a `"key"="value"` is in no run
             before = self._text[entity.start : entity.name_start]
             parts = _parts(before, self._text[entity.name_end : entity.end], True)
             if known := parts and self._functions[parts]:
