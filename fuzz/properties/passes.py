@@ -91,7 +91,7 @@ def pass_cases(draw: st.DrawFn, spelling: str) -> Case:
     return Case.of(program, is_whole, spelling=spelling, before=before, after=after, ids=ids)
 
 
-def _applied(pass_: Pass, data: bytes, name: str) -> bytes:
+def applied(pass_: Pass, data: bytes, name: str) -> bytes:
     module = Module(lexer.decode(data), name)
     returned: object = pass_.apply(module)  # type: ignore[func-returns-value]
     if isinstance(returned, (Module, str)) and str(returned) != str(module):
@@ -101,7 +101,7 @@ def _applied(pass_: Pass, data: bytes, name: str) -> bytes:
 
 def _piped(pipeline: str, data: bytes, name: str) -> bytes:
     for pass_ in parse_pipeline(pipeline):
-        data = _applied(pass_, data, name)
+        data = applied(pass_, data, name)
     return data
 
 
@@ -138,16 +138,15 @@ def _expect_its_work_done(
         raise Failure("a device pointer is left unresolved", f"after: {command}")
 
 
-def apply_checked(pass_: Pass, given: bytes, name: str, command: str) -> tuple[bytes, Printed]:
+def checked(pass_: Pass, given: bytes, result: bytes, name: str, command: str) -> Printed:
     """The pass's result, once it has kept each promise that is not about behaviour."""
-    result = _applied(pass_, given, name)
     printed = Printed(result)
     if not pass_.reprints and result != given:
         _expect_untouched_bytes(given, result, printed, command)
     if pass_.idempotent:
-        again = lexer.decode(_applied(pass_, result, name))
+        again = lexer.decode(applied(pass_, result, name))
         expect_equal(lexer.decode(result), again, "a second run changes more", command)
-    return result, printed
+    return printed
 
 
 def check_pass(case: Case) -> bool:
@@ -159,7 +158,8 @@ def check_pass(case: Case) -> bool:
         with succeeding(command := f"irlink opt {name} -p '{pipeline}'"):
             given = _piped(facts["before"], data, name)
             try:
-                result, printed = apply_checked(pass_, given, name, command)
+                result = applied(pass_, given, name)
+                printed = checked(pass_, given, result, name, command)
             except Unserviceable:  # as for a device function that returns a pointer
                 return False
             has_changed = has_changed or is_changed(given, result)

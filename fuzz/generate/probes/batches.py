@@ -7,12 +7,14 @@ from collections.abc import Callable, Iterable, Sequence
 from random import Random
 
 from . import memory, promises, statements
+from .aliasing import revisit
 from .choices import Choices, mutated
 from .draft import Draft, Probe, Value
-from .expressions import any_shape, expression, small, twin
+from .expressions import any_shape, expression, of_constants, small, twin
+from .graphs import tangle
 from .idioms import idiom
 from .rarities import RARITIES
-from .shapes import POINTER
+from .shapes import BOOL, POINTER
 
 NEWEST_LLVM = 22
 PROBES_IN_A_BATCH = 64
@@ -36,6 +38,13 @@ def _idiom(draft: Draft) -> Value:
     result = idiom(draft)
     if draft.chance(0.1) and draft.values:
         draft.observe(draft.pick(draft.values))
+    return result
+
+
+def _constants(draft: Draft) -> Value:
+    """With no arguments, each operation is a single trial. So there are several."""
+    for _ in range(4):
+        result = of_constants(draft, draft.pick((any_shape(draft), any_shape(draft), BOOL)))
     return result
 
 
@@ -64,14 +73,17 @@ def _under_an_assumption(draft: Draft) -> Value:
 
 
 _BODIES: Sequence[Callable[[Draft], Value]] = (
-    *[_tree] * 28,
-    *[_idiom] * 16,
-    *[_accesses] * 9,
+    *[_tree] * 22,
+    *[_idiom] * 32,
+    *[_constants] * 2,
+    *[_accesses] * 5,
+    *[revisit] * 8,
+    *[tangle] * 2,
     *[_around(lambda draft: statements.branch(draft, 1))] * 5,
     *[_around(lambda draft: statements.loop(draft, 1))] * 4,
     *[_around(lambda draft: statements.call(draft, 1))] * 2,
     _around(lambda draft: statements.switch(draft, 1)),
-    _around(lambda draft: draft.pick(RARITIES)(draft)),
+    *[_around(lambda draft: draft.pick(RARITIES)(draft))] * 2,
     _under_an_assumption,
 )
 

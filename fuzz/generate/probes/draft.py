@@ -12,8 +12,8 @@ from .shapes import POINTER, Shape, edge_number, shape, spelled, splat, vector
 
 # Widths that belong together: most values have the middle one, and casts go to its neighbours.
 _WIDTHS = (
-    *[(8, 32, 64)] * 4,
-    *[(16, 32, 64)] * 2,
+    *[(8, 32, 64)] * 6,
+    *[(16, 32, 64)] * 3,
     *[(8, 16, 32)] * 2,
     *[(4, 8, 16), (4, 8, 32), (1, 8, 32)],
     *[(32, 64, 128)] * 3,
@@ -21,6 +21,7 @@ _WIDTHS = (
 )
 _LANES = (0,) * 17 + (2, 2, 4, 3)
 _MOST_PARAMETERS = 3  # of one shape
+_EARLY_RETURN = "  ret"
 
 
 class Form(NamedTuple):
@@ -141,6 +142,12 @@ class Draft:
                 self.observe(value)
         del self.values[values:], self.places[places:]
 
+    def forget_since(self, count: int) -> None:
+        """For values that a terminator or a phi has used, and that do not dominate what follows."""
+        for value in self.values[count:]:
+            self.unused.pop(value, None)
+        del self.values[count:]
+
     def parameter(self, of: Shape, is_value: bool = True) -> Value:
         self.parameters.append(value := Value(of, self.fresh("%p" if of is POINTER else "%x")))
         if not is_value:
@@ -187,13 +194,23 @@ class Draft:
             number = related[int(roll * 64 % 1 * len(related))]
         return self.literal(of, number)
 
-    def finish(self, result: Value, linkage: str = "", promise: str = "", suffix: str = "") -> None:
+    def leave(self) -> None:
+        """An early return. What it returns is settled once the function's type is known."""
+        self.lines.append(_EARLY_RETURN)
+
+    def finish(
+        self, result: Value | None, linkage: str = "", promise: str = "", suffix: str = ""
+    ) -> None:
         """`promise` holds the attributes of the result, and `suffix` those of the function."""
         for value in [value for value in self.unused if value is not result]:
             self.observe(value)
-        self.do(f"ret {result}")
+        self.do(f"ret {result or 'void'}")
+        for index, line in enumerate(self.lines):
+            if line == _EARLY_RETURN:
+                self.lines[index] = f"  ret {self.constant(result.shape) if result else 'void'}"
         listed = (f"{p.shape} {self.promises.get(p, '')}{p.text}" for p in self.parameters)
-        header = f"define {linkage}{promise}{result.shape} {self.reference}({', '.join(listed)})"
+        type_ = result.shape if result else "void"
+        header = f"define {linkage}{promise}{type_} {self.reference}({', '.join(listed)})"
         suffix += f" personality ptr @{self.personality}" if self.personality else ""
         lines = [f"{header}{suffix} {{", "entry:", *self.slots, *self.lines, "}"]
         self.probe.items.append("\n".join(lines))

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from .draft import Draft, Form, Value
-from .operations import Operation, menu
+from .operations import INTEGER_PREDICATES, Operation, menu
 from .shapes import BOOL, Shape
 
 
@@ -41,13 +42,13 @@ def twin(draft: Draft, value: Value) -> Value:
     assert value.form
     operands, roll = list(value.operands), draft.choices.fraction()
     index = draft.pick(range(len(operands)))
-    if roll < 0.75:
+    if roll < 0.65:
         old, role = operands[index], value.form.roles[index]
         is_constant = not old.text.startswith("%")
         operands[index] = (
             draft.constant(old.shape, role) if is_constant else draft.parameter(old.shape)
         )
-    elif roll < 0.85 and len(operands) > 1 and operands[-1].shape is operands[-2].shape:
+    elif roll < 0.8 and len(operands) > 1 and operands[-1].shape is operands[-2].shape:
         operands[-2:] = operands[-1], operands[-2]
     return draft.apply(value.shape, value.form, operands)
 
@@ -94,7 +95,25 @@ def small(draft: Draft, of: Shape) -> Value:
     return expression(draft, of, depth) if depth else leaf(draft, of)
 
 
+def of_constants(draft: Draft, of: Shape) -> Value:
+    """Work for a constant folder."""
+    _, form = _chosen(draft, of, None)
+    pairs = zip(form.operands, form.roles, strict=False)
+    return draft.apply(of, form, [draft.constant(wanted, role) for wanted, role in pairs])
+
+
 def condition(draft: Draft) -> Value:
+    """Often much like an earlier one, which may seem to imply it."""
+    earlier = [value for value in draft.values if value.shape is BOOL and value.form]
+    if draft.chance(0.35) and earlier:
+        first = draft.pick(earlier)
+        if draft.chance(0.3):
+            return first
+        if first.form and first.form.text.startswith("icmp") and draft.chance(0.6):
+            words = first.form.text.split(" ", 2)
+            words[1] = f"$f{draft.pick(INTEGER_PREDICATES)}"
+            first = replace(first, form=first.form._replace(text=" ".join(words)))
+        return twin(draft, first)
     return expression(draft, BOOL, draft.pick((0, 1, 1, 1, 1, 2)))
 
 

@@ -7,14 +7,14 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from typing import NamedTuple
 
 from .draft import Draft, Value
 from .expressions import expression, form_of, leaf
 from .operations import BY_NAME, INTEGER_PREDICATES, menu
-from .patterns import PATTERNS
+from .patterns import LAWS, PATTERNS
 from .shapes import POINTER, Shape, edge_number
 
 _SLIPS = 0.04  # for each node
@@ -72,14 +72,18 @@ def _node(word: str, words: Iterator[str]) -> Node:
     return Node(spelling, tuple("|".join(groups).split("|")), tuple(operands))
 
 
-@cache
-def parsed() -> list[tuple[str, Node]]:
+def _parsed(patterns: Mapping[str, str]) -> list[tuple[str, Node]]:
     """Each pattern, with the kind of its result."""
     found = []
-    for kind, text in PATTERNS.items():
+    for kind, text in patterns.items():
         words = iter(re.findall(r"[()]|[^\s()]+", text))
         found += [(kind, _node(word, words)) for word in words]
     return found
+
+
+@cache
+def _menu() -> list[tuple[str, Node]]:
+    return _parsed(PATTERNS) + _parsed(LAWS) * 3
 
 
 class _Filling:
@@ -109,6 +113,8 @@ class _Filling:
             return expression(draft, of, 1) if draft.chance(0.05) else draft.parameter(of)
         if name in _INTEGERS and of.kind == "int":
             return draft.literal(of, _INTEGERS[name](of.bits, self._constant, self._amount))
+        if name in ("undef", "poison"):
+            return Value(of, name)
         if name == "D" or name in _INTEGERS:
             return draft.constant(of, role)
         number = float(name)
@@ -131,7 +137,7 @@ class _Filling:
 
 
 def idiom(draft: Draft) -> Value:
-    kind, node = draft.pick(parsed())
+    kind, node = draft.pick(_menu())
     integer = draft.integer
     shapes = {
         "narrow": integer.like("int", draft.widths[0]),

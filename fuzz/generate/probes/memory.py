@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from .draft import Draft, Value
 from .expressions import condition, small
 from .operations import IN_BOUNDS
 from .shapes import BOOL, BYTE, INDEX, POINTER, Shape, edge_number, shape, splat
 
 _ELEMENTS = 4  # in a variable or a stack slot
+_KINDS = (
+    *["global"] * 4,
+    *["internal global", "constant", "internal constant"] * 2,
+    "weak constant",
+)
 _LOAD_ORDERINGS = ("unordered", "monotonic", "acquire", "seq_cst")
 _STORE_ORDERINGS = ("unordered", "monotonic", "release", "seq_cst")
 _ORDERINGS = ("monotonic", "acquire", "release", "acq_rel", "seq_cst")
@@ -26,37 +33,44 @@ def usual(draft: Draft) -> Shape:
     return shape("int", bits if bits in (8, 16, 32, 64) else 32, 0)
 
 
-def _accessed(draft: Draft) -> Shape:
+def accessed(draft: Draft) -> Shape:
     same = usual(draft)
-    others = (BYTE, shape("int", 16, 0), shape("int", 32, 0), INDEX, draft.real.lane)
+    others = (BYTE, shape("int", 16, 0), shape("int", 32, 0), INDEX, draft.real.lane, POINTER)
     return draft.pick((*[same] * 14, *others, shape("int", same.bits, 2)))
 
 
-def _variable(draft: Draft) -> Value:
+def variable(draft: Draft, kinds: Sequence[str] = _KINDS) -> Value:
     of, name = usual(draft), draft.probe.symbol("g")
-    kind = draft.pick(("global", "global", "internal global", "constant", "internal constant"))
     numbers = [f"{of} {splat(of, edge_number(draft.choices, of))}" for _ in range(_ELEMENTS)]
     contents = draft.pick((numbers[0], f"[{_ELEMENTS} x {of}] [{', '.join(numbers)}]"))
-    draft.probe.items.append(f"{name} = {kind} {contents}, align 8")
+    draft.probe.items.append(f"{name} = {draft.pick(kinds)} {contents}, align 8")
     return Value(POINTER, name)
 
 
-def _slot(draft: Draft) -> Value:
-    of, slot = usual(draft), Value(POINTER, draft.fresh("%slot"))
+def _alias(draft: Draft, target: Value) -> Value:
+    name = draft.probe.symbol("alias")
+    draft.probe.items.append(f"{name} = internal alias {usual(draft)}, {target}")
+    return Value(POINTER, name)
+
+
+def slot(draft: Draft) -> Value:
+    of, made = usual(draft), Value(POINTER, draft.fresh("%slot"))
     whole = draft.pick((f"{of}", f"[{_ELEMENTS} x {of}]", f"{{ {of}, {of}, [2 x {of}] }}"))
-    draft.slots.append(f"  {slot.text} = alloca {whole}, align 8")
+    draft.slots.append(f"  {made.text} = alloca {whole}, align 8")
     if draft.chance(0.2) and draft.probe.llvm >= 22:
-        draft.do(f"call {draft.declare('void', 'llvm.lifetime.start.p0', 'ptr')}({slot})")
+        draft.do(f"call {draft.declare('void', 'llvm.lifetime.start.p0', 'ptr')}({made})")
     if whole == of.text:
         value = small(draft, of)
-        draft.do(f"store {value}, {slot}, align {of.size}", value)
+        draft.do(f"store {value}, {made}, align {of.size}", value)
     else:
-        _block(draft, "memset", slot, draft.constant(BYTE), draft.literal(INDEX, 4 * of.size))
-    return slot
+        _block(draft, "memset", made, draft.constant(BYTE), draft.literal(INDEX, 4 * of.size))
+    return made
 
 
-def _derived(draft: Draft, base: Value) -> Value:
+def derived(draft: Draft, base: Value) -> Value:
     of, name, roll = usual(draft), draft.fresh("%p"), draft.choices.fraction()
+    if roll > 0.85 and base.text.startswith("@"):
+        return _alias(draft, base)
     if roll < 0.12:
         test, other = condition(draft), draft.pick(draft.places)
         draft.do(f"{name} = select {test}, {base}, {other}", test)
@@ -77,10 +91,10 @@ def place(draft: Draft) -> Value:
     if draft.places and roll < 0.6:
         return draft.pick((draft.places[0], *draft.places))
     if draft.places and roll < 0.8:
-        made = _derived(draft, draft.pick(draft.places))
+        made = derived(draft, draft.pick(draft.places))
     else:
         given = [lambda draft: draft.variable(POINTER)] * 4
-        made = draft.pick((*given, _variable, _slot))(draft)
+        made = draft.pick((*given, variable, slot))(draft)
         draft.unused.pop(made, None)
     draft.places.append(made)
     return made
@@ -94,22 +108,29 @@ def _manner(draft: Draft, of: Shape, orderings: tuple[str, ...]) -> tuple[str, s
     return "volatile " if roll < 0.12 else "", f", align {1 if roll > 0.7 else of.size}"
 
 
-def load(draft: Draft, pointer: Value | None = None) -> Value:
-    of, pointer = _accessed(draft), pointer or place(draft)
+def load(draft: Draft, pointer: Value | None = None, of: Shape | None = None) -> Value:
+    of, pointer = of or accessed(draft), pointer or place(draft)
     before, after = _manner(draft, of, _LOAD_ORDERINGS)
-    after += draft.pick(("",) * 14 + (", !noundef !{}", f", !range !{{{of} 0, {of} 100}}"))
-    if of is not usual(draft):
-        after = after.partition(", !")[0]
-    return draft.assign(of, f"load {before}{of}, {pointer}{after}")
+    promises = ["!noundef !{}", "!nonnull !{}"] if of is POINTER else ["!noundef !{}"]
+    if of is usual(draft):
+        promises.append(f"!range !{{{of} 0, {of} 100}}")
+    if draft.chance(0.1):
+        after += f", {draft.pick(promises)}"
+    value = draft.assign(of, f"load {before}{of}, {pointer}{after}")
+    if before and draft.chance(0.3):
+        del draft.unused[value]
+    return value
 
 
-def store(draft: Draft, pointer: Value | None = None) -> None:
-    value = small(draft, of := _accessed(draft))
+def store(draft: Draft, pointer: Value | None = None, of: Shape | None = None) -> None:
+    of = of or accessed(draft)
+    loaded = [value for value in draft.values if value.shape is of and not value.form]
+    value = draft.pick(loaded) if draft.chance(0.25) and loaded else small(draft, of)
     before, after = _manner(draft, of, _STORE_ORDERINGS)
     draft.do(f"store {before}{value}, {pointer or place(draft)}{after}", value)
 
 
-def _update(draft: Draft) -> None:
+def update(draft: Draft) -> None:
     is_float = draft.chance(0.2)
     of, updates = (
         (draft.real.lane, _FLOAT_UPDATES) if is_float else (usual(draft), _INTEGER_UPDATES)
@@ -122,13 +143,16 @@ def _update(draft: Draft) -> None:
         del draft.unused[old]
 
 
-def _exchange(draft: Draft) -> None:
+def exchange(draft: Draft) -> None:
     of, pointer = usual(draft), place(draft)
     expected, new = small(draft, of), small(draft, of)
     manner = draft.pick(("", "", "", "weak ", "volatile "))
     orderings = f"{draft.pick(_ORDERINGS)} {draft.pick(_LOAD_ORDERINGS[1:])}"
     text = f"cmpxchg {manner}{pointer}, {expected}, {new} {orderings}, align {of.size}"
     pair = draft.assign(of.like("pair", of.bits), text, expected, new)
+    if draft.chance(0.15):
+        del draft.unused[pair]
+        return
     draft.assign(of, f"extractvalue {pair}, 0", pair)
     draft.assign(BOOL, f"extractvalue {pair}, 1")
 
@@ -140,7 +164,7 @@ def _block(draft: Draft, name: str, target: Value, source: Value, size: Value) -
     draft.do(f"call {callee}({target}, {source}, {size}, i1 {is_volatile})", source, size)
 
 
-def _bulk(draft: Draft) -> None:
+def bulk(draft: Draft) -> None:
     name, unit = draft.pick(("memset", "memcpy", "memmove")), usual(draft).size
     size = draft.literal(INDEX, draft.pick((unit, unit, 2 * unit, 4 * unit, 0, 1, 3, 8, 16)))
     size = draft.variable(INDEX) if draft.chance(0.15) else size
@@ -149,14 +173,15 @@ def _bulk(draft: Draft) -> None:
     )
 
 
-def _clobber(draft: Draft) -> None:
+def clobber(draft: Draft) -> None:
     draft.do(f"call {draft.declare('void', 'clobber', 'ptr')}({place(draft)})")
 
 
-def _fence(draft: Draft) -> None:
-    draft.do(f"fence {draft.pick(_ORDERINGS[1:])}")
+def fence(draft: Draft) -> None:
+    scope = draft.pick(("",) * 5 + ('syncscope("singlethread") ',))
+    draft.do(f"fence {scope}{draft.pick(_ORDERINGS[1:])}")
 
 
 def access(draft: Draft) -> None:
-    rare = (_bulk, _bulk, _clobber, _clobber, _update, _update, _update, _exchange, _fence)
+    rare = (bulk, bulk, clobber, clobber, update, update, update, exchange, fence)
     draft.pick((*[load] * 10, *[store] * 13, *rare))(draft)

@@ -72,7 +72,7 @@ def _call(draft: Draft, name: str, of: Shape, given: Sequence[Shape], last: str 
 
 def _intrinsic(count: int, role: str = "") -> Callable[..., Form | None]:
     def make(name: str, draft: Draft, of: Shape) -> Form | None:
-        if name == "bswap" and of.bits % 16:
+        if (name == "bswap" and of.bits % 16) or (name == "expect" and of.lanes):
             return None
         last = f"i1 {draft.pick(('false', 'true'))}" if name in ("abs", "ctlz", "cttz") else ""
         form = _call(draft, f"{name}.{of.suffix}", of, [of] * count, last)
@@ -147,7 +147,9 @@ def _cast(name: str, draft: Draft, of: Shape) -> Form | None:
         return None
     if name.endswith(".sat"):
         return _call(draft, f"{name}.{of.suffix}.{given.suffix}", of, [given])
-    flags = {
+    flags: dict[str, Sequence[str]] = {
+        "fpext": FAST_MATH,
+        "fptrunc": FAST_MATH,
         "trunc": ("", "", *WRAPPING),
         "zext": ("", "", "", "nneg "),
         "uitofp": ("", "", "nneg "),
@@ -252,6 +254,7 @@ _add("smin smax umin umax", "order", _intrinsic(2), int=3)
 _add("abs", "order", _intrinsic(1), int=5)
 _add("scmp ucmp", "order", _three_way, since=19, int=1)
 _add("ctpop ctlz cttz", "count", _intrinsic(1), int=3)
+_add("expect", "logic", _intrinsic(2), int=1, bool=1)
 _add("bswap bitreverse", "count", _intrinsic(1), int=2)
 _add("fshl fshr", "shift", _intrinsic(3, "amount"), int=2)
 _add("uadd.sat usub.sat sadd.sat ssub.sat", "sum", _intrinsic(2), int=2)
@@ -274,6 +277,8 @@ _add("fabs", "real order", _intrinsic(1), float=6)
 _add("sqrt", "product", _intrinsic(1), float=3)
 _add("copysign", "real", _intrinsic(2), float=3)
 _add("minnum maxnum minimum maximum", "order", _intrinsic(2), float=2)
+_add("minimumnum maximumnum", "order", _intrinsic(2), since=20, float=1)
+_add("pow", "product", _intrinsic(2), float=2)
 _add("fma fmuladd", "product", _intrinsic(3), float=2)
 _add("floor ceil round roundeven rint nearbyint", "rounding", _intrinsic(1), float=1)
 _add("ftrunc", "rounding", lambda _, *given: _intrinsic(1)("trunc", *given), float=1)

@@ -57,7 +57,9 @@ _INTEGERS = """
 (select (fcmp x y) z C)
 (select (overflowed (uadd|usub|sadd x y)) -1|0|max (wrapped (uadd|usub|sadd x y)))
 (freeze (binary x y|C))                           (binary (freeze x) (freeze x))
-(select (freeze x) y z)
+(select (freeze x) y z)                           (select x y|undef undef|poison|z)
+(binary x undef|poison)                           (freeze undef|poison)
+(sub|xor (freeze x) (freeze x))
 
 (extend (trunc x))                                (extend (icmp x y|0|C))
 (extend (binary (trunc x) C))                     (trunc (binary (extend x) (extend y)))
@@ -151,7 +153,7 @@ _FLOATS = """
 (fma|fmuladd x 0|1|-1|y z|0|-0)                   (minnum|maxnum|minimum|maximum x x|D|inf|nan)
 (floor|ceil|ftrunc|round (tofp|fneg|floor x))
 (minnum|maxnum|minimum|maximum (minnum|maxnum|minimum|maximum' x y|C) x|D)
-(bitcast (logic (bitcast x) min|max))
+(bitcast (logic (bitcast x) min|max))             (pow x 0.5|-0.5|0|1|2|-1)
 """
 _POINTERS = """
 (gep (gep x y|C) z|D)                             (gep x (add|sub|shl|neg|extend y C))
@@ -165,4 +167,53 @@ PATTERNS = {
     "bool": _TESTS,
     "float": _FLOATS,
     "pointer": _POINTERS,
+}
+
+# The laws of school algebra, which every optimiser's author tries first. They are drawn more often.
+_INTEGER_LAWS = """
+(add|sub (add|sub' x C) D)                        (add (add x y|C) z|D)
+(mul (mul x y|C) z|D)                             (sub (add x y) x|y)
+(sub x (sub y z))                                 (sub (sub x y) z|x)
+(mul (add|sub x y|C) z|D)                         (add|sub (mul x y) (mul x z))
+(divide (mul x C) C)                              (divide (mul x y) y)
+(mul (divide x C|y) C|y)                          (divide (divide x C) D)
+(remainder (mul x C|y) C|y)                       (divide (add x y) 2|C)
+(divide|remainder x 2^K|2|-1|C|x)                 (mul x 2^K|2|-1|C|x)
+(neg (sub|sdiv|mul|neg' x y|C))                   (add|sub x (neg y))
+(right (shl x K) K)                               (shl (right x K) K)
+(shift (shift x K) D)                             (right (add x y) 1)
+(shift x (and y W-1))                             (and (shift x K) C)
+(logic (logic x C) D)                             (logic (logic' x y|C) x|z|D)
+(not (logic|add x y))                             (logic (not x) (not y))
+(arithmetic|logic x x|0|1|-1)                     (extend (trunc x))
+(trunc (extend x))                                (fpto (tofp x))
+(select (icmp x y) x y)                           (select (signed x 0) (neg x) x)
+(select x y|0|1|-1 0|1|y|z)                       (select (equal x y|C) x|z y|C)
+"""
+_TEST_LAWS = """
+(signed|unsigned (add x 1|C) x)                   (signed|unsigned (add|sub x y) x)
+(signed (sub x y) 0)                              (icmp (add|sub x C) D)
+(icmp (add x z) (add y z))                        (icmp (mul x C|z) (mul y C|z))
+(equal (mul|shl x C|K) 0|D)                       (icmp (neg x) (neg y))
+(icmp (neg|abs x) 0|C)                            (equal (remainder x 2) 1)
+(icmp (extend x) (extend y))                      (icmp (extend|trunc x) C)
+(icmp x 0|-1|min|max|x)                           (not (icmp|fcmp x y))
+(and|or (icmp x C) (icmp' x D))                   (select x y|1 z|0)
+(fcmp x x)                                        (fcmp (fsub x y) 0)
+"""
+_FLOAT_LAWS = """
+(real x 0|-0|1|x)                                 (fsub 0|-0 x)
+(fdiv x D)                                        (fadd (fadd x y|C) z|D)
+(fmul (fmul x y|C) z|D)                           (fsub (fadd x y) x|y)
+(fdiv (fmul x y) y)                               (fadd (fmul x y) z)
+(fneg (fsub x y))                                 (select (fcmp x y) x y)
+(sqrt (fmul x x))                                 (fmul (sqrt x) (sqrt x))
+(fpext (fptrunc x))                               (tofp (fpto x))
+"""
+LAWS = {
+    "int": _INTEGER_LAWS,
+    "wide": "(extend (arithmetic x y|C)) (extend (extend' x)) (binary (extend x) (extend y))",
+    "narrow": "(trunc (right|divide x K|y))",
+    "bool": _TEST_LAWS,
+    "float": _FLOAT_LAWS,
 }

@@ -1,11 +1,12 @@
-"""What few programs have and passes forget: exceptions, computed jumps, varargs and recursion."""
+"""What few programs have and passes forget: exceptions, computed jumps, varargs and the like."""
 
 from __future__ import annotations
 
+from . import memory
 from .draft import Draft, Value
-from .expressions import condition, small
+from .expressions import condition, leaf, small
 from .operations import WRAPPING
-from .shapes import POINTER, shape
+from .shapes import BOOL, POINTER, shape
 from .statements import statements
 
 
@@ -131,8 +132,41 @@ def address_space(draft: Draft) -> Value:
     return draft.assign(POINTER, f"addrspacecast ptr addrspace(1) {far} to ptr")
 
 
+def aggregate(draft: Draft) -> Value:
+    """Members of one type, so that a wrong index still gives valid IR."""
+    of = memory.usual(draft)
+    type_, paths = draft.pick(
+        (
+            (f"{{ {of}, {of} }}", ("0", "1")),
+            (f"[3 x {of}]", ("0", "1", "2")),
+            (f"{{ {of}, [2 x {of}] }}", ("0", "1, 0", "1, 1")),
+        )
+    )
+    whole = draft.pick(("poison", "undef", "zeroinitializer", "zeroinitializer", ""))
+    if not whole:
+        pointer = memory.place(draft)
+        draft.do(f"{(whole := draft.fresh())} = load {type_}, {pointer}, align 1")
+    for _ in range(draft.pick((1, 2, 2, 3))):
+        member, earlier, whole = leaf(draft, of), whole, draft.fresh()
+        draft.do(f"{whole} = insertvalue {type_} {earlier}, {member}, {draft.pick(paths)}", member)
+    if draft.chance(0.2):
+        draft.do(f"store {type_} {whole}, {memory.place(draft)}, align 1")
+    return draft.assign(of, f"extractvalue {type_} {whole}, {draft.pick(paths)}")
+
+
+def global_address(draft: Draft) -> Value:
+    """A weak reference may be null, and a pointer from outside may be any exported variable's."""
+    if draft.chance(0.5):
+        name = draft.probe.symbol("absent")
+        draft.probe.items.append(f"{name} = extern_weak global i32")
+        return draft.assign(BOOL, f"icmp {draft.pick(('eq', 'ne'))} ptr {name}, null")
+    known, given = memory.variable(draft, ("global",)), draft.parameter(POINTER)
+    return draft.assign(BOOL, f"icmp {draft.pick(('eq', 'ne'))} {given}, {known.text}")
+
+
 RARITIES = (
+    *[aggregate] * 5,
     *[landing_pad] * 3,
     *[funclet, computed_jump, recursion] * 2,
-    *[variadic, indirect_call, address_space],
+    *[variadic, indirect_call, address_space, global_address],
 )

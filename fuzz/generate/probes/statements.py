@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 
 from . import memory, promises
@@ -31,14 +32,24 @@ def assume(draft: Draft, _: int = 0) -> None:
     draft.do(f"call {draft.declare('void', 'llvm.assume', 'i1')}({test})", test)
 
 
-def _leave_if(draft: Draft, _: int) -> None:
+def leave_if(draft: Draft, _: int = 0) -> None:
     """A call that may not return, so that nothing can be moved across it."""
     test, name = condition(draft), draft.pick(("exit_if", "throw_if"))
     draft.do(f"call {draft.declare('void', name, 'i1')}({test})", test)
 
 
+def _read_input(draft: Draft, _: int) -> None:
+    """Calls from outside that look alike, and give different results."""
+    of = draft.integer.lane
+    text = f"call {draft.declare(of, f'input.{of.suffix}')}()"
+    for _ in range(draft.pick((1, 2))):
+        value = draft.assign(of, text)
+    if draft.chance(0.3):
+        del draft.unused[value]
+
+
 def statements(draft: Draft, nesting: int, counts: Sequence[int] = (0, 0, 1, 1, 2)) -> None:
-    simple: list[Statement] = [*[_compute] * 6, assume, _leave_if]
+    simple: list[Statement] = [*[_compute] * 6, assume, leave_if, _read_input]
     simple += [_access] * (20 if draft.places else 4)
     nested: list[Statement] = [branch, branch, branch, switch, loop, call] if nesting > 0 else []
     for _ in range(draft.pick(counts)):
@@ -52,8 +63,11 @@ def _arm(draft: Draft, label: str, of: Shape, end: str, nesting: int) -> list[tu
         statements(draft, nesting)
         value = small(draft, of)
         draft.unused.pop(value, None)
-    if draft.chance(0.04):
-        draft.do("unreachable")
+    if (roll := draft.choices.fraction()) < 0.1:
+        if roll < 0.04:
+            draft.do("unreachable")
+        else:
+            draft.leave()
         return []
     draft.do(f"br label %{end}")
     return [(value, draft.block)]
@@ -93,8 +107,14 @@ def switch(draft: Draft, nesting: int) -> Value:
     for number in dict.fromkeys(spelled(subject.shape, number) for number in numbers):
         labels.append(draft.pick(labels) if draft.chance(0.25) else draft.fresh("case"))
         cases.append(f"    {subject.shape} {number}, label %{labels[-1]}\n")
-    draft.do(f"switch {subject}, label %{labels[0]} [\n{''.join(cases)}  ]", subject)
     is_table, incoming = draft.chance(0.5), []
+    text = f"switch {subject}, label %{labels[0]} [\n{''.join(cases)}  ]"
+    if draft.chance(0.3):  # some edges go straight to the phi
+        direct = draft.pick(labels)
+        incoming += [(leaf(draft, of), draft.block)] * labels.count(direct)
+        labels = [label for label in labels if label != direct]
+        text = re.sub(rf"%{direct}\b", f"%{end}", text)
+    draft.do(text, subject)
     for label in dict.fromkeys(labels):
         if is_table:
             draft.begin(label)
@@ -142,7 +162,14 @@ def loop(draft: Draft, nesting: int) -> Value:
     with draft.scope():
         for base in bases:
             _walk(draft, base, phis[0])
-        statements(draft, nesting, (0, 0, 0, 1, 1, 2))
+        statements(draft, nesting, (0, 0, 1, 1, 2) if draft.places else (0, 0, 0, 1, 1, 2))
+        if draft.chance(0.15):
+            test, out, on = condition(draft), draft.fresh("break"), draft.fresh("body")
+            draft.do(f"br {test}, label %{out}, label %{on}", test)
+            draft.begin(out)
+            draft.observe(phis[-1])
+            draft.leave()
+            draft.begin(on)
         nexts = [_next(draft, phi, phis) for phi in phis[1:]]
         flags = draft.pick(WRAPPING if stride > 0 else WRAPPING[:6])
         nexts.insert(0, draft.assign(of, f"add {flags}{phis[0]}, {stride}"))
@@ -178,12 +205,15 @@ def _next(draft: Draft, phi: Value, phis: Sequence[Value]) -> Value:
     return expression(draft, phi.shape, draft.pick((1, 1, 2)))
 
 
-def call(draft: Draft, nesting: int) -> Value:
-    """Of a function that is written for it, once or twice."""
+def _helper(draft: Draft, nesting: int) -> tuple[Draft, Shape, str]:
+    """A function to call, with the shape of its result and its calling convention."""
     callee = Draft(draft.probe, draft.probe.symbol("helper"), draft)
     if callee.chance(0.4):
         # It is kept from the callee's values, since it may be the address of a stack slot.
         callee.places.append(callee.parameter(POINTER, is_value=False))
+    callee.places += [place for place in draft.places if place.text.startswith("@")]
+    if callee.places:
+        memory.access(callee)
     statements(callee, nesting)
     result = small(callee, any_shape(callee))
     promises.on_parameters(callee)
@@ -192,18 +222,30 @@ def call(draft: Draft, nesting: int) -> Value:
     convention = draft.pick(("", "", "", "fastcc "))
     linkage = draft.pick(("internal ", "internal ", "internal ", "", "linkonce_odr ", "weak "))
     suffix = draft.pick(("", "", " noinline", " noinline", " alwaysinline"))
+    if linkage == "weak ":
+        suffix = ""  # `alwaysinline` would let a pass ignore that it may be replaced
     promise = promises.of_value(callee, result.shape, is_parameter=False)
     callee.finish(result, linkage + convention, promise, suffix + promises.of_function(callee))
+    return callee, result.shape, convention
+
+
+def call(draft: Draft, nesting: int) -> Value:
+    """Of a function that is written for it, once or twice."""
+    callee, result, convention = _helper(draft, nesting)
+    arguments: list[Value] = []
     for _ in range(draft.pick((1, 1, 2))):
-        arguments, spellings = [], []
-        for parameter in callee.parameters:
-            of, declared = parameter.shape, callee.promises[parameter]
-            arguments.append(_argument(draft, of, parameter in callee.addresses))
-            said = declared if "byval" in declared else promises.of_value(draft, of, True)
-            spellings.append(f"{of} {said}{arguments[-1].text}")
+        if not arguments or draft.chance(0.6):
+            arguments, spellings = [], []
+            for parameter in callee.parameters:
+                of, declared = parameter.shape, callee.promises[parameter]
+                arguments.append(_argument(draft, of, parameter in callee.addresses))
+                said = declared if "byval" in declared else promises.of_value(draft, of, True)
+                spellings.append(f"{of} {said}{arguments[-1].text}")
         tail = "tail " if draft.chance(0.2) and not draft.slots else ""
-        text = f"{tail}call {convention}{result.shape} {callee.reference}({', '.join(spellings)})"
-        made = draft.assign(result.shape, text, *arguments)
+        text = f"{tail}call {convention}{result} {callee.reference}({', '.join(spellings)})"
+        made = draft.assign(result, text, *arguments)
+        if draft.chance(0.2):
+            del draft.unused[made]
     return made
 
 

@@ -13,7 +13,7 @@ from fractions import Fraction
 from typing import TYPE_CHECKING
 
 from .integers import RELATIONS, limits
-from .values import ANY, POISON, Action, Datum, Mark, signed, strict
+from .values import ANY, POISON, Action, Datum, Mark, Undecided, signed, strict
 
 if TYPE_CHECKING:
     from .run import Run
@@ -114,6 +114,27 @@ def _extreme(name: str, form: Format) -> Action:
     return extreme
 
 
+def _power(form: Format) -> Action:
+    """Libraries round it in different ways, so only the special cases are known."""
+
+    def power(run: Run, *values: int) -> Datum:
+        base, exponent = map(form.read, values)
+        if any(form.is_nan(value) and not value & form.quiet for value in values):
+            raise Undecided("a power of a signalling NaN")
+        is_ordinary = all(math.isfinite(each) and each for each in (base, exponent))
+        if is_ordinary and base < 0 and not exponent.is_integer():
+            return form.write(math.nan)
+        if is_ordinary and run.is_source:
+            return POISON
+        if is_ordinary:
+            raise Undecided("a power")
+        if base == 0 and exponent < 0:
+            return form.write(_divide(1, math.pow(base, -exponent)))
+        return form.write(math.pow(base, exponent))
+
+    return power
+
+
 def _multiply_add(form: Format, may_round_twice: bool) -> Action:
     def multiply_add(run: Run, *values: int) -> int:
         a, b, c = map(form.read, values)
@@ -148,6 +169,8 @@ def operation(name: str, form: Format, flags: frozenset[str] = frozenset()) -> A
         action = _extreme(name, form)
     elif name in ("fma", "fmuladd"):
         action = _multiply_add(form, name == "fmuladd")
+    elif name == "pow":
+        action = _power(form)
     elif name == "copysign":
         action = copy_sign
     elif name in ("fneg", "fabs"):

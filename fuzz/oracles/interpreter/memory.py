@@ -148,11 +148,15 @@ def element_address(operation: Operation, types: Sequence[Type], layout: DataLay
     return strict(step, may_poison=True)
 
 
+def _guarantees(operation: Operation) -> list[str]:
+    found = list(_GUARANTEES[operation.orderings[0]]) if operation.orderings else []
+    return [*found, "cross-thread"] if found and "singlethread" not in operation.flags else found
+
+
 def _marks(operation: Operation) -> list[str]:
     """What must stay visible of an access."""
-    ordering = operation.orderings[0] if operation.orderings else "unordered"
     irrelevant = {"load": "release", "store": "acquire"}.get(operation.opcode)
-    marks = [f"{mark} access" for mark in _GUARANTEES[ordering] if mark != irrelevant]
+    marks = [f"{mark} access" for mark in _guarantees(operation) if mark != irrelevant]
     if "volatile" in operation.flags:
         marks.append("volatile load" if operation.opcode == "load" else "volatile store")
     return marks
@@ -225,7 +229,7 @@ def access(operation: Operation, type_: Type, layout: DataLayout) -> Action:
 
 
 def fence(operation: Operation) -> Action:
-    events = [Event(f"{mark} fence") for mark in _GUARANTEES[operation.orderings[0]][1:]]
+    events = [Event(f"{mark} fence") for mark in _guarantees(operation)[1:]]
 
     def order(run: Run) -> None:
         """Fences with nothing seen between them may be merged."""

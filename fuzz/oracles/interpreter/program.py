@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Sequence
 from functools import cached_property
 
-from irlink.ir import Alias, Constant, Function, Module, Type, Value, Variable
+from irlink.ir import Alias, Constant, Function, Integer, Module, Type, Value, Variable
 from irlink.ir.syntax import lexer
 from irlink.ir.syntax.instructions import read_constant
 from irlink.ir.syntax.types import VOID
@@ -20,6 +20,7 @@ from .run import SPACING, Event, Exit, Run, Unwind
 from .values import (
     ANY,
     JUNK,
+    NULL,
     POISON,
     Address,
     Allocation,
@@ -35,6 +36,8 @@ from .values import (
 
 _GLOBALS_START = 2**48
 _DEEPEST = 40
+_REPLACEABLE = ("weak", "linkonce")
+_BYTE = Integer(8)
 _LARGEST_VARIABLE = 2**16
 
 
@@ -53,10 +56,12 @@ class Program:
     """`module` is as LLVM prints it. Declared functions stand for the world outside:
 
     | `observe...` | shows its arguments |
-    | `clobber` | changes the byte that its argument points to |
+    | `input...` | gives another number each time |
+    | `clobber` | shows the byte that its argument points to, and changes it |
     | `exit_if`, `throw_if` | end the program, or unwind, if their argument is true |
 
     Any other one is a hook that a pass added. It does nothing, and must have no result.
+    In the runs that fill memory, the linker has replaced each weak definition.
     """
 
     def __init__(self, module: Module, is_source: bool) -> None:
@@ -86,6 +91,7 @@ class Program:
             header.align or self.layout.alignment(type_),
         )
         made.is_constant = header.is_constant
+        made.is_replaceable = variable.linkage in _REPLACEABLE
         made.is_shared = variable.linkage not in ("internal", "private")
         if made.size > _LARGEST_VARIABLE or (not header.initializer and not made.size):
             raise Undecided(f"the variable @{variable.name}")
@@ -101,6 +107,8 @@ class Program:
     def constant(self, value: Value) -> Datum:
         if isinstance(value, Alias):
             return self.constant(value.target)
+        if isinstance(value, Variable) and value.linkage == "extern_weak":
+            return NULL
         if isinstance(value, Function | Variable):
             allocation = self.allocation(value.name)
             return Address(allocation.start, allocation)
@@ -153,6 +161,9 @@ class Program:
         if function.name in run.callers and function.attributes.has("norecurse"):
             raise Undefined("a function that is 'norecurse' recurses")
         body = self._inside if function.is_definition else self._outside
+        is_input = not function.is_definition and function.name.startswith("input")
+        if is_input or (run.callers and run.is_filled and function.linkage in _REPLACEABLE):
+            body = self._unknown
         return keeping(
             self._contract(function), run, values, lambda given: body(run, function, given)
         )
@@ -161,6 +172,15 @@ class Program:
         if function.name not in self._routines:
             self._routines[function.name] = Routine(self, function)
         return self._routines[function.name].execute(run, arguments)
+
+    def _unknown(self, run: Run, function: Function, _: Sequence[Datum]) -> Datum:
+        for scope in run.scopes:
+            scope.check_effect("inaccessiblemem", "writes")
+        run.events.append(Event(f"call @{function.name}", is_call=True))
+        calls, result = sum(event.is_call for event in run.events), function.header.result
+        if result == VOID:
+            return None
+        return filled(self.plain(result), lambda part: from_bits(part, calls))
 
     def _outside(self, run: Run, function: Function, arguments: Sequence[Datum]) -> None:
         name = function.name
@@ -178,6 +198,7 @@ class Program:
             raise Undecided(f"a call of @{name}")
         if name == "clobber":
             byte = memory.plain_byte(run.read(arguments[0], 1)[0])
+            run.events.append(Event("call @clobber, which reads ", (_BYTE,), (byte,), is_call=True))
             run.write(arguments[0], [byte + 1 & 0xFF if type(byte) is int else byte])
             return
         run.events.append(Event(f"call @{name}", types, tuple(arguments), is_call=True))

@@ -72,7 +72,7 @@ def of_value(attributes: Attributes, type_: Type) -> Action | None:
         value = tested(run, value) if tests else value
         if is_noundef and (has_mark(value, POISON) or (run.has_undef and has_mark(value, ANY))):
             raise Undefined(f"a value that is '{attributes}' is poison")
-        if size or (size_unless_null and value is not ANY and value.number):
+        if size or (size_unless_null and (value is ANY or value.number)):
             allocation = None if value is ANY else value.allocation
             if not (
                 allocation and 0 <= value.offset <= allocation.size - (size or size_unless_null)

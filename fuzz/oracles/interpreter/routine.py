@@ -127,6 +127,8 @@ class Routine:
         if instruction.is_terminator:
             return self._terminator(instruction)
         plain, operation = self._program.plain, instruction.operation
+        if operation.orderings and 'syncscope("singlethread")' in instruction.text:
+            operation = operation._replace(flags=operation.flags | {"singlethread"})
         types = [plain(operand.type) for operand in operation.operands if operand.type]
         result = plain(instruction.type)
         action = operations.action_of(operation, types, result, self._program.layout)

@@ -64,6 +64,10 @@ class Run:
         run.is_source, run._seed = False, seed
         return run
 
+    @property
+    def is_filled(self) -> bool:
+        return self._filling is not None
+
     def choose(self, count: int) -> int:
         if not self.is_source:
             self._seed += 2**32
@@ -100,8 +104,8 @@ class Run:
 
     def contents(self, allocation: Allocation) -> list[Datum]:
         if allocation not in self.memory:
-            is_filled = allocation.is_shared and not allocation.is_constant
-            if is_filled and self._filling is not None:
+            is_writable = allocation.is_shared and not allocation.is_constant
+            if self.is_filled and (is_writable or allocation.is_replaceable):
                 self.memory[allocation] = [self._filling] * allocation.size
             else:
                 self.memory[allocation] = list(allocation.initial)

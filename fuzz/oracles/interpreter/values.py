@@ -49,6 +49,7 @@ class Allocation:
     align: int
     is_constant: bool = False
     is_shared: bool = False  # whether code outside the module can see it
+    is_replaceable: bool = False  # by a definition in another module
     depth: int = 0  # of the call whose stack it is on
     initial: list[Datum] = field(default_factory=list)
 
