@@ -5,6 +5,7 @@ FUNCTION_ID = '"cudaq-fnid"'
 STUB = '"irlink-stub"'
 SCOPED = '"scoped"'  # on a clone that the `specialize` pass made
 SOURCE_NAME = '"irlink-source-name"'  # on a function that its callers know by another name
+QIR_PREFIX = "__quantum__"
 TRAP_FUNCTION = "__quantum__qis__trap"
 UNREACHABLE_CODE = 2  # what a stub, too, gives the trap function
 RESOLVE_POINTER_PREFIX = "__irlink_resolve_device_ptr"

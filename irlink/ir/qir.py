@@ -12,9 +12,10 @@ from enum import Enum
 from functools import cache
 from typing import NamedTuple
 
+from irlink.ir.marks import QIR_PREFIX
 from irlink.ir.syntax.types import FunctionType, Named, Pointer, Type
 
-PREFIX = "__quantum__"
+PREFIX = QIR_PREFIX
 _QIS, _RT = f"{PREFIX}qis__", f"{PREFIX}rt__"
 _STATE = "__nvqpp_cudaq_state_"
 

@@ -92,8 +92,6 @@ def _checked(
 ) -> tuple[Link, list[Diagnostic]]:
     """The link of the outlines, and all that it has to say."""
     printed: list[Diagnostic] = []
-    from .checks.qir import is_qir
-
     while True:
         said: list[Diagnostic] = []
         try:
@@ -111,7 +109,7 @@ def _checked(
             raise NeedsText("there is something to say about them")
         if result.units != units:
             raise NeedsText("an input must be rewritten")
-        if options.writes_qir and is_qir(result.resolution):
+        if options.writes_qir and result.resolution.is_qir:
             raise NeedsText("QIR is written for an older LLVM")
         if result.has_device_calls:
             raise NeedsText("device calls are lowered in text")
@@ -135,7 +133,7 @@ def _merged(given: list[InputModule], options: Options, as_text: bool) -> Merged
         if outlines:
             with phase("summarize"):
                 outlines.make_largest(session)
-        session.submit(module_linking.begin_verifying, options.verify)
+        session.submit(module_linking.begin_verifying, options.verify, as_text)
         result, said = _checked(units, given, options)
         with phase("plan"):
             orders = orders_for(result.planner)

@@ -33,7 +33,6 @@ def link(
     try:
         with (verifying if options.verify else sharing)(units, options.jobs):
             with phase("import"):  # only now, so that the workers start sooner
-                from .checks import qir
                 from .checks.mismatches import bridged, mended, mismatches
                 from .linked import Link
                 from .merge.normalize import normalized
@@ -62,8 +61,12 @@ def link(
                 findings += planner.findings
             with phase("check"):
                 findings += mismatches(resolution, thorough)
-                qir_findings, qir_program = qir.check(resolution)
-                findings += qir_findings
+                qir_program = None
+                if resolution.is_qir:
+                    from .checks import qir
+
+                    qir_findings, qir_program = qir.check(resolution)
+                    findings += qir_findings
             result = Link(planner, flags, findings, qir_program)
             if merge and result.is_sound:
                 with phase("merge"):

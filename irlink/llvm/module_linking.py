@@ -122,10 +122,16 @@ def load(inputs: Sequence[bytes], jobs: int) -> None:
     _loaded.modules = list(map(_parse, inputs))
 
 
-def begin_verifying(verify: bool) -> None:
-    """The second task, for while the caller resolves the symbols."""
+def begin_verifying(verify: bool, as_text: bool) -> None:
+    """The second task, for while the caller resolves the symbols. It readies the last one too."""
+    from . import module_merging, module_writing, unexported
+
     limit_cpu_time(limits.seconds_to_read(sum(_loaded.sizes)))
     _loaded.wait_for_verdict = _verify_meanwhile(_loaded.modules if verify else ())
+    if unexported.are_listed():
+        module_merging.linker_functions()
+        if as_text:
+            module_writing.file_printer()
 
 
 def _finder(module: Any) -> Callable[[bytes], Any]:

@@ -6,6 +6,7 @@ for many merges, as `llvm-link` does, takes a third to a half of the time.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from ctypes import byref, c_bool, c_char_p, c_uint, c_void_p, create_string_buffer
 from typing import Any
 
@@ -23,12 +24,19 @@ _ROOM_FOR_AN_OBJECT = 1024  # a `Linker` has five hash tables, of 24 bytes each
 _MOST_IN_A_ROW = 64
 
 
+def linker_functions() -> tuple[Callable[..., None], Callable[..., bool]]:
+    return (
+        unexported.function(_NEW_LINKER, None, c_void_p, c_void_p),
+        unexported.function(_LINK_IN, c_bool, c_void_p, c_void_p, c_uint, c_void_p),
+    )
+
+
 def _with_one_linker(modules: list[Any]) -> Any:
     """An error ends this process, as LLVM has no handler for it here."""
     destination, *sources = modules
     linker = create_string_buffer(_ROOM_FOR_AN_OBJECT)
-    unexported.function(_NEW_LINKER, None, c_void_p, c_void_p)(linker, destination)
-    link_in = unexported.function(_LINK_IN, c_bool, c_void_p, c_void_p, c_uint, c_void_p)
+    construct, link_in = linker_functions()
+    construct(linker, destination)
     for source in sources:
         # C++ passes a `unique_ptr` and a `function` by address. An empty `function` is all zeros.
         owner, no_callback = c_void_p(source.value), create_string_buffer(_ROOM_FOR_AN_OBJECT)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Callable
 from ctypes import byref, c_char_p, c_int, c_size_t, c_void_p, string_at
 from typing import Any
 
@@ -29,11 +30,14 @@ def _end_of_first_lines(text: bytes) -> int:
     return found.end()
 
 
+def file_printer() -> Callable[..., int]:
+    return unexported.function("LLVMPrintModuleToFile", c_int, c_void_p, c_char_p, c_void_p)
+
+
 def _printed_through_a_file(module: Any) -> bytes | None:
     """LLVM's printer has no buffer when it prints to a string, and is then a third slower."""
-    print_to = unexported.function("LLVMPrintModuleToFile", c_int, c_void_p, c_char_p, c_void_p)
     with open(os.memfd_create("irlink-text"), "rb", buffering=0) as file:
-        if print_to(module, f"/proc/self/fd/{file.fileno()}".encode(), byref(c_char_p())):
+        if file_printer()(module, f"/proc/self/fd/{file.fileno()}".encode(), byref(c_char_p())):
             return None
         file.seek(_end_of_first_lines(file.read(_LONGEST_FIRST_LINES)))
         return file.readall()

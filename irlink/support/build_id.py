@@ -50,7 +50,9 @@ def stamp(files: Files) -> str:
 def digest(files: Files) -> bytes:
     total = sha256(sys.version.encode())
     for name, path in files.items():
-        with open(path, "rb") as file:
-            total.update(os.fsencode(f"{name}\0{os.fstat(file.fileno()).st_size}\0"))
-            total.update(file.read(_LIBRARY_HEAD_BYTES if name.endswith(_LIBRARIES) else -1))
+        with open(path, "rb", buffering=0) as file:
+            is_library = name.endswith(_LIBRARIES)
+            contents = file.read(_LIBRARY_HEAD_BYTES) if is_library else file.readall()
+            size = file.seek(0, os.SEEK_END) if is_library else len(contents)
+        total.update(os.fsencode(f"{name}\0{size}\0") + contents)
     return total.digest()

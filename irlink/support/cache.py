@@ -13,10 +13,7 @@ import sys
 import time
 import zlib
 from collections.abc import Iterator
-from hashlib import sha256
 from typing import NamedTuple
-
-from . import build_id
 
 DEFAULT_LIMIT_MB = 2048
 _KEY_LENGTH = 40
@@ -44,6 +41,8 @@ def limit_bytes() -> int:
 
 
 def key(*parts: str | bytes) -> str:
+    from hashlib import sha256  # it loads OpenSSL, which a link of bitcode can do without
+
     digest = sha256()
     for part in parts:
         data = part.encode("utf-8", "surrogatepass") if isinstance(part, str) else part
@@ -92,6 +91,8 @@ class Cache:
 
     def _remembered_code_digest(self) -> bytes:
         """The code is read only when its files' times or places have changed."""
+        from . import build_id
+
         files = build_id.code_files()
         name = key("code", build_id.stamp(files))
         if (digest := self._read(name)) is None:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from irlink.ir.qir import PREFIX, QUBIT, RESULT, Role
+from irlink.ir.qir import QUBIT, RESULT, Role
 from irlink.ir.syntax.attributes import Attributes
 from irlink.linker.index.summary import Trait
 from irlink.linker.inputs.input_module import InputModule
@@ -79,11 +79,6 @@ def entry_points(resolution: Resolution) -> list[Kernel]:
     ]
 
 
-def is_qir(resolution: Resolution) -> bool:
-    flags = (flag.name for unit in resolution.units for flag in unit.summary.flags)
-    return "qir_major_version" in flags or PREFIX in "\n".join(resolution.entries)
-
-
 def _is_dynamic(unit: InputModule, kind: Role) -> bool:
     name = f"dynamic_{kind.name.lower()}_management"
     return any(f.name == name and f.value.meaning == "i1 true" for f in unit.summary.flags)
@@ -137,7 +132,7 @@ def _program(
 def check(resolution: Resolution) -> tuple[list[Diagnostic], QirProgram | None]:
     """Warnings for what a QIR consumer would refuse or run wrongly, and the program, if it is to
     be written for one."""
-    kernels = entry_points(resolution) if is_qir(resolution) else []
+    kernels = entry_points(resolution)
     found = []
     entries: dict[str, dict[str, int]] = {kernel.name: {} for kernel in kernels}
     for kernel in kernels:

@@ -12,6 +12,7 @@ from enum import IntEnum
 from functools import cached_property, partial
 from typing import NamedTuple
 
+from irlink.ir.marks import QIR_PREFIX
 from irlink.ir.syntax.headers import LOCAL_LINKAGES
 from irlink.ir.syntax.lexer import UNNAMED
 from irlink.ir.target import merged_triple
@@ -188,6 +189,11 @@ class Resolution:
         """Whether the result will have typed pointers alone, so that an older LLVM may read it."""
         traits = set[str]().union(*(unit.summary.traits for unit in self.units))
         return Trait.OPAQUE_POINTERS not in traits and Trait.TYPED_POINTERS in traits
+
+    @cached_property
+    def is_qir(self) -> bool:
+        flags = (flag.name for unit in self.units for flag in unit.summary.flags)
+        return "qir_major_version" in flags or QIR_PREFIX in "\n".join(self.entries)
 
     @cached_property
     def triple(self) -> str:
