@@ -31,7 +31,6 @@ TOKEN = re.compile(
 _UNUSUAL_STARTS = ('%"', "%0", '@"', "@0")
 _PADDED_NUMBER = re.compile(r"%0\d")
 _NAME_CHARACTER = re.compile(NAME_CHAR, re.ASCII)
-_AFTER_SIGIL = re.compile(r"(?<=[@%!#])")
 _BARE_NAME = re.compile(r"[-a-zA-Z$._][-\w$.]*", re.ASCII)
 _ESCAPE = re.compile(rb"\\([0-9a-fA-F]{2}|\\)")
 _NEEDS_ESCAPE = re.compile(r"[^ !#-\[\]-~]+")
@@ -151,7 +150,10 @@ def guard(text: str) -> str:
     reaching into either. Removing every NUL undoes it.
     """
     parts = split_code(text)
-    parts[1::2] = [_AFTER_SIGIL.sub("\0", part) for part in parts[1::2]]
+    hidden = "\r".join(parts[1::2])  # clean text has no carriage return
+    for sigil in "@%!#":
+        hidden = hidden.replace(sigil, sigil + "\0")
+    parts[1::2] = hidden.split("\r") if hidden else ()
     return "".join(parts)
 
 
