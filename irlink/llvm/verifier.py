@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 _SUMMARY_ENTRY = re.compile(rb"\^\d+\s*=")
 _MOST_ALIASES_AS_GIVEN = 500
+_MOST_BYTES_UNFREED, _BYTES_FOR_A_CONTEXT = 12_000_000, 50_000  # as lengths of text
 _contexts: list[object] = []
 _PARSE_ERROR = re.compile(r"<string>:(\d+):(\d+): error: (.*)")
 
@@ -82,13 +83,16 @@ def verdicts(inputs: Sequence[bytes], claims: mmap | None = None) -> dict[int, R
     """By index, for each input that no other worker has claimed with a byte in shared memory.
 
     Two workers may claim one input at the same moment, which only wastes time. Put the largest
-    first: that one is not freed, since freeing it would take longer than finding new memory.
+    first: those are not freed, since freeing them would take longer than finding new memory.
     """
     found: dict[int, Rejected | None] = {}
+    kept = kept_bytes = 0
     for index, data in enumerate(inputs):
         if claims is not None:
             if claims[index]:
                 continue
             claims[index] = 1
-        found[index] = verdict(data, contexts_kept=1 if found else 0)
+        found[index] = verdict(data, contexts_kept=kept)
+        if kept_bytes < _MOST_BYTES_UNFREED:
+            kept, kept_bytes = len(_contexts), kept_bytes + len(data) + _BYTES_FOR_A_CONTEXT
     return found
