@@ -29,7 +29,7 @@ _DEFAULT_PRIORITY = 65535
 _STRUCTOR_SECTIONS = {"llvm.global_ctors": ".init_array", "llvm.global_dtors": ".fini_array"}
 # With these LLVM would take some symbols to be near, or thread-locals to be the executable's own.
 _NEARNESS_FLAGS = ("PIE Level", "direct-access-external-data", "Code Model")
-_COROUTINES = "llvm.coro."
+_COROUTINES, _TYPE_TESTS = "llvm.coro.", "llvm.type."
 _KEPT_LINKAGES = {"linkonce": "weak", "linkonce_odr": "weak_odr"}
 # Of what clang writes itself: static initialisers, `__clang_call_terminate`, thread-local wrappers.
 _GENERATED_PREFIXES = ("__cxx_global_", "_GLOBAL__", "__clang_", "__tls_init", "__dtor_", "_ZTW")
@@ -119,10 +119,14 @@ def _give_traps_their_lines(module: Module) -> None:
 
 def _finish_for_link_time(module: Module, machine: codegen.Machine) -> Module:
     """Bitcode for LTO keeps intrinsics that the link is to lower, and no code generator takes."""
-    if not any(name.startswith(_COROUTINES) for name in module.symbols):
-        return module
-    _keep_winners(module)
-    return Module(codegen.optimize(bytes(module), machine, 0))
+    if any(name.startswith(_COROUTINES) for name in module.symbols):
+        _keep_winners(module)
+        module = Module(codegen.optimize(bytes(module), machine, 0))
+    if any(name.startswith(_TYPE_TESTS) for name in module.symbols):
+        from . import type_tests
+
+        type_tests.lower(module)
+    return module
 
 
 def _keep_winners(module: Module) -> None:

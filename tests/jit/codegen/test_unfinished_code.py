@@ -71,3 +71,33 @@ def test_a_body_that_is_left_out_must_still_be_valid(loser, flags, write):
     main = write("main.ll", "define i32 @f() { ret i32 0 }\ndefine i32 @main() { ret i32 0 }")
     done = tools.irlink("run", main, write("broken.ll", loser), *flags)
     assert done.returncode == 1 and "broken.ll:1:" in done.stderr
+
+
+VIRTUAL = """struct Shape { virtual int unused() { return 0; } virtual int sides() { return 3; } };
+struct Square : Shape { int sides() override { return 4; } };
+Square square;
+Shape *volatile shape = &square;
+int main() { return shape->sides(); }
+"""
+
+
+def for_lto(write, *flags):
+    bitcode = (source := write("a.cpp", VIRTUAL)).with_suffix(".o")
+    run_tool("clang++-22", "-flto", "-fvisibility=hidden", *flags, "-c", source, "-o", bitcode)
+    return bitcode
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+@pytest.mark.parametrize("tables", [[], ["-fexperimental-relative-c++-abi-vtables", "-fno-rtti"]])
+def test_virtual_function_elimination_is_finished(level, tables, write, tmp_path):
+    bitcode = for_lto(write, level, "-fvirtual-function-elimination", *tables)
+    assert tools.irlink("run", bitcode, level).returncode == 4
+    tools.irlink("build", bitcode, "-o", tmp_path / "built", check=True)
+    assert tools.execute(tmp_path / "built").returncode == 4
+
+
+@pytest.mark.parametrize("flags", [[], ["-fwhole-program-vtables"]])
+def test_control_flow_integrity_is_not_dropped_in_silence(flags, write, tmp_path):
+    bitcode = for_lto(write, "-O2", "-fsanitize=cfi-vcall", *flags)
+    done = tools.irlink("build", bitcode, "-o", tmp_path / "built")
+    assert done.returncode == 1 and "'main' has a check of control-flow integrity" in done.stderr
