@@ -6,8 +6,9 @@ import ctypes
 import inspect
 import struct
 import sys
+import threading
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from irlink import ir
 from irlink.ir.data_layout import X86_64, DataLayout, Path
@@ -16,6 +17,7 @@ from irlink.ir.syntax.types import PRIMITIVES, FunctionType, Integer, Named, Poi
 from irlink.jit.calling import buffer_types, pointers, signatures
 from irlink.jit.calling.forks import delaying_forks
 from irlink.jit.calling.memrefs import descriptors
+from irlink.jit.calling.read_only import WatchedBytes
 from irlink.jit.calling.thunks import BadArgument, CallFrame, members, pack_number
 from irlink.jit.calling.usage import Usage, body_of, usage_of
 from irlink.jit.loader.lookup import definition, function_header
@@ -52,6 +54,13 @@ def _is_plain_array(value: Any) -> bool:
         and hasattr(value, "__len__")
         and not value.dtype.names
     )
+
+
+class _Held(NamedTuple):
+    """The buffers of one argument, for the time of a call."""
+
+    views: list[memoryview]  # a buffer can't be resized while it has a view
+    watched: list[WatchedBytes]
 
 
 class Function:
@@ -228,11 +237,11 @@ class Function:
             if (arrays := len(self.__signature__.parameters)) < wanted and not self._wrapped:
                 takes = f"{arrays} with an array for each memref, or {takes}"
             raise self._refusal(f"{describe(self.name)} takes {takes}, not {len(arguments)}")
-        held: list[memoryview] = []  # a buffer can't be resized while it has a view
-        slots = []
+        held, slots = [_Held([], []) for _ in arguments], []
         for index, (type_, value) in enumerate(zip(signature.parameters, arguments, strict=True)):
+            parameter = index if index < wanted else None
             try:
-                slots.append(self._packed(type_, value, index if index < wanted else None, held))
+                slots.append(self._packed(type_, value, parameter, held[index]))
             except BadArgument as fault:
                 which = f"argument {index + 1} of {describe(self.name)}"
                 raise self._refusal(f"{which} {fault.diagnostics[0].message}") from None
@@ -240,14 +249,26 @@ class Function:
             if len(self._known_arrays) >= _MOST_KNOWN_ARRAYS:
                 self._known_arrays.clear()
             self._known_arrays.add(key)
-        if not signature.result_bytes:
-            return thunk(b"".join(slots))
-        result = ctypes.create_string_buffer(signature.result_bytes)
-        thunk(b"".join([*slots, ctypes.addressof(result).to_bytes(8, "little")]))
-        return signature.unpack_result(result.raw)
+        try:
+            if not signature.result_bytes:
+                return thunk(b"".join(slots))
+            result = ctypes.create_string_buffer(signature.result_bytes)
+            thunk(b"".join([*slots, ctypes.addressof(result).to_bytes(8, "little")]))
+            return signature.unpack_result(result.raw)
+        finally:
+            self._undo_writes(held)
+
+    def _undo_writes(self, held: list[_Held]) -> None:
+        """The refusal is left pending, behind a trap or an exception that the call has left."""
+        for index, buffers in enumerate(held):
+            for watched in buffers.watched:
+                if watched.restore():
+                    which = f"argument {index + 1} of {describe(self.name)}"
+                    message = f"{which} is read-only, but the call wrote to it; that is undone"
+                    pending.setdefault(threading.get_ident(), self._refusal(message))
 
     def _packed(
-        self, type_: Type, value: Any, index: int | None, held: list[memoryview], path: Path = ()
+        self, type_: Type, value: Any, index: int | None, held: _Held, path: Path = ()
     ) -> bytes:
         """`index` is that of the parameter, unless it is variadic, and `path` the place in it."""
         if isinstance(type_, Pointer):
@@ -269,14 +290,14 @@ class Function:
                 self._usages[index, path] = usage_of(resolution, self.name, index, path)
         return self._usages[index, path]
 
-    def _address_of(self, value: Any, index: int | None, path: Path, held: list[memoryview]) -> int:
+    def _address_of(self, value: Any, index: int | None, path: Path, held: _Held) -> int:
         if callable(value):
             return self._callback_address(value, None if path else index)
         if index is not None and (record := pointers.c_struct(value)):
             self._check_pointer_fields(record, index, path)
         if (address := pointers.plain_address(value)) is not None:
             return address
-        held.append(view := pointers.view_of(value))
+        held.views.append(view := pointers.view_of(value))
         address = pointers.buffer_address(view)
         is_for_c_interface = self.name.startswith(_C_INTERFACE) and _is_plain_array(value)
         if is_for_c_interface and index is not None and not self._usage(index).holds_numbers:
@@ -289,6 +310,8 @@ class Function:
                 buffer_types.check_buffer(view, self._usage(index, path))
                 self._accepted.add(kind)
             self._check_promises(index, address, view.nbytes)
+        if view.readonly and (index is None or self._usage(index, path).may_be_written):
+            held.watched.append(WatchedBytes(view))
         return address
 
     def _check_pointer_fields(self, record: Any, index: int, path: Path) -> None:

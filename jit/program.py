@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, Self
 
-from irlink.ir.syntax.headers import FunctionHeader
+from irlink.ir.syntax.headers import FunctionHeader, VariableHeader
 from irlink.ir.syntax.types import Struct
 from irlink.jit.calling import interrupts, pointers
 from irlink.jit.calling.callbacks import Callbacks
@@ -35,8 +35,8 @@ _PRINTING = ("printf", "put", "write", "stdout", "_ZSt4cout")
 _pinned: list[tuple[Image, list[Any]]] = []
 
 
-def _finish(image: Image, kept: list[Any]) -> None:
-    """Run the `atexit` handlers and the destructors."""
+def _finish(image: Image, kept: list[Any], earlier_threads: set[int] | None) -> None:
+    """Run the `atexit` handlers and the destructors. `earlier_threads` are not the program's."""
     finalize = system.lookup(system.libc, "__cxa_finalize")
     assert finalize
     # If one stops early the rest must still run, or the C library would call them at exit.
@@ -46,7 +46,8 @@ def _finish(image: Image, kept: list[Any]) -> None:
     runtime.contained.discard(image.handle)
     image.leave_process()
     # Once Python is exiting nothing is unloaded: the program's own threads may be running.
-    if image.is_pinned or not threading.main_thread().is_alive():
+    has_threads = earlier_threads is not None and interrupts.native_threads() - earlier_threads
+    if image.is_pinned or has_threads or not threading.main_thread().is_alive():
         _pinned.append((image, kept))
     runtime.raise_pending(image.handle)
 
@@ -66,7 +67,7 @@ class Loaded:
         self.callbacks = Callbacks(self.use_cache)
         self._kept: list[Any] = [self.callbacks]
         needs = {name for each in compiled.objects for name in each.needs}
-        interrupts.note_program(self, needs)
+        earlier_threads = interrupts.note_program(self, needs, bool(libraries))
         with delaying_forks():
             runtime.guard_address(self.use_cache)
             watch_interrupts = interrupts.prepare(self.use_cache)
@@ -83,7 +84,7 @@ class Loaded:
         # Python's buffer must be emptied first, or the two outputs would be out of order.
         needed = " ".join(name for name in needs if not name.startswith("__quantum__"))
         self.prints = bool(libraries) or any(word in needed for word in _PRINTING)
-        self._finisher = weakref.finalize(self, _finish, image, self._kept)
+        self._finisher = weakref.finalize(self, _finish, image, self._kept, earlier_threads)
         runtime.contained.add(image.handle)
         image.register_destructors()
         try:
@@ -125,6 +126,8 @@ class Loaded:
             self._kept.append(view := pointers.view_of(value))
             if winner and view.nbytes < (size := winner.symbol.shape.size):
                 raise BadArgument(f"has {view.nbytes} bytes, but the variable has {size}")
+            if view.readonly and isinstance(header, VariableHeader) and not header.is_constant:
+                raise BadArgument("is read-only, but the variable is not declared constant")
             return pointers.buffer_address(view)
         except BadArgument as fault:
             message = f"symbols[{name!r}] {fault.diagnostics[0].message}"

@@ -7,7 +7,9 @@ signature, a batch of entries that call Python through its C API. See callbacks.
 from __future__ import annotations
 
 import ctypes
+import gc
 import threading
+import weakref
 from collections.abc import Callable, Sequence
 from types import BuiltinMethodType, MethodType
 from typing import Any
@@ -161,6 +163,18 @@ def _checking_result(function: Callable[..., Any], type_: Type, name: str) -> Ca
     return function if type_ == VOID else checked
 
 
+def _python_behind(function: Any) -> Callable[..., Any] | None:
+    """That of a ctypes callback. ctypes keeps it in a thunk, and has no attribute for it."""
+    kept = (
+        getattr(function, "_objects", None) if isinstance(function, pointers.C_FUNCTION) else None
+    )
+    thunk = kept.get("0") if isinstance(kept, dict) else None
+    if type(thunk).__name__ != "CThunkObject":
+        return None
+    parts = (part for part in gc.get_referents(thunk) if callable(part))
+    return next((part for part in parts if part not in (type(thunk), function._restype_)), None)
+
+
 class _Batch:
     """Native entries of one signature. Each calls the function that it has been given."""
 
@@ -215,8 +229,30 @@ class Callbacks:
                 address = self._entry_for(function, type_, attributes, name)
             elif type_:
                 pointers.check_c_function(function, type_)
-            self._kept.setdefault(key, (address, function))
+            if (reporting := self._reporting(function)) is not None:
+                address = ctypes.cast(reporting, ctypes.c_void_p).value or 0
+            self._kept.setdefault(key, (address, (function, reporting)))
         return self._kept[key][0]
+
+    def _reporting(self, function: Any) -> Any:
+        """For a ctypes callback, one like it whose exception comes out of the outer call."""
+        if (python := _python_behind(function)) is None:
+            return None
+        result_type, this = function._restype_, weakref.ref(self)
+
+        def report(*arguments: Any) -> Any:
+            try:
+                if threading.get_ident() not in runtime.pending:
+                    result = python(*arguments)
+                    if result_type:
+                        result_type(result)  # raises what ctypes would only print
+                    return result
+            except BaseException as fault:
+                if callbacks := this():
+                    runtime.leave_pending(fault, callbacks._handle, frames=1)
+            return result_type().value if result_type else None
+
+        return type(function)(report)
 
     def _entry_for(
         self,

@@ -55,9 +55,15 @@ def _threads() -> set[int]:
     return set(map(int, os.listdir("/proc/self/task")))
 
 
-def note_program(program: object, needs: Collection[str]) -> None:
+def native_threads() -> set[int]:
+    return _threads() - {thread.native_id for thread in runtime.pythons_threads()}
+
+
+def note_program(program: object, needs: Collection[str], has_libraries: bool) -> set[int] | None:
+    """Gives the threads that there are now, if the program may come to have its own."""
     if any(name.startswith(_STARTING_THREADS) for name in needs):
-        _threads_at_load[program] = _threads()
+        return _threads_at_load.setdefault(program, _threads())
+    return _threads() if has_libraries else None
 
 
 def _may_leave() -> int:
@@ -65,7 +71,7 @@ def _may_leave() -> int:
     if threading.get_ident() not in runtime.pending:
         return _CARRY_ON
     if earlier := list(_threads_at_load.values()):
-        native = _threads() - {thread.native_id for thread in runtime.pythons_threads()}
+        native = native_threads()
         if any(native - known for known in earlier):
             return _NOT_YET
     return _LEAVE

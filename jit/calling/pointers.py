@@ -16,8 +16,8 @@ from .thunks import BadArgument, is_float, shown
 
 # No system maps this low, so a smaller integer is a number in the wrong place.
 _LOWEST_ADDRESS = 4096
-_C_FUNCTION: Any = ctypes._CFuncPtr  # type: ignore[attr-defined]
-_C_POINTERS = (_C_FUNCTION, ctypes._Pointer, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_wchar_p)
+C_FUNCTION: Any = ctypes._CFuncPtr  # type: ignore[attr-defined]
+_C_POINTERS = (C_FUNCTION, ctypes._Pointer, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_wchar_p)
 NO_BYTES = ctypes.c_char * 0
 _BY_REFERENCE = type(ctypes.byref(ctypes.c_int()))
 _LONG_DOUBLE = "x86_fp80" if os.uname().machine == "x86_64" else "fp128"
@@ -95,7 +95,7 @@ def buffer_address(view: memoryview) -> int:
 
 def check_c_function(function: Any, type_: FunctionType) -> None:
     """Refuse a ctypes function whose values would be in other registers than the caller's."""
-    if not isinstance(function, _C_FUNCTION) or function.argtypes is None or type_.variadic:
+    if not isinstance(function, C_FUNCTION) or function.argtypes is None or type_.variadic:
         return
 
     def float_type(c_type: Any) -> str | None:

@@ -42,7 +42,8 @@ _STARTS_CXX_THREAD = "_ZNSt6thread15_M_start_thread"
 _PTHREAD_KEYS_MAX = 1024
 # These keep a pointer that they are given, and nothing tells them that its memory is gone.
 _KEEPING_POINTERS = (
-    *("putenv", "fopencookie", "openlog"),
+    *("putenv", "fopencookie", "openlog", "timer_create"),
+    *("signal", "sigaction", "sigset", "bsd_signal", "sysv_signal", "__sysv_signal"),
     *("_ZSt13set_terminatePFvvE", "_ZSt15set_new_handlerPFvvE"),
 )
 

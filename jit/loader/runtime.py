@@ -219,9 +219,10 @@ def guard_address(use_cache: bool = True) -> int:
     return load_support(source_of("guard.ll"), use_cache)["irlink.guard"]
 
 
-def leave_pending(fault: BaseException, handle: int) -> None:
-    """From a callback. No call from Python waits in a thread that native code started."""
-    is_awaited = sys._getframe().f_back is not None
+def leave_pending(fault: BaseException, handle: int, frames: int = 0) -> None:
+    """From a callback, which has this many Python `frames` of its own. No call from Python waits
+    in a thread that native code started."""
+    is_awaited = sys._getframe(frames).f_back is not None
     pending.setdefault(threading.get_ident() if is_awaited else handle, fault)
 
 

@@ -70,3 +70,21 @@ def test_many_callbacks_of_one_type_stay_apart(program):
     callbacks = [lambda i=i: values[i:] for i in range(40)]
     for _ in range(2):
         assert [program["first"](each) for each in callbacks] == list(range(40))
+
+
+def test_an_exception_in_a_ctypes_callback_comes_out_of_the_call(write, tmp_path):
+    source = """#include <pthread.h>
+    #include <stdlib.h>
+    void sort(int *a, long n, void *compare) { qsort(a, n, sizeof *a, compare); }
+    void apart(void *f) { pthread_t t; pthread_create(&t, 0, f, 0); pthread_join(t, 0); }"""
+    program = irlink.jit.load(compile_to_ir(write("sort.c", source), tmp_path))
+    item = ctypes.POINTER(ctypes.c_int)
+    compare, numbers = ctypes.CFUNCTYPE(ctypes.c_int, item, item), np.array([3, 1, 2], np.int32)
+    with pytest.raises(KeyError):
+        program["sort"](numbers, 3, compare(lambda a, b: missing()))
+    with pytest.raises(TypeError):
+        program["sort"](numbers, 3, compare(lambda a, b: None))
+    with pytest.raises(KeyError):
+        program["apart"](ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(lambda _: missing()))
+    program["sort"](numbers, 3, compare(lambda a, b: a[0] - b[0]))
+    assert numbers.tolist() == [1, 2, 3]

@@ -60,3 +60,33 @@ def test_only_the_buffer_that_is_written_must_be_writable(name, program):
     assert out[0] == ord("*")
     with pytest.raises(irlink.Error, match=r"argument 2 .* is read-only"):
         program[name](b"abc\0", bytes(bytearray(b"abc\0")), 1)
+
+
+UNSEEN = """#include <stdio.h>
+static void star(char *p) { *p = '*'; }
+void (*volatile hook)(char *) = star;
+void indirect(char *p) { hook(p); }
+int variadic(int n, ...) {
+  __builtin_va_list all; __builtin_va_start(all, n); return vsscanf("*", "%c", all);
+}
+int measure(char *p) { return snprintf(0, 0, "%s!", p); }
+"""
+
+
+def test_code_that_cannot_be_followed_changes_no_read_only_buffer(write, tmp_path):
+    program = irlink.jit.load(compile_to_ir(write("unseen.c", UNSEEN), tmp_path))
+    text = bytes(bytearray(b"abc"))
+    assert program["measure"](text) == 4
+    for call in (program["indirect"], lambda given: program["variadic"](0, given)):
+        with pytest.raises(irlink.Error, match="read-only, but the call wrote to it"):
+            call(text)
+        assert list(text) == [97, 98, 99]
+        with pytest.raises(irlink.Error, match="pass a writable copy"):
+            call(memoryview(bytearray(b"abc")).toreadonly())
+
+
+def test_a_read_only_buffer_stands_only_for_a_constant():
+    source = "@x = external {} i8\ndefine i8 @get() {{ %x = load i8, ptr @x\n ret i8 %x }}"
+    assert irlink.jit.load(source.format("constant").encode(), symbols={"x": b"a"})["get"]() == 97
+    with pytest.raises(irlink.Error, match="not declared constant"):
+        irlink.jit.load(source.format("global").encode(), symbols={"x": b"a"})

@@ -302,3 +302,26 @@ runtime.compile_all = collect_and_compile
 runtime.load_support("define void @f() { ret void }")
 """)
     assert printed == "False\n"
+
+
+@pytest.mark.parametrize(
+    "body", ["pthread_t t; pthread_create(&t, 0, wait_for_byte, 0);", "signal(SIGURG, echo);"]
+)
+def test_a_thread_or_a_handler_may_outlive_its_program(body, from_source):
+    source = f"""#include <pthread.h>
+        #include <signal.h>
+        #include <unistd.h>
+        static int in, out;
+        static void echo(int _) {{ write(out, "x", 1); }}
+        static void *wait_for_byte(void *p) {{ read(in, &p, 1); echo(0); return 0; }}
+        void work(int from, int to) {{ in = from; out = to; {body} }}"""
+    printed = python(f"""
+import gc, os, signal
+(asked, ask), (answered, answer) = os.pipe(), os.pipe()
+irlink.jit.load({str(from_source("a.c", source))!r})["work"](asked, answer)
+gc.collect()
+os.write(ask, b"?")
+signal.raise_signal(signal.SIGURG)
+print(os.read(answered, 1))
+""")
+    assert printed == "b'x'\n"
