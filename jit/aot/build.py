@@ -14,9 +14,9 @@ from irlink.jit.codegen import compiler
 from irlink.jit.codegen.compiler import Resolved
 from irlink.jit.codegen.jobs import Job, compile_all
 from irlink.jit.codegen.settings import CodegenSettings
+from irlink.jit.loader import profiling
 from irlink.jit.loader.missing import NearNames, undefined_symbols
 from irlink.jit.loader.native_files import NativeFile
-from irlink.jit.loader.profiling import PROFILE_RUNTIME, is_instrumented
 from irlink.linker.inputs.input_module import InputModule
 from irlink.llvm import codegen
 from irlink.llvm.codegen import Machine
@@ -82,6 +82,22 @@ def _has_fixed_addresses(resolved: Resolved) -> bool:
     )
 
 
+def _calls_gprof(objects: list[bytes]) -> bool:
+    hooks = [name.encode() + b"\0" for name in profiling.GPROF_HOOKS]
+    return any(
+        symbol.name in profiling.GPROF_HOOKS and not symbol.section
+        for code in objects
+        if any(hook in code for hook in hooks)
+        for symbol in elf.ObjectFile(code).symbols
+    )
+
+
+def _has_profile_runtime(path: str) -> bool:
+    """It is known by the variable that it reads, since a stripped file has no symbols."""
+    with open(path, "rb") as file:
+        return b"LLVM_PROFILE_FILE" in file.read()
+
+
 def _explained(fault: LinkFailed, resolved: Resolved, objects: list[bytes]) -> Error:
     missing: dict[str, list[InputModule]] = {}
     for unit, code in zip(resolved.link.units, objects, strict=False):
@@ -112,8 +128,10 @@ def link_in(
     jobs = resolved.jobs(_TASK + kind, settings, tools.provided(set(resolved.stubs)))
     objects = compile_all(jobs, resolved.link.options)
     objects += _support(resolved, objects, tools, settings.machine)
-    if tools.libraries and is_instrumented(resolved.original):
-        flags = [*flags, "-u", PROFILE_RUNTIME]
+    if instrumented := profiling.instrumented_input(resolved.original):
+        flags = [*flags, "-u", profiling.PROFILE_RUNTIME]
+    if _calls_gprof(objects):
+        flags = [*flags, "-pg"]
     if kind == "shared":
         flags = [*flags, "-shared"]
     elif settings.machine.reloc == "static" or _has_fixed_addresses(resolved):
@@ -124,6 +142,9 @@ def link_in(
         tools.driver.link(paths, tools.libraries, flags, result)
     except LinkFailed as fault:
         raise _explained(fault, resolved, objects) from None
+    # Only the result tells, since $LDFLAGS may have brought the runtime.
+    if instrumented and not _has_profile_runtime(result):
+        raise profiling.lacking_runtime(instrumented)
     return result
 
 

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 _RELOCATIONS, _DYNAMIC_SYMBOLS, _INIT_ARRAY = 4, 11, 14
 # By ELF machine, the relocations that store an address: 64 or ABS64, GLOB_DAT and JUMP_SLOT.
 _ADDRESS_RELOCATIONS = {62: (1, 6, 7), 183: (257, 1025, 1026)}
+# Those that find a thread-local: DTPMOD, TPOFF or TPREL, and TLSDESC.
+_THREAD_RELOCATIONS = {62: (16, 18, 36), 183: (1028, 1030, 1031)}
 _PROTECTIONS = {"r": mmap.PROT_READ, "w": mmap.PROT_WRITE, "x": mmap.PROT_EXEC}
 
 
@@ -33,10 +35,12 @@ def _read(path: str) -> tuple[ObjectFile, bytes]:
     return elf.ObjectFile(data), data
 
 
-def _relocations(path: str) -> Iterator[tuple[str, int, int]]:
+def _relocations(
+    path: str, by_machine: Mapping[int, Collection[int]] = _ADDRESS_RELOCATIONS
+) -> Iterator[tuple[str, int, int]]:
     """Each as a name, an offset from the library's base, and an addend."""
     file, data = _read(path)
-    sections, kinds = file.sections, _ADDRESS_RELOCATIONS[file.machine]
+    sections, kinds = file.sections, by_machine[file.machine]
     for section in sections:
         if section.type == _RELOCATIONS and sections[section.link].type == _DYNAMIC_SYMBOLS:
             symbols = sections[section.link]
@@ -66,6 +70,15 @@ def bound_names(path: str, use_cache: bool) -> frozenset[str]:
         return frozenset(name for name, _, _ in _relocations(path))
 
     return frozenset(_remembered(path, "relocated", use_cache, names))
+
+
+def thread_local_names(path: str, use_cache: bool) -> list[str]:
+    """Those of which a native program's definition would replace the library's."""
+
+    def names() -> list[str]:
+        return sorted({name for name, _, _ in _relocations(path, _THREAD_RELOCATIONS)})
+
+    return list(_remembered(path, "thread-locals", use_cache, names))
 
 
 def undefined_names(path: str) -> set[str]:

@@ -60,7 +60,7 @@ class Exports:
         self._scopes = _Scopes.from_address(scopes)
         self._scopes.own, self._scopes.next = self._own.handle, self._next.handle
         self._scopes.main = system.libc._handle
-        if opens_itself:
+        if opens_itself or interposition.thread_locals:
             self._scopes.open = _Opener(self._open)
 
     def _load(self, path: bytes, mode: int) -> int | None:
@@ -83,7 +83,12 @@ class Exports:
         try:
             self._interposition.apply_to_plugin(library, self._symbols)
         except Error as fault:
-            runtime.leave_pending(fault, self._handle)
+            if self._is_alone:  # no call from Python is waiting to raise it
+                system.flush_streams()
+                os.write(2, f"{fault}\n".encode(errors="replace"))
+                os._exit(1)
+            runtime.leave_pending(fault, self._handle, frames=1)
+            system.libc.dlsym(library, b"(irlink refused this library)")  # gives `dlerror` a text
             return None
         return library
 

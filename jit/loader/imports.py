@@ -26,7 +26,13 @@ from irlink.support.diagnostics import Error, error
 
 from . import outline_atomics, runtime, system
 from .libraries import LAYOUT_SYMBOLS, ONLY_IN_LIBGCC, Shared, Static, compilers_archives
-from .profiling import PROFILE_RUNTIME, SPARE_POOL_BOUNDS, is_instrumented
+from .profiling import (
+    GPROF_HOOKS,
+    PROFILE_RUNTIME,
+    SPARE_POOL_BOUNDS,
+    instrumented_input,
+    lacking_runtime,
+)
 
 _NUMBA_PREFIXES = ("numba_", "NRT_")
 
@@ -86,13 +92,16 @@ class Imports:
                 self._take_native(library, library.contents[0], "library")
         self._waiting += own_runtime.needs
         self._waiting += (*self._link.options.undefined, *self._link.options.roots)
-        if libraries and is_instrumented(self._link):
+        if instrumented := instrumented_input(self._link):
             self._waiting.append(PROFILE_RUNTIME)
         while self._waiting:
             self._resolve(self._waiting.popleft(), takes_members=True)
         # A weak reference takes nothing from an archive, but sees what others have taken.
         for name in (*self._weak, *own_runtime.weak_needs):
             self._resolve(name, takes_members=False)
+        if instrumented and self.found.get(PROFILE_RUNTIME) == Import("null"):
+            raise lacking_runtime(instrumented)
+        self._refuse_gprof()
         self._refuse_split_sections(objects)
         # Of two weak definitions ORC keeps the first, and a stub must lose.
         self.objects = [*self._native, *objects, own_runtime]
@@ -177,6 +186,11 @@ class Imports:
             return address
         self._controls.append(_ForeignThreadLocal(0, library._handle, encode(name)))
         return ctypes.addressof(self._controls[-1])
+
+    def _refuse_gprof(self) -> None:
+        if any(self.found[name].kind == "process" for name in self.found.keys() & GPROF_HOOKS):
+            message = "the program was compiled with -pg, and the JIT cannot write gmon.out"
+            raise Unsupported(error(message, None, "use 'irlink build', or perf"))
 
     def _refuse_split_sections(self, objects: Sequence[JitObject]) -> None:
         """A section's bounds are those of one object's part. Inputs are merged for that reason."""

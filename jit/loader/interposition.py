@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from irlink.ir.syntax.headers import VariableHeader
@@ -74,12 +75,33 @@ class Interposition:
 
     def consider(self, given: Sequence[int]) -> set[str]:
         """The names to replace in the system's libraries, and in those with these handles."""
+        for handle in given:
+            self._refuse_shared_thread_locals(handle)
         self._replaced = {
             handle: replaced
             for handle in (*self._of_system, *given)
             if (replaced := dict(self._replacements(handle)))
         }
         return {name for replaced in self._replaced.values() for name in replaced}
+
+    @cached_property
+    def thread_locals(self) -> dict[str, Replacement]:
+        """The program's, which a native build would offer to libraries."""
+        winners = filter(None, map(self._link.resolution.definition, self._defined))
+        return {
+            winner.symbol.name: Replacement(winner.location)
+            for winner in winners
+            if (binding := winner.symbol.shape.binding).thread_local
+            and binding.visibility != "hidden"
+        }
+
+    def _refuse_shared_thread_locals(self, handle: int) -> None:
+        path = system.placement(handle)[1]
+        names = bindings.thread_local_names(path, self._use_cache)
+        if shared := {
+            name: self.thread_locals[name] for name in names if name in self.thread_locals
+        }:
+            raise _refusal(shared, path, "it is a thread-local, and the library would use its own")
 
     def _replacements(self, handle: int) -> Iterator[tuple[str, Replacement]]:
         names = bindings.bound_names(system.placement(handle)[1], self._use_cache)
@@ -137,6 +159,7 @@ class Interposition:
 
     def apply_to_plugin(self, handle: int, addresses: Mapping[str, int]) -> None:
         """The loader prefers the system's definitions, and keeps an earlier program's."""
+        self._refuse_shared_thread_locals(handle)
         replaced = {name: each for name, each in self._replacements(handle) if name in addresses}
         if handle not in self._of_system:
             self._take(self._values(handle, replaced, addresses))

@@ -13,6 +13,7 @@ from irlink.support.demangle import describe, spellings
 from irlink.support.diagnostics import Diagnostic, Location, Note, error
 
 from .libraries import LAYOUT_SYMBOLS, ONLY_IN_LIBGCC
+from .profiling import RUNTIME_HINT
 
 _MOST_LETTERS_APART = 3
 
@@ -61,6 +62,10 @@ def _hint(link: Link, name: str) -> str | None:
     winner = link.resolution.winners.get(name)
     if name.startswith("__quantum__"):
         return "this is QIR: give 'irlink run' --shots N, or call irlink.jit.sample"
+    if name.startswith(("__llvm_profile_", "llvm_gcda_", "llvm_gcov_")):
+        return RUNTIME_HINT
+    if name.startswith(("__asan_", "__hwasan_", "__msan_", "__tsan_", "__ubsan_")):
+        return "it is a sanitizer's: use 'irlink build' with CC=clang and -fsanitize in $LDFLAGS"
     if name in LAYOUT_SYMBOLS:
         return "it marks a place in an executable, and the JIT makes none: use 'irlink build'"
     if name in ONLY_IN_LIBGCC:

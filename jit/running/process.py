@@ -26,6 +26,7 @@ from irlink.support.diagnostics import Error, TrapError, error
 
 _PR_SET_PDEATHSIG = 1
 _LC_ALL = 6
+_BY_BLOCK, _BY_LINE, _BUFSIZ = 0, 1, 8192
 _PASSED_ON = (signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
 # A terminal sends these to the program too.
 _FROM_THE_TERMINAL = (signal.SIGINT, signal.SIGQUIT)
@@ -66,6 +67,21 @@ def _restore_locale_variable() -> None:
             os.environb[b"LC_CTYPE"] = given[0].partition(b"=")[2]
         else:
             del os.environ["LC_CTYPE"]
+
+
+def _restore_buffering() -> None:
+    """With -u or PYTHONUNBUFFERED, Python takes the buffers of C's streams too."""
+    if not getattr(sys.__stdout__, "write_through", False):
+        return
+    allocate = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t)(("malloc", system.libc))
+    for descriptor, name in enumerate(("stdin", "stdout")):
+        with suppress(OSError):  # it may be closed
+            size = min(os.fstat(descriptor).st_blksize or _BUFSIZ, _BUFSIZ)  # as glibc chooses
+            stream = ctypes.c_void_p.in_dll(system.libc, name)
+            mode = _BY_LINE if os.isatty(descriptor) else _BY_BLOCK
+            system.libc.setvbuf(
+                stream, ctypes.c_void_p(allocate(size)), mode, ctypes.c_size_t(size)
+            )
 
 
 def _be_the_program(work: Callable[[], int], report: Callable[[Error], int]) -> NoReturn:
@@ -160,6 +176,7 @@ def _run_like_main(image: Image, header: FunctionHeader, arguments: Sequence[str
         variable = ctypes.c_void_p.in_dll(system.libc, f"program_invocation_{name}")
         variable.value = ctypes.c_size_t.from_buffer(argv).value + start
     system.libc.setlocale(_LC_ALL, b"C")
+    _restore_buffering()
     image.register_destructors()
     for constructor in image.constructors():
         prototype(constructor)(len(arguments), argv, environment)

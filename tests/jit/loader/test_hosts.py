@@ -245,3 +245,38 @@ def test_a_profile_counts_what_a_native_one_does(ir, tmp_path):
     tools.irlink("build", *modules, runtime, "-o", "built", cwd=tmp_path, check=True)
     execute(tmp_path / "built", cwd=tmp_path, check=True)
     assert counts() == expected
+
+
+@pytest.mark.parametrize("flag", ["-fprofile-instr-generate", "-fprofile-generate", "--coverage"])
+@pytest.mark.parametrize("command", [["run"], ["build", "-o", "built"]])
+def test_counters_without_their_runtime_are_refused(flag, command, ir, tmp_path):
+    done = tools.irlink(*command, ir("int main() {}", "a.c", flag), cwd=tmp_path)
+    assert done.returncode == 1 and "libclang_rt.profile" in done.stderr
+    assert not (tmp_path / "built").exists()
+
+
+def test_code_for_gprof_is_built_to_write_its_profile(ir, tmp_path):
+    module = ir("int main() {}", "a.c", "-pg")
+    assert "cannot write gmon.out" in tools.irlink("run", module).stderr
+    tools.irlink("build", module, "-o", "built", cwd=tmp_path, check=True)
+    execute(tmp_path / "built", cwd=tmp_path, check=True)
+    assert (tmp_path / "gmon.out").exists()
+
+
+def test_a_thread_local_that_a_library_has_too_is_refused(ir, shared, tmp_path):
+    plugin = shared("plugin", "__thread int depth = 1; int ask(void) { return depth; }")
+    host = ir(HOST + "__thread int depth = 9;")
+    complaint = "libplugin.so cannot use this definition of 'depth'"
+    for libraries in ([], [plugin]):
+        done = tools.irlink("run", host, *libraries, cwd=tmp_path)
+        assert done.returncode == 1 and complaint in done.stderr
+    with pytest.raises(irlink.Error, match=complaint):
+        irlink.jit.load(host)["ask_plugin"](bytes(plugin), os.RTLD_NOW)
+
+
+def test_pythons_buffering_is_not_the_programs(ir, as_native, monkeypatch):
+    monkeypatch.setenv("PYTHONUNBUFFERED", "1")
+    source = r"""#include <stdio.h>
+    #include <unistd.h>
+    int main() { puts("buffered"); write(1, "direct\n", 7); }"""
+    assert as_native(ir(source)) == "direct\nbuffered\n"
