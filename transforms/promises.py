@@ -52,7 +52,7 @@ def _may_trap(
     for alias in aliases:
         for target in alias.references:
             callers.setdefault(target, []).append(alias.name)
-    known = {symbol.name for symbol in (*module.functions, *aliases)}
+    known = {function.name for function in module.functions} | {alias.name for alias in aliases}
     unknown = [name for name in callers if name not in known]
     return set(closure([*trapping, _ANY_FUNCTION, *unknown], lambda name: callers.get(name, ())))
 

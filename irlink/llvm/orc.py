@@ -142,10 +142,10 @@ class Library:
     def __init__(
         self, objects: Iterable[bytes], imports: Mapping[str, int], exports: Iterable[str]
     ) -> None:
-        files = [(_OBJECT_FILE, bytes(data), len(data)) for data in objects]
-        given = [(name.encode(), address) for name, address in imports.items()]
+        files = [_Element(_OBJECT_FILE, bytes(data), len(data)) for data in objects]
+        given = [_Symbol(name.encode(), address) for name, address in imports.items()]
         wanted = list(dict.fromkeys(exports))
-        found = (_Symbol * len(wanted))(*((name.encode(), 0) for name in wanted))
+        found = (_Symbol * len(wanted))(*(_Symbol(name.encode(), 0) for name in wanted))
         with lock():
             engine = _new_engine()
             tracker = _link(

@@ -136,7 +136,8 @@ class _Lowering:
         ids = list(map(md5_id, called))
         if min(len(set(ids)), len(set(map(realtime_id, called)))) < len(called):
             raise _NeedsThePass
-        pieces, position = [], 0
+        pieces: list[str] = []
+        position = 0
         groups = [] if self.entities[-1].kind == "attributes" else ["\n"]
         first_number = max(map(int, self.groups), default=-1) + 1
         for number, (name, identity) in enumerate(zip(called, ids, strict=True), first_number):
