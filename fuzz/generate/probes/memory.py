@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from .draft import Draft, Value
 from .expressions import condition, small
@@ -184,4 +184,5 @@ def fence(draft: Draft) -> None:
 
 def access(draft: Draft) -> None:
     rare = (bulk, bulk, clobber, clobber, update, update, update, exchange, fence)
-    draft.pick((*[load] * 10, *[store] * 13, *rare))(draft)
+    accesses: list[Callable[[Draft], object]] = [*[load] * 10, *[store] * 13, *rare]
+    draft.pick(accesses)(draft)

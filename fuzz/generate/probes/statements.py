@@ -137,8 +137,11 @@ def _walk(draft: Draft, base: Value, counter: Value) -> None:
     pointer, flags = Value(POINTER, draft.fresh("%p")), draft.pick(("", "inbounds "))
     draft.do(f"{pointer.text} = getelementptr {flags}{memory.usual(draft)}, {base}, {counter}")
     draft.places.append(pointer)
-    for access in draft.pick(([memory.load], [memory.store], [memory.load, memory.store])):
-        access(draft, pointer)
+    accesses = draft.pick((("load",), ("store",), ("load", "store")))
+    if "load" in accesses:
+        memory.load(draft, pointer)
+    if "store" in accesses:
+        memory.store(draft, pointer)
 
 
 def loop(draft: Draft, nesting: int) -> Value:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from irlink.ir import Alias, Constant, Function, Integer, Module, Type, Value, Variable
@@ -160,6 +160,7 @@ class Program:
             raise Undecided("deep recursion")
         if function.name in run.callers and function.attributes.has("norecurse"):
             raise Undefined("a function that is 'norecurse' recurses")
+        body: Callable[[Run, Function, Sequence[Datum]], Datum]
         body = self._inside if function.is_definition else self._outside
         is_input = not function.is_definition and function.name.startswith("input")
         if is_input or (run.callers and run.is_filled and function.linkage in _REPLACEABLE):
