@@ -4,6 +4,7 @@ A line of that file has a kind, a version and names. What it does not list was i
 intrinsic goes by the longest prefix that is listed. A line of the kind `signatures` has, in the
 place of a version, each form that its intrinsics have had: `19(?,i32).*` says that from LLVM 19
 on the result has any type, the parameter is an `i32`, and the name ends in the types.
+A name that was withdrawn and came back is listed with the version of its return.
 """
 
 from __future__ import annotations

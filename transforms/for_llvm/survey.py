@@ -13,7 +13,7 @@ import shutil
 import subprocess
 import textwrap
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -98,6 +98,11 @@ def _entries(kind: str, first: dict[str, int]) -> Iterator[str]:
             yield f"{kind} {version} {line}"
 
 
+def _since(versions: Container[int]) -> int:
+    """A name that was withdrawn and came back counts from its return."""
+    return max(n for n in VERSIONS if n in versions and n - 1 not in versions)
+
+
 def _intrinsics() -> Iterator[str]:
     with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
         releases = dict(zip(VERSIONS, pool.map(signatures, VERSIONS), strict=True))
@@ -106,7 +111,8 @@ def _intrinsics() -> Iterator[str]:
         for name, signature in release.items():
             if list(forms[name].values())[-1:] != [signature]:
                 forms[name][version] = signature
-    yield from _entries("intrinsic", _shortest_prefixes({n: min(f) for n, f in forms.items()}))
+    first = {name: _since([n for n in VERSIONS if name in releases[n]]) for name in forms}
+    yield from _entries("intrinsic", _shortest_prefixes(first))
     histories = defaultdict(list)
     for name, history in sorted(forms.items()):
         if len(history) > 1:
@@ -124,12 +130,17 @@ def known_names(back_end: str, version: int) -> dict[str, list[str]]:
 
 
 def _processors_and_features(back_end: str) -> Iterator[str]:
-    first: dict[str, dict[str, int]] = defaultdict(dict)
+    listed: dict[str, dict[str, list[int]]] = defaultdict(dict)
     for version in VERSIONS:
         for kind, known in known_names(back_end, version).items():
             for name in known:
-                first[kind].setdefault(name, version)
-    for kind, names in first.items():
+                listed[kind].setdefault(name, []).append(version)
+    for kind, histories in listed.items():
+        # A gap says nothing of a processor: LLVM 19 knows aliases that it does not list.
+        names = {
+            name: _since(versions) if kind == "feature" else min(versions)
+            for name, versions in histories.items()
+        }
         oldest = min(names.values())
         if back_end != "nvptx":  # there, the newest of the older ones takes a name's place
             names = {name: version for name, version in names.items() if version > oldest}

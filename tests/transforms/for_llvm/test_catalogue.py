@@ -13,6 +13,15 @@ from irlink.ir import upgrades
 from irlink.transforms.for_llvm import catalogue, survey
 
 RELEASES = [14, *VERSIONS, 22]
+# Some release withdrew these, so the catalogue has the one that they came back in.
+RETURNED = {
+    "llvm.amdgcn.s.barrier.init",
+    "llvm.amdgcn.s.barrier.join",
+    "llvm.amdgcn.s.barrier.leave",
+    "llvm.amdgcn.s.wakeup.barrier",
+    "llvm.arm.mve.vrintn",
+    "unaligned-vector-mem",
+}
 
 
 def test_each_release_has_the_intrinsics_and_signatures_that_are_listed():
@@ -23,7 +32,7 @@ def test_each_release_has_the_intrinsics_and_signatures_that_are_listed():
     first = {name: catalogue.first_with_intrinsic(name) for name in set().union(*releases.values())}
     assert len(first) > 10_000
     for version, signatures in releases.items():
-        assert [name for name in signatures if first[name] > version] == []
+        assert {name for name in signatures if first[name] > version} <= RETURNED
         assert [n for n in releases[22] if first[n] <= version and n not in signatures] == []
         for name, signature in signatures.items():
             if signature != releases[22].get(name, signature):
@@ -43,7 +52,8 @@ def test_each_release_has_the_processors_and_features_that_are_listed(back_end):
         first = catalogue.first_versions(kind, back_end)
         for version, names in releases.items():
             expected = {name for name in releases[22][kind] if first.get(name, 14) <= version}
-            assert set(names[kind]) & set(releases[22][kind]) <= expected, (kind, version)
+            lasting = set(names[kind]) & set(releases[22][kind])
+            assert lasting - expected <= RETURNED, (kind, version)
             for name in expected.difference(names[kind]):  # LLVM 19 leaves aliases off its list
                 option = f"-mcpu={name}" if kind == "processor" else f"-mattr=+{name}"
                 done = run_tool(f"llc-{version}", f"-march={back_end}", option, input="")
