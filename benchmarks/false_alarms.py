@@ -53,6 +53,9 @@ def count(target: str, pairs: int, level: int, folder: Path) -> Count:
         (refused if found.get(number) == "error" else passed).append(pair)
     can_run = programs_needed(interface.target) is not None
     rightly = going_wrong(interface, refused, folder, level) if can_run else []
+    if can_run:  # a copy on one side only may survive `llc`, and not the inliner
+        working = [pair for pair in refused if pair not in rightly]
+        rightly += going_wrong(interface, working, folder, level, inlined=True)
     misses = going_wrong(interface, passed, folder, level) if can_run else []
     return Count(
         refused=len(refused),

@@ -46,9 +46,28 @@ enum { READ = 0, WRITE = 1, CLOSE = 3, PIPE = 293, CLONE = 56, EXIT = 60 };
   "xor %%r10d, %%r10d; syscall" : "+a"(r) : "D"((long long)(a)), "S"((long long)(b)), \\
   "d"((long long)(c)) : "rcx", "r10", "r11", "memory"); r; })
 __asm__(".globl _start\\n_start: call start");
+#elif defined(__i386__)
+enum { READ = 3, WRITE = 4, CLOSE = 6, PIPE = 331, CLONE = 120, EXIT = 1 };
+#define CALL(n, a, b, c) ({ long r = n; __asm__ volatile( \\
+  "int $0x80" : "+a"(r) : "b"((long)(a)), "c"((long)(b)), "d"((long)(c)) : "memory"); r; })
+__asm__(".globl _start\\n_start: call start");
+#else
+#ifdef __arm__
+enum { READ = 3, WRITE = 4, CLOSE = 6, PIPE = 359, CLONE = 120, EXIT = 1 };
+#define COPIES(name) void name(void *to, void *from, size_t size) { memcpy(to, from, size); }
+COPIES(__aeabi_memcpy) COPIES(__aeabi_memcpy4) COPIES(__aeabi_memcpy8)
+#define CLEARS(name) void name(void *to, size_t size) { memset(to, 0, size); }
+CLEARS(__aeabi_memclr) CLEARS(__aeabi_memclr4) CLEARS(__aeabi_memclr8)
+void __aeabi_unwind_cpp_pr0(void) {}
+void __aeabi_unwind_cpp_pr1(void) {}
 #else
 enum { READ = 63, WRITE = 64, CLOSE = 57, PIPE = 59, CLONE = 220, EXIT = 93 };
-#ifdef __riscv
+#endif
+#if defined(__arm__)
+#define REGISTER(n) __asm__("r" #n)
+#define NUMBER __asm__("r7")
+#define TRAP "svc 0"
+#elif defined(__riscv)
 #define REGISTER(n) __asm__("a" #n)
 #define NUMBER __asm__("a7")
 #define TRAP "ecall"
@@ -94,6 +113,14 @@ for (let pair = 0; pair < Number(process.argv[2]); pair++) {
   process.stdout.write(String(verdict));
 }
 """
+
+_INLINE_EVERYTHING = (
+    "-passes=forceattrs,inline",
+    "-force-remove-attribute=optnone",
+    "-force-remove-attribute=noinline",
+    "-inline-threshold=100000",
+    "-ignore-tti-inline-compatible",
+)
 
 
 class _LlcFailed(Exception):
@@ -153,6 +180,7 @@ def programs_needed(target: Target) -> list[str] | None:
     """What runs the target's code. None if nothing here does."""
     architecture = target.rustc.partition("-")[0]
     architecture = architecture[:7] if architecture.startswith("riscv") else architecture
+    architecture = {"i686": "i386", "armv7": "arm"}.get(architecture, architecture)
     if "apple" in target.rustc:
         return None
     if architecture == "wasm32":
@@ -161,23 +189,29 @@ def programs_needed(target: Target) -> list[str] | None:
 
 
 def going_wrong(
-    interface: Interface, pairs: Sequence[Pair], folder: Path, level: int
+    interface: Interface, pairs: Sequence[Pair], folder: Path, level: int, inlined: bool = False
 ) -> list[Pair]:
     """Those that crash or lose a field, or that LLVM can't compile once they are linked."""
     if not pairs:
         return []
     try:
-        verdicts = _verdicts(interface, pairs, interface.compile(pairs, folder, level), folder)
+        modules = interface.compile(pairs, folder, level)
+        verdicts = _verdicts(interface, pairs, modules, folder, inlined)
     except _LlcFailed:
         if len(pairs) == 1:
             return list(pairs)
         halves = pairs[: len(pairs) // 2], pairs[len(pairs) // 2 :]
-        return [pair for half in halves for pair in going_wrong(interface, half, folder, level)]
+        found = (going_wrong(interface, half, folder, level, inlined) for half in halves)
+        return [pair for wrong in found for pair in wrong]
     return [pair for pair, verdict in zip(pairs, verdicts, strict=True) if verdict != "1"]
 
 
 def _verdicts(
-    interface: Interface, pairs: Sequence[Pair], modules: Sequence[Path], folder: Path
+    interface: Interface,
+    pairs: Sequence[Pair],
+    modules: Sequence[Path],
+    folder: Path,
+    inlined: bool,
 ) -> str:
     """A "1" for each pair that works, and a "0" for each other."""
     target, runner = interface.target, programs_needed(interface.target)
@@ -189,6 +223,8 @@ def _verdicts(
     with listening(lambda finding: None):
         joined = irlink.link([checker, *modules], allow_mismatch=True, cache=False, verify=False)
     linked.write_bytes(bytes(joined))
+    if inlined:
+        _run("opt-22", *_INLINE_EVERYTHING, "-S", linked, "-o", linked)
     flags = [f"-mtriple={target.rustc}-elf"] if "windows" in target.rustc else []
     flags += ["-O1", "-relocation-model=static", "-filetype=obj", "-disable-symbolication"]
     if subprocess.run(["llc-22", *flags, linked, "-o", code], stderr=subprocess.DEVNULL).returncode:

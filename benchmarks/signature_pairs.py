@@ -25,12 +25,17 @@ class Target(NamedTuple):
     clang: tuple[str, ...]
     pointer_bytes: int = 8
     has_int128: bool = True
+    widest_alignment: int = 16
 
 
 def _riscv(rustc: str, march: str, abi: str) -> Target:
     bits = int(march[2:4])
     flags = (f"--target=riscv{bits}-unknown-elf", f"-march={march}", f"-mabi={abi}")
     return Target(rustc, flags, pointer_bytes=bits // 8, has_int128=bits == 64)
+
+
+def _narrow(triple: str, *flags: str, widest_alignment: int = 8) -> Target:
+    return Target(triple, (f"--target={triple}", *flags), 4, False, widest_alignment)
 
 
 TARGETS = {
@@ -44,6 +49,9 @@ TARGETS = {
     "riscv32-ilp32d": _riscv("riscv32gc-unknown-linux-gnu", "rv32gc", "ilp32d"),
     "riscv32-ilp32f": _riscv("riscv32imafc-unknown-none-elf", "rv32imafc", "ilp32f"),
     "riscv32-ilp32": _riscv("riscv32imac-unknown-none-elf", "rv32imac", "ilp32"),
+    "i686": _narrow("i686-unknown-linux-gnu", widest_alignment=4),
+    "armv7-hard": _narrow("armv7-unknown-linux-gnueabihf"),
+    "armv7-soft": _narrow("armv7-unknown-linux-gnueabi", "-mfloat-abi=soft"),
 }
 
 
@@ -96,7 +104,10 @@ def _scalars(target: Target) -> dict[str, CType]:
     ]
     if target.has_int128:
         rows.append(("__int128", "i128", 16))
-    return {rust: CType(c, rust, size, size, ((0, rust),)) for c, rust, size in rows}
+    return {
+        rust: CType(c, rust, size, min(size, target.widest_alignment), ((0, rust),))
+        for c, rust, size in rows
+    }
 
 
 def _round_up(size: int, alignment: int) -> int:

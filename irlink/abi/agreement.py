@@ -65,8 +65,8 @@ def _may_be_padding(narrow: _Side, short: Slot, wide: _Side, long: Slot, machine
         return is_from_clang  # which marks each scalar parameter `noundef`
     if isinstance(machine, X86):
         return is_from_clang and theirs.is_struct
-    # Elsewhere clang may return a small struct in an integer of its size, and rustc in an i64.
-    return is_from_clang and long.is_integer and long.bits == 64
+    # Elsewhere clang may return a small struct in an integer of its size, and rustc in a word.
+    return is_from_clang and long.is_integer and long.bits == machine.register_bits
 
 
 def _width_fault(sent: Slot, read: Slot) -> str | None:
@@ -178,9 +178,10 @@ class _Transfer:
 
     def _read_memory(self, first: Slot | None, read: Slot) -> str | None:
         """A copy on the stack agrees with scalars that lie on the same bytes."""
-        start, end = read.offset, read.offset + (read.bits + 7) // 8
-        under = [s for s in self._stack if s.offset < end and start < s.offset + (s.bits + 7) // 8]
-        self.unread -= {s for s in under if s.offset + s.bits // 8 <= align_up(end, 8)}
+        word = self.machine.register_bits // 8 if self.machine else 8
+        start, end = read.offset, _end(read, word)
+        under = [s for s in self._stack if s.offset < end and start < _end(s, word)]
+        self.unread -= {s for s in under if _end(s, word) <= align_up(end, word)}
         if first and first.kind == read.kind:
             self.unread.discard(first)
             sizes = f"{first.bits // 8} bytes are copied, and {read.bits // 8} are expected"
@@ -188,9 +189,14 @@ class _Transfer:
         if not under or not (first or (under[0].kind == "byval" != read.kind)):
             return ""
         # A gap may be padding, but nothing here says that the copy has no field in it.
-        ends = [start, *(slot.offset + (slot.bits + 7) // 8 for slot in under)]
+        ends = [start, *(_end(slot, word) for slot in under)]
         has_gap = any(slot.offset > before for slot, before in zip(under, ends, strict=False))
         return "some of its bytes are undefined" if has_gap or ends[-1] < end else None
+
+
+def _end(slot: Slot, word: int) -> int:
+    """Its end on the stack. The `bits` of an address are those of what it points at."""
+    return slot.offset + (word if slot.kind in ("sret", "indirect") else (slot.bits + 7) // 8)
 
 
 def _where(slot: Slot) -> str:
@@ -359,6 +365,8 @@ class _Comparison:
         is_pointer = (self.callee if ours else self.caller).result.form == "ptr"
         if not (is_pointer and self.machine and self.machine.returns_result_pointer):
             found += self.result()
+        if self.machine and self.machine.pops_result_pointer:
+            found.append(Difference(Harm.CERTAIN, "only one side expects the callee to pop it"))
         one, other = ("caller", "callee") if ours else ("callee", "caller")
         message = f"the {one} has the result go through memory ('sret'), and the {other} does not"
         return [Difference(Harm.CERTAIN if found else Harm.NONE, message), *dict.fromkeys(found)]

@@ -88,10 +88,11 @@ class Machine:
         "preserve_mostcc",
         "preserve_allcc",
     )
-    c_convention: ClassVar = ""  # another name for C's
+    c_convention = ""  # another name for C's
     copies_onto_stack: ClassVar = True  # else `byval` is the address of the caller's copy
     counts_vector_arguments: ClassVar = False
     returns_result_pointer: ClassVar = False
+    pops_result_pointer = False  # the callee takes it off the stack
     pointer_bits = 64
     register_bits = 64
 
@@ -107,8 +108,7 @@ class Machine:
         for owner, value in values:
             pieces = self._pieces(owner, value, signature)
             if value.role == "byval" and self.copies_onto_stack:
-                size, alignment = max(8, align_up(value.memory_size, 8)), max(8, value.alignment)
-                arguments.append(frame.push(pieces[0][0], size, alignment))
+                arguments += self._copy(frame, value, pieces[0][0])
             elif value.role in self.roles:
                 arguments.append(pieces[0][0]._replace(place=self.roles[value.role]))
             else:
@@ -123,6 +123,11 @@ class Machine:
     def reaches_va_arg(self, caller: Signature, fixed: int) -> bool:
         """Whether the arguments after the first `fixed` are where a variadic callee looks."""
         return self.place(caller).arguments == self.place(caller._replace(fixed=fixed)).arguments
+
+    def _copy(self, frame: Frame, value: Value, whole: Slot) -> list[Slot]:
+        word = self.register_bits // 8
+        size = max(word, align_up(value.memory_size, word))
+        return [frame.push(whole, size, max(word, value.alignment))]
 
     def _pieces(self, owner: int, value: Value, signature: Signature) -> list[list[Slot]]:
         """For each scalar of the value, the pieces that it is cut into."""

@@ -24,6 +24,7 @@ SCALARS = [
 X86_SCALARS = ["<3 x float>", "x86_fp80", "<2 x i8>", "<2 x half>", "<1 x i32>", "<3 x i32>"]
 NO_VECTORS = [scalar for scalar in SCALARS if "<" not in scalar]
 PLAIN = [scalar for scalar in NO_VECTORS if scalar not in ("half", "bfloat")]
+NARROW = [scalar for scalar in PLAIN if scalar not in ("i96", "i128", "i256", "fp128")]
 
 
 class Target(NamedTuple):
@@ -52,6 +53,12 @@ TARGETS = [
     Target("riscv32", PLAIN, "+f,+d", "ilp32"),  # llc crashes on 16-bit floats here
     Target("riscv32", NO_VECTORS, "+m", "ilp32"),
     Target("riscv32", NO_VECTORS, "+e", "ilp32e"),
+    Target("i686-unknown-linux-gnu", [*NARROW, "x86_fp80"]),
+    Target("i686-pc-windows-msvc", NARROW, "+sse2"),
+    Target("armv7-unknown-linux-gnueabihf", NARROW),
+    Target("thumbv7em-unknown-none-eabihf", NARROW, "+vfp4d16sp"),
+    Target("armv7-unknown-linux-gnueabi", NARROW),
+    Target("thumbv6m-unknown-none-eabi", NARROW),
 ]
 SIGNATURES = int(os.environ.get("IRLINK_TEST_SIGNATURES", "80"))
 
@@ -69,11 +76,11 @@ def random_type(rng, scalars, depth=0):
     return f"{{ {', '.join(fields)} }}"
 
 
-def random_function(rng, number, scalars, attributes="", roles=("nest", "swiftself")):
+def random_function(rng, number, scalars, attributes="", roles=(), copies=0.08):
     """It uses every parameter, so that llc must say where each one is."""
     parameters = [(random_type(rng, scalars), "") for _ in range(rng.randint(0, 14))]
     for index in range(len(parameters)):
-        if rng.random() < 0.08:
+        if rng.random() < copies:
             size, alignment = rng.choice((3, 8, 20, 32)), rng.choice((1, 8, 16, 32))
             parameters[index] = ("ptr", f"byval([{size} x i8]) align {alignment}")
     result = random_type(rng, scalars)
@@ -90,6 +97,10 @@ def whole_register(name, triple):
     if triple.startswith("riscv"):
         prefix = "fa" if name.startswith("f") else "a"
         return "t2" if name == "x7" else f"{prefix}{int(name[1:3]) - 10}"
+    if triple.startswith(("armv", "thumb")):
+        return name
+    if triple.startswith("i686"):
+        return f"st{name[2]}" if name.startswith("fp") else f"e{name[-2]}x"
     if not triple.startswith("x86"):
         return ("x" if name[0] in "wx" else "v") + name[1:]
     if found := re.fullmatch(r"[xyz]mm(\d+)|fp(\d)|(r\d+)[dwb]?", name):
@@ -104,14 +115,12 @@ def observed(mir, triple):
         r"- \{ reg: '\$(\w+)'", mir.partition("liveins:")[2].partition("frameInfo")[0]
     )
     fixed = mir.partition("fixedStack:")[2].partition("\nstack:")[0]
-    returned = re.search(r"^\s+(?:Pseudo)?RET.*", mir, re.MULTILINE)
-    results = re.findall(r"\$(\w+)", returned[0]) if returned else []
-    if returned and triple.startswith(
-        "x86"
-    ):  # values on the x87 stack are named by virtual register
+    returned = re.search(r"^\s+(?:Pseudo|t?BX_)?RET.*", mir, re.MULTILINE)
+    results = re.findall(r"\$(?!noreg)(\w+)", returned[0]) if returned else []
+    if returned and triple.startswith(("x86", "i686")):  # x87 values have virtual registers
         results += [f"fp{n}" for n in range(returned[0].count("%"))]
     offsets = list(map(int, re.findall(r"offset: (\d+)", fixed)))
-    if triple == "riscv32":  # a double is one object for llc, and two words in the model
+    if triple == "riscv32" or triple.endswith("eabi"):  # a double is one object, but two words
         offsets += [int(offset) + 4 for offset in re.findall(r"offset: (\d+), size: 8", fixed)]
     return (
         [whole_register(name, triple) for name in live],
@@ -133,14 +142,18 @@ def test_values_travel_where_llc_puts_them(target):
     attributes = f'"target-features"="{target.features}"'
     if "soft-float" in target.features:
         attributes += ' "use-soft-float"="true"'
-    roles = ["nest"] if triple.startswith("riscv") else ["nest", "swiftself"]
+    roles = ["nest", "swiftself"] if "<2 x ptr>" in target.scalars else ["nest"]
+    # llc shows an ARM copy as one object, wherever it starts. Generated pairs run those.
+    roles, copies = ([], 0) if "eabi" in triple else (roles, 0.08)
     text = "".join(
-        random_function(rng, n, target.scalars, attributes, roles) for n in range(SIGNATURES)
+        random_function(rng, n, target.scalars, attributes, roles, copies)
+        for n in range(SIGNATURES)
     )
     flags = [f"-mtriple={triple}", f"-target-abi={target.abi}", "-O1", "-stop-after=finalize-isel"]
     head, *bodies = run_tool("llc-22", *flags, "-o", "-", input=text).stdout.split("\nname:")
     layout = re.search(r'datalayout = "(.*)"', head)[1]
     machine = machine_for(triple, target.abi)
+    accumulator = "rax" if machine.register_bits == 64 else "eax"
     modelled, wrong = 0, []
     for (header, signature), mir in zip(signatures(text, triple, layout), bodies, strict=True):
         try:
@@ -153,18 +166,18 @@ def test_values_travel_where_llc_puts_them(target):
         expected = (
             [slot.place for slot in arguments if slot.place != STACK],
             sorted(slot.offset for slot in arguments if slot.place == STACK),
-            ["rax"] if returns_its_pointer else sorted(slot.place for slot in results),
+            [accumulator] if returns_its_pointer else sorted(slot.place for slot in results),
         )
         if expected != observed(mir, triple):
             wrong.append((header, expected, observed(mir, triple)))
     assert not wrong, "\n".join(map(str, sorted(wrong, key=lambda each: len(each[0]))[:3]))
-    assert modelled > 0.95 * SIGNATURES
+    assert modelled > (0.8 if triple.endswith("eabi") else 0.95) * SIGNATURES
 
 
 @pytest.mark.parametrize("triple", ["wasm32", "wasm64"])
 def test_a_function_has_the_webassembly_type_that_llc_gives_it(triple):
     rng = random.Random(triple)
-    text = "".join(random_function(rng, n, PLAIN, roles=()) for n in range(SIGNATURES))
+    text = "".join(random_function(rng, n, PLAIN) for n in range(SIGNATURES))
     text += "define float @variadic(i8, ...) { unreachable }"
     assembly = run_tool("llc-22", f"-mtriple={triple}", "-O1", "-o", "-", input=text).stdout
     types = dict(re.findall(r"\.functype\s+(\w+) (.*)", assembly))

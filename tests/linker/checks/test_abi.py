@@ -12,6 +12,7 @@ from irlink.support.options import Options
 CASE_TABLE = tomllib.loads((CASES / "abi" / "cases.toml").read_text())
 X86, ARM, APPLE = "x86_64-linux-gnu", "aarch64-linux-gnu", "arm64-apple-macosx"
 WINDOWS, WASM, RV32, RV64 = "x86_64-pc-windows-msvc", "wasm32", "riscv32", "riscv64"
+I686, ARMV7, ARMV7_HARD = "i686-linux-gnu", "armv7-linux-gnueabi", "armv7-linux-gnueabihf"
 OTHER = "powerpc64le-unknown-linux-gnu"
 SIX = "i64, i64, i64, i64, i64, i64"
 
@@ -72,6 +73,22 @@ def test_each_listed_case_gets_its_verdict_in_either_order(name, thorough):
 @pytest.mark.parametrize(
     ("triple", "called", "defined", "expected"),
     [
+        (I686, "void (ptr)", "void (i32)", "ok"),
+        (I686, "signext i8 ()", "i32 ()", "warning"),
+        (I686, "void (i32, i64)", "void (i32, i32, i32)", "ok"),
+        (I686, "void (ptr byval([8 x i8]))", "void (i32, float)", "ok"),
+        (I686, "void (ptr byval([4 x i8]))", "void (i32, float)", "error"),
+        (I686, "void (i32 inreg)", "void (i32)", "error"),
+        (I686, "void ()", "double ()", "error"),
+        (I686, "void (ptr sret(i64))", "void (ptr)", "error"),
+        ("i686-pc-windows-msvc", "void (ptr sret(i64))", "void (ptr)", "warning"),
+        (ARMV7, "i32 (ptr)", "ptr (i32)", "ok"),
+        (ARMV7, "void (i32, i64)", "void (i32, i32, i32)", "error"),
+        (ARMV7, "void (ptr byval([20 x i32]))", "void ([20 x i32])", "ok"),
+        (ARMV7, "void (ptr byval([20 x i32]))", "void (ptr)", "error"),
+        (ARMV7, "void (i32, float)", "void (float, i32)", "error"),
+        (ARMV7_HARD, "void (i32, float)", "void (float, i32)", "ok"),
+        (ARMV7_HARD, "void (float, double, float)", "void ([2 x float], double)", "ok"),
         (X86, "void (ptr)", "void (i64)", "ok"),
         (X86, "void (i64, double)", "void (double, i64)", "ok"),
         (X86, "void (i128)", "void (i64, i64)", "ok"),

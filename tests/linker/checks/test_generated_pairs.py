@@ -29,6 +29,9 @@ PAIRS = int(os.environ.get("IRLINK_TEST_SIGNATURES", "40"))
         ("riscv64-lp64d", 2),
         ("riscv32-ilp32f", 0),
         ("riscv32-ilp32", 2),
+        ("i686", 0),
+        ("armv7-hard", 0),
+        ("armv7-soft", 2),
     ],
 )
 def test_the_check_refuses_just_the_pairs_that_go_wrong(target, level, tmp_path):
