@@ -106,26 +106,22 @@ class Cliffs:
 
     def specialize(self, case: str) -> Row:
         modules = googletest("O2")
-        times = race([self.link(*modules, "-p", "specialize"), self.link(*modules)], self.rounds)
-        return Row(case, *times, peer_name="a plain link", at_most=8)
-
-    def typed_pointers(self, case: str) -> Row:
-        modules = googletest("O2")
-        times = race([self.link(*modules, "--for-llvm", "14"), self.link(*modules)], self.rounds)
-        return Row(case, *times, peer_name="a plain link", at_most=10)
+        links = [self.link(*modules, "-p", "specialize"), self.link(*modules)]
+        ours, theirs = race(links, self.rounds)
+        return Row(case, ours, theirs, "a plain link", at_most=8)
 
     def qir(self, case: str, is_varied: bool) -> Row:
         path = self.write("circuit", circuit(is_varied))
         peer = partial(wall_time, "llvm-link-22", "-S", path, "-o", self.folder / "out.ll")
-        times = race([self.link(path), peer], self.rounds)
-        return Row(case, *times, peer_name="llvm-link", at_most=2)
+        ours, theirs = race([self.link(path), peer], self.rounds)
+        return Row(case, ours, theirs, "llvm-link", at_most=2)
 
     def growth(
         self, case: str, program: Callable[[int], Iterator[str]], *flags: str, small: int = SMALL
     ) -> Row:
         paths = [self.write(str(count), program(count)) for count in (10 * small, small)]
-        times = race([self.link(path, *flags) for path in paths], self.rounds)
-        return Row(case, *times, peer_name="a tenth of them", at_most=12)
+        ours, theirs = race([self.link(path, *flags) for path in paths], self.rounds)
+        return Row(case, ours, theirs, "a tenth of them", at_most=12)
 
     def cases(self) -> dict[str, Callable[[str], Row]]:
         specialize, typed = ("-p", "specialize"), ("--for-llvm", "14")
@@ -133,7 +129,6 @@ class Cliffs:
         regions = ("-p", "inline-enzyme-regions,outline-enzyme-regions")
         return {
             "`-p specialize` on googletest `-O2`": self.specialize,
-            "Typed pointers for googletest `-O2`": self.typed_pointers,
             f"Typed pointers for {10 * SMALL:,} phis": lambda c: self.growth(c, phis, *typed),
             f"A QIR circuit of {GATES:,} gates": lambda case: self.qir(case, is_varied=False),
             "The same, with distinct gates": lambda case: self.qir(case, is_varied=True),

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from workloads import ROOT
 
+Command = Sequence[str | Path]
 IRLINK = str(Path(sys.executable).with_name("irlink"))
 RESULTS = ROOT / "build" / "results"
 
@@ -37,6 +38,27 @@ def wall_time(*command: str | Path, env: Mapping[str, str] | None = None) -> flo
     start = time.perf_counter()
     subprocess.run(command, env=env, check=True, stdout=subprocess.DEVNULL)
     return time.perf_counter() - start
+
+
+class Usage(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    megabytes: float  # of the largest process, workers included
+
+
+# A child starts with its parent's peak memory, so a fresh and small process is the parent.
+_PARENT = """
+import os, sys, time
+start = time.perf_counter()
+_, status, used = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
+print(time.perf_counter() - start, used.ru_utime + used.ru_stime, used.ru_maxrss / 1024)
+sys.exit(bool(status))
+"""
+
+
+def usage(command: Command) -> Usage:
+    said = subprocess.check_output([sys.executable, "-S", "-c", _PARENT, *command])
+    return Usage(*map(float, said.split()[-3:]))
 
 
 def race(contenders: Sequence[Callable[[], float]], rounds: int = 7) -> list[float]:

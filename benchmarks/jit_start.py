@@ -39,7 +39,7 @@ class Contest:
 
     def lli(self) -> float:
         script = 'set -o pipefail; llvm-link-22 "${@:2:$1}" | lli-22 - "${@:$1+2}"'
-        words = (str(len(self.modules)), *self.modules, *self.arguments)
+        words = map(str, [len(self.modules), *self.modules, *self.arguments])
         return wall_time("bash", "-c", script, "bash", *words)
 
     def _compile_natively(self, module: Path) -> Path:

@@ -2,28 +2,17 @@
 
 from __future__ import annotations
 
-import re
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 
-from harness import IRLINK, Row, report
-from link import peak_megabytes
+from harness import IRLINK, Command, Row, report, usage
+from link import prefixed_copies
 from workloads import googletest
-
-Command = list[str | Path]
 
 
 def copies_of_googletest(folder: Path, scale: int) -> Command:
-    """Each copy has symbols of its own, so that none is dropped as a duplicate."""
-    paths = []
-    for source in googletest("O0g"):
-        text = source.read_text()
-        for copy in range(scale):
-            paths.append(folder / f"{copy}-{source.name}")
-            paths[-1].write_text(re.sub(r'([@$]"?)(?=_Z|main\b)', rf"\g<1>copy{copy}", text))
-    return ["link", *paths]
+    return ["link", *prefixed_copies(googletest("O0g"), scale, folder)]
 
 
 def one_line(folder: Path, scale: int) -> Command:
@@ -44,12 +33,8 @@ def one_function(folder: Path, scale: int) -> Command:
 def measure(make: Callable[[Path, int], Command], scale: int) -> tuple[float, float]:
     with tempfile.TemporaryDirectory() as name:
         command: Command = [IRLINK, *make(Path(name), scale), "--no-cache", "-o", f"{name}/out"]
-        runs = []
-        for _ in range(3):
-            start = time.perf_counter()
-            megabytes = peak_megabytes(command)
-            runs.append((time.perf_counter() - start, megabytes))
-    return sorted(runs)[1]
+        middle = sorted(usage(command) for _ in range(3))[1]
+    return middle.seconds, middle.megabytes
 
 
 def main() -> None:

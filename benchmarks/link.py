@@ -8,18 +8,15 @@ import os
 import re
 import shutil
 import statistics
-import subprocess
-import sys
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from harness import IRLINK, Row, race, report
+from harness import IRLINK, Command, Row, race, report, usage
 from workloads import LINK_SETS, as_bitcode
 
-Command = Sequence[str | Path]
 PEER = "llvm-link-22"
 
 
@@ -38,27 +35,6 @@ FORMS = {
     "assemble": Form("Text to bitcode", False, True, 1.6, 2.3),
 }
 GOOGLETEST_IN_TEXT_AT_MOST = 0.9
-
-
-class Usage(NamedTuple):
-    seconds: float
-    cpu_seconds: float
-    megabytes: float  # of the largest process, workers included
-
-
-# A child starts with its parent's peak memory, so a fresh and small process is the parent.
-_PARENT = """
-import os, sys, time
-start = time.perf_counter()
-_, status, used = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
-print(time.perf_counter() - start, used.ru_utime + used.ru_stime, used.ru_maxrss / 1024)
-sys.exit(bool(status))
-"""
-
-
-def usage(command: Command) -> Usage:
-    said = subprocess.check_output([sys.executable, "-S", "-c", _PARENT, *command])
-    return Usage(*map(float, said.split()[-3:]))
 
 
 def empty_cache() -> None:
@@ -223,7 +199,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--cpu", action="store_true", help="CPU time, for a busy machine")
     args = parser.parse_args()
-    rows: dict[str, list[Row]] = {}
+    rows: list[Row] = []
     with tempfile.TemporaryDirectory() as name:
         os.environ["IRLINK_CACHE_DIR"] = os.path.join(name, "cache")
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an install comes compiled
@@ -235,9 +211,8 @@ def main() -> None:
             "extremes": races.extremes,
         }
         for part in args.only:
-            rows[part] = list(races.of_form(FORMS[part]) if part in FORMS else others[part]())
-    report("link", [row for part in ("text", "relink") for row in rows.pop(part, ())])
-    report("link_forms", [row for part in rows.values() for row in part])
+            rows += races.of_form(FORMS[part]) if part in FORMS else others[part]()
+    report("link", rows)
 
 
 if __name__ == "__main__":
