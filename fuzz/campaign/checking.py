@@ -28,6 +28,7 @@ _WALL_SECONDS = 24
 _LOADING_SECONDS = 120
 _MEMORY_BYTES = 4 * 2**30
 _LOG = "check.log"
+_CACHE = "IRLINK_CACHE_DIR"
 
 
 class Target(NamedTuple):
@@ -55,9 +56,23 @@ def _enter(target: Target) -> None:
 
 
 @contextlib.contextmanager
+def _with_files_in(scratch: str) -> Iterator[None]:
+    """The worker outlives the folder, and its next task may be no check."""
+    folder, cache = tempfile.tempdir, os.environ.get(_CACHE)
+    tempfile.tempdir = os.environ[_CACHE] = scratch
+    try:
+        yield
+    finally:
+        tempfile.tempdir = folder
+        if cache is None:
+            os.environ.pop(_CACHE, None)
+        else:
+            os.environ[_CACHE] = cache
+
+
+@contextlib.contextmanager
 def _confined(scratch: str, seconds: float) -> Iterator[None]:
     """Bound a check's time and memory, and keep its files and its last words in `scratch`."""
-    tempfile.tempdir = os.environ["IRLINK_CACHE_DIR"] = scratch
     soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
     if soft == resource.RLIM_INFINITY:
         resource.setrlimit(resource.RLIMIT_DATA, (_MEMORY_BYTES, hard))
@@ -69,7 +84,8 @@ def _confined(scratch: str, seconds: float) -> Iterator[None]:
     faulthandler.register(signal.SIGPROF, 2, all_threads=False, chain=True)
     signal.setitimer(signal.ITIMER_PROF, seconds)
     try:
-        yield
+        with _with_files_in(scratch):
+            yield
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
         for descriptor in (1, 2):

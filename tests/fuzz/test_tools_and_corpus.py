@@ -68,6 +68,13 @@ def test_a_tool_that_only_reprints_is_inconclusive(fuzz, command, flags):
     assert "inconclusive: it changed no example" in done.stdout
 
 
+def test_a_tool_can_follow_a_pass_or_another_tool_in_one_worker(fuzz):
+    tools = [f"--tool={tool('opt-22')} -passes={name}" for name in ("sroa", "early-cse")]
+    done = fuzz("--pass", "default<O1>", *tools)
+    assert done.returncode == 0, done.stderr
+    assert len(re.findall(r" 2  ok$", done.stdout, re.M)) == 3
+
+
 def test_an_older_optimiser_gets_what_it_can_read(fuzz):
     command = f"{tool('opt-14')} -S -passes=sroa,early-cse"
     done = fuzz("--tool", command, "--for-llvm", "14", "--examples", "10")
