@@ -39,6 +39,12 @@ NARROW_DECODER = """
 static const signed char steps[2][4] = {{-1, 2, -3, 4}, {5, -6, 7, -128}};
 static const double odds[4] = {0.5, 1.5, -2, 8};
 __attribute__((noinline)) static int pick(int s) { return s & 1 ? -1 : s % 5 - 3; }
+__attribute__((noinline)) static long sparse(long s) {  // its table has a gap
+  switch (s & 7) {
+    case 0: return 5; case 1: return -9; case 2: return 44; case 3: return 1;
+    case 5: return 17; case 6: return 300; default: return s / 3;
+  }
+}
 long decode(long syndrome) {
   int fix = pick(syndrome), hash = syndrome * 2654435761u, a = 1, b = -2, c = fix, first;
   short row[4] = {-5, 300, -7, 9};
@@ -50,6 +56,7 @@ long decode(long syndrome) {
   }
   long total = (syndrome & 31 ? first : hash / 7) + (unsigned char)hash / 3 + row[-fix & 3];
   total += (long)(odds[syndrome & 3] * fix) + steps[syndrome >> 2 & 1][syndrome & 3];
+  total += sparse(syndrome);
   return 1000 * total + 100 * (a < b) + 10 * b + c + ((unsigned)hash << 3 >> 9);
 }
 """

@@ -186,8 +186,11 @@ class _Flattener:
 
     def _table(self, variable: Variable, element: Type) -> None:
         own, size = variable.header.value_type, self._layout.size(element)
-        is_flat = isinstance(own, Array) and own.element == element != _BYTE
-        if is_flat or variable.initializer is None or self._layout.size(own) > _LARGEST_TABLE:
+        if variable.initializer is None or self._layout.size(own) > _LARGEST_TABLE:
+            return
+        # qdk refuses the gaps that a `switch` leaves in its table.
+        has_gaps = "poison" in variable.initializer.text or "undef" in variable.initializer.text
+        if isinstance(own, Array) and own.element == element != _BYTE and not has_gaps:
             return
         data = _contents(self._module, variable.initializer)
         if data is None or len(data) % size or self._module.datalayout.startswith("E"):
