@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial, reduce
 
 from irlink.ir.syntax.headers import Parameter
-from irlink.ir.syntax.types import FLOAT_BITS, PRIMITIVES, Integer, Struct, Type, Vector
+from irlink.ir.syntax.types import FLOAT_BITS, PRIMITIVES, VOID, Integer, Struct, Type, Vector
 
 from .draft import Inexpressible
 from .intrinsics import Builder
@@ -135,15 +136,58 @@ def modf(b: Builder) -> None:
     _pack(b, _intrinsic(b, "copysign", fraction, x), whole)
 
 
-def extreme_number(b: Builder) -> None:
-    """`minimumnum` and `maximumnum` pass over any NaN, and put -0 below +0."""
-    x, y = b.arguments
-    float_order, sign = ("olt", "slt") if b.name.startswith("llvm.min") else ("ogt", "sge")
+def _ordered_extreme(b: Builder, x: Parameter, y: Parameter) -> Parameter:
+    """The lesser or greater, as the intrinsic's name says, with -0 below +0. `y` if one is NaN."""
+    float_order, sign = ("olt", "slt") if "minimum" in b.name else ("ogt", "sge")
     bits = _shaped_like(x.type, Integer(FLOAT_BITS[str(_element(x.type))]))
     has_sign = _compare(b, f"icmp {sign}", _cast(b, "bitcast", x, bits), "zeroinitializer")
     is_tie = _compare(b, "fcmp oeq", x, y.value)
     x_wins = _select(b, is_tie, has_sign, _compare(b, f"fcmp {float_order}", x, y.value))
-    _select(b, _compare(b, "fcmp uno", y, y.value), x, _select(b, x_wins, x, y))
+    return _select(b, x_wins, x, y)
+
+
+def extreme_number(b: Builder) -> None:
+    """`minimumnum` and `maximumnum` pass over any NaN."""
+    x, y = b.arguments
+    _select(b, _compare(b, "fcmp uno", y, y.value), x, _ordered_extreme(b, x, y))
+
+
+def _extreme_or_nan(b: Builder, x: Parameter, y: Parameter) -> Parameter:
+    return _select(b, _compare(b, "fcmp uno", x, x.value), x, _ordered_extreme(b, x, y))
+
+
+def extreme(b: Builder) -> None:
+    """`minimum` and `maximum` give a NaN if they get one."""
+    _extreme_or_nan(b, *b.arguments)
+
+
+def extreme_element(b: Builder) -> None:
+    reduce(partial(_extreme_or_nan, b), _lanes(b, b.arguments[0]))
+
+
+def canonical(b: Builder) -> None:
+    """A product with 1, which is volatile so that the back end does multiply."""
+    element = _element(b.type)
+    slot = b.alloca(element)
+    one = _cast(b, "uitofp", _constant(_I32, 1), element)
+    b.emit(VOID, f"store volatile {_typed(one)}, {_typed(slot)}")
+    one = b.emit(element, f"load volatile {element}, {_typed(slot)}")
+    _lane_by_lane(b, lambda x: b.emit(element, f"fmul {_typed(x)}, {one.value}"))
+
+
+def rounded_as_float(b: Builder) -> None:
+    (x,) = b.arguments
+    wide = _cast(b, "fpext", x, _shaped_like(x.type, _FLOAT))
+    b.call(f"llvm.{b.name.split('.')[1]}.{mangled(b.type)}.{mangled(wide.type)}", b.type, wide)
+
+
+def checked_product(b: Builder) -> None:
+    """Older back ends call `__muloti4`, which libgcc lacks."""
+    narrow, wide = b.arguments[0].type, Integer(256)
+    x, y = (_cast(b, "sext", argument, wide) for argument in b.arguments)
+    exact = b.emit(wide, f"mul {_typed(x)}, {y.value}")
+    product = _cast(b, "trunc", exact, narrow)
+    _pack(b, product, _compare(b, "icmp ne", _cast(b, "sext", product, wide), exact.value))
 
 
 def float_class(b: Builder) -> None:
@@ -231,6 +275,35 @@ def block_barrier(b: Builder) -> None:
         b.call("llvm.nvvm.barrier0", b.type)
     else:
         b.call("llvm.nvvm.bar.sync", b.type, *b.arguments)
+
+
+def unaligned_barrier(b: Builder) -> None:
+    name = "barrier.sync.cnt" if b.name.endswith(".count") else "barrier.sync"
+    b.call(f"llvm.nvvm.{name}", b.type, *b.arguments)
+
+
+def counted_barrier(b: Builder) -> None:
+    b.call("llvm.nvvm.barrier", b.type, *b.arguments)
+
+
+def voting_barrier(b: Builder) -> None:
+    """As in `__syncthreads_count`. Only barrier 0 had these, with an `i32` for each truth value."""
+    barrier, vote = b.arguments
+    if barrier.value != "0":
+        raise Inexpressible
+    operation = b.name.split(".")[5]
+    result = b.call(f"llvm.nvvm.barrier0.{operation}", _I32, _cast(b, "zext", vote, _I32))
+    if b.type == _I1:
+        _compare(b, "icmp ne", result, "0")
+
+
+def amdgpu_ldexp(b: Builder) -> None:
+    def scaled(x: Parameter, exponent: Parameter) -> Parameter:
+        if exponent.type != _I32 or str(x.type) not in ("float", "double"):
+            raise Inexpressible
+        return b.call(f"llvm.amdgcn.ldexp.{mangled(x.type)}", x.type, x, exponent)
+
+    _lane_by_lane(b, scaled)
 
 
 def identity(b: Builder) -> None:

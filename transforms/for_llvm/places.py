@@ -39,6 +39,10 @@ def on(*architectures: str, system: str = "", unless: str = "") -> Where:
     return where
 
 
+def elsewhere(where: Where) -> Where:
+    return lambda draft: not where(draft)
+
+
 def only(where: Where, remedy: Remedy) -> Remedy:
     def limited(draft: Draft, names: Sequence[str]) -> None:
         if where(draft):
@@ -162,6 +166,7 @@ def refuse_arithmetic(
 ) -> Remedy:
     """Refuse the opcodes and intrinsics that start with one of `operations`, on these types."""
     starts = tuple(operations.split())
+    exempt = tuple(name for name in _NO_CALL if name not in starts)
 
     def remedy(draft: Draft, types: Sequence[str]) -> None:
         for type_ in types:
@@ -171,7 +176,7 @@ def refuse_arithmetic(
                 for instruction in function.instructions() if type_ in function.text else ():
                     name = _operation(instruction) if type_ in instruction.text else ""
                     is_builtin = name.startswith("llvm.") or not instruction.is_call
-                    if not is_builtin or not name.startswith(starts) or name.startswith(_NO_CALL):
+                    if not is_builtin or not name.startswith(starts) or name.startswith(exempt):
                         continue
                     values = (instruction, *instruction.operands)
                     if any(str(_element(value.type)) == type_ for value in values):
@@ -179,6 +184,24 @@ def refuse_arithmetic(
                         draft.refuse(function.offset + instruction.offset, type_, reason)
 
     return remedy
+
+
+def refuse_wide_arithmetic(where: Where, bits: int, operations: str, fault: str) -> Remedy:
+    """Refuse the opcodes on integers of more than so many bits."""
+
+    def remedy(draft: Draft, _: Sequence[str]) -> None:
+        if where(draft):
+            types = {found[0] for found in draft.search(WIDE_INTEGER)}
+            wider = sorted(type_ for type_ in types if int(type_[1:]) > bits)
+            refuse_arithmetic(where, operations, fault)(draft, wider)
+
+    return remedy
+
+
+def has_narrow_registers(draft: Draft) -> bool:
+    """WebAssembly has 64-bit integers whatever its pointers are."""
+    architecture = draft.target.architecture
+    return architecture in ("x86", "riscv32", "ppc", "mips", "mipsel", "arm", "armeb")
 
 
 def with_glibc(draft: Draft) -> bool:

@@ -91,6 +91,13 @@ def ask_for_wide_registers(draft: Draft, features: Sequence[str]) -> None:
         draft.replace_string(span, f"{draft[span]},+{feature}")
 
 
+def turn_off(draft: Draft, features: Sequence[str]) -> None:
+    """For a feature that is now only allowed, and that an older back end would act on."""
+    (feature,) = features
+    for span in draft.string_values("target-features", lambda listed: f"+{feature}" in listed):
+        draft.replace_string(span, draft[span].replace(f"+{feature}", f"-{feature}"))
+
+
 def respell_processors(older: str) -> Remedy:
     """`older` is the nearest processor whose generated code runs on the newer ones."""
 

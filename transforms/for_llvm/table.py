@@ -7,7 +7,7 @@ Each version ends with the rows that LLVM's upgrades and the catalogue of its na
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import NamedTuple
 
@@ -29,6 +29,7 @@ from . import (
     riscv,
     syntax,
     target,
+    wasm,
 )
 from .draft import Remedy
 from .intrinsics import expand
@@ -65,6 +66,16 @@ _NVPTX, _WINDOWS_X64 = on("nvptx", "nvptx64"), on("x86_64", system="windows")
 _SOFT_HALVES = on("x86", "x86_64", unless="+avx512fp16")
 _ARITHMETIC = "fadd fsub fmul fdiv frem fcmp fpext fptrunc fpto sitofp uitofp llvm."
 _NO_CODE = "can't make code"
+_GENERIC_MATH = (
+    "fadd fsub fmul fdiv frem fcmp fpext fptrunc fpto sitofp uitofp llvm.ceil llvm.copysign "
+    "llvm.cos llvm.exp. llvm.exp2 llvm.fabs llvm.floor llvm.fma llvm.fmuladd llvm.fpto llvm.log "
+    "llvm.max llvm.min llvm.nearbyint llvm.pow llvm.rint llvm.round llvm.sin llvm.sqrt llvm.trunc "
+    "llvm.vector.reduce"
+)
+_ORDERED_ACCESS = r"\s++atomic\b[^\n]*?\s(?:acquire|release|seq_cst)\s*+,"
+_EXTREMES = "llvm.maximum llvm.minimum"
+_DIVISIONS, _CONVERSIONS = "sdiv udiv srem urem", "fptosi fptoui sitofp uitofp"
+_WASM, _GPU = on("wasm32", "wasm64"), on("amdgcn", "nvptx", "nvptx64")
 _EXPERIMENTAL = intrinsics.rename("llvm.", "llvm.experimental.")
 _LIBRARY_CALL = expand(expansions.library_call)
 _ALDER_LAKE = processors.respell_processors("alderlake")
@@ -75,6 +86,18 @@ _NORMAL_CALL = syntax.respell("DW_CC_normal")
 
 def _on_vectors(signature: FunctionType) -> bool:
     return isinstance(signature.result, Vector)
+
+
+def _takes(*types: str) -> Callable[[FunctionType], bool]:
+    def is_meant(signature: FunctionType) -> bool:
+        first = signature.parameters[0]
+        return str(first.element if isinstance(first, Vector) else first) in types
+
+    return is_meant
+
+
+def _multiplies_i128(signature: FunctionType) -> bool:
+    return signature.parameters[0] == Integer(128)
 
 
 def _lacks_alignment(signature: FunctionType) -> bool:
@@ -119,9 +142,22 @@ CHANGES: dict[int, list[Change]] = {
                   amdgpu.keep_code_object_version),
         respelled("implied x86 feature {}", "evex512", processors.ask_for_wide_registers),
         respelled(INTRINSIC, "llvm.nvvm.ex2.approx", _NVVM_TYPES),
+        respelled(INTRINSIC, "llvm.nvvm.barrier.cta.red.*.aligned.all",
+                  expand(expansions.voting_barrier)),
+        respelled("intrinsic {} outside AMDGPU", "llvm.canonicalize",
+                  places.only(places.elsewhere(on("amdgcn")), expand(expansions.canonical))),
+        respelled("{} of a half, a bfloat or an fp128", _EXTREMES,
+                  expand(expansions.extreme, _takes("half", "bfloat", "fp128"))),
+        # LLVM 20 and 21 have these, but no code for them on NVPTX, on x87 or for some types.
+        respelled(INTRINSIC, "llvm.maximumnum llvm.minimumnum", expand(expansions.extreme_number)),
+        respelled("{} of a half or a bfloat", "llvm.lrint llvm.llrint llvm.lround llvm.llround",
+                  expand(expansions.rounded_as_float, _takes("half", "bfloat"))),
+        respelled("{} of an i128 outside x86-64", "llvm.smul.with.overflow",
+                  places.only(places.elsewhere(on("x86_64", "")),
+                              expand(expansions.checked_product, _multiplies_i128))),
         refused(STRING, "nvvm.blocksareclusters amdgpu-cluster-dims", _REFUSE_STRINGS),
         refused("WebAssembly argument or result {}", "half",
-                places.refuse_passing(on("wasm32", "wasm64"))),
+                places.refuse_passing(_WASM)),
         refused("NVPTX argument or result {}", "iN",
                 places.refuse_other_wide_integers(_NVPTX)),
     ],
@@ -137,6 +173,10 @@ CHANGES: dict[int, list[Change]] = {
         respelled(INTRINSIC, "llvm.modf", expand(expansions.modf)),
         respelled(INTRINSIC, "llvm.nvvm.barrier.cta.sync.aligned.all",
                   expand(expansions.block_barrier)),
+        respelled(INTRINSIC, "llvm.nvvm.barrier.cta.sync.aligned.count",
+                  expand(expansions.counted_barrier)),
+        respelled(INTRINSIC, "llvm.nvvm.barrier.cta.sync.all llvm.nvvm.barrier.cta.sync.count",
+                  expand(expansions.unaligned_barrier)),
         respelled(DEBUG_INFO, "DW_CC_LLVM_DeviceKernel DW_CC_LLVM_RISCVVLSCall", _NORMAL_CALL),
         refused(UPDATE, "fmaximum fminimum", _REFUSE),
         refused(CONVENTION, "riscv_vls_cc", _REFUSE),
@@ -165,7 +205,6 @@ CHANGES: dict[int, list[Change]] = {
                   arguments.keep_last_register),
         respelled(INTRINSIC, "llvm.atan2", _LIBRARY_CALL),
         respelled(INTRINSIC, "llvm.sincos", expand(expansions.sincos)),
-        respelled(INTRINSIC, "llvm.maximumnum llvm.minimumnum", expand(expansions.extreme_number)),
         respelled(INTRINSIC, "llvm.stepvector", _EXPERIMENTAL),
         respelled(INTRINSIC, "llvm.experimental.vector.extract.last.active",
                   expand(expansions.last_active_element)),
@@ -178,6 +217,13 @@ CHANGES: dict[int, list[Change]] = {
                 "aarch64_za_state_agnostic hw-shadow-stack", _REFUSE_STRINGS),
         refused("RISC-V and PowerPC module flag {}", "stack-protector-guard-reg",
                 places.only(on("riscv32", "riscv64", "ppc", "ppc64", "ppc64le"), _REFUSE_STRINGS)),
+        refused("NVPTX instruction {}", "fence", places.only(_NVPTX, _REFUSE)),
+        refused("NVPTX ordering of an atomic {}", "load store",
+                places.only(_NVPTX, syntax.refuse(_ORDERED_ACCESS))),
+        refused("NVPTX intrinsic llvm.exp2 of {}", "half bfloat float",
+                places.refuse_arithmetic(_NVPTX, "llvm.exp2", _NO_CODE)),
+        refused("AMDGPU rounding to an integer of {}", "float double",
+                places.refuse_arithmetic(on("amdgcn"), "llvm.lr llvm.llr", _NO_CODE)),
         refused("stack probe on {}", "riscv32 riscv64", protection.refuse_lost_probes),
     ],
     19: [
@@ -228,6 +274,25 @@ CHANGES: dict[int, list[Change]] = {
         refused("x86-64 remainder, extreme or rounding of {}", "fp128",
                 places.refuse_arithmetic(places.with_glibc, "frem llvm.minnum llvm.maxnum "
                                          "llvm.lr llvm.llr llvm.experimental.constrained")),
+        respelled("intrinsic {} outside AArch64 and WebAssembly", _EXTREMES,
+                  places.only(places.elsewhere(on("aarch64", "wasm32", "wasm64")),
+                              expand(expansions.extreme))),
+        respelled(INTRINSIC, "llvm.vector.reduce.fmaximum llvm.vector.reduce.fminimum",
+                  expand(expansions.extreme_element)),
+        respelled("WebAssembly feature {}, which changed how results return", "multivalue",
+                  places.only(_WASM, processors.turn_off)),
+        respelled("{} of a half or a bfloat outside GPUs", "llvm.ldexp",
+                  places.only(places.elsewhere(_GPU),
+                              expand(expansions.library_call, _takes("half", "bfloat")))),
+        refused("NVPTX intrinsic llvm.ldexp of {}", "half bfloat float double",
+                places.refuse_arithmetic(_NVPTX, "llvm.ldexp", _NO_CODE)),
+        refused("NVPTX {} of a variable size", "alloca",
+                places.only(_NVPTX, syntax.refuse(r"[^\n]*?,\s*+i\d++\s++%"))),
+        refused("GPU division of {}", "i128", places.refuse_arithmetic(_GPU, _DIVISIONS, _NO_CODE)),
+        refused("GPU float conversion of {}", "iN",
+                places.refuse_wide_arithmetic(_GPU, 64, _CONVERSIONS, _NO_CODE)),
+        refused("AArch64 arithmetic without bf16 on {}", "bfloat",
+                places.refuse_arithmetic(on("aarch64", unless="+bf16"), _GENERIC_MATH, _NO_CODE)),
         refused("AArch64 argument or result that is a vector of {}", "bfloat",
                 places.refuse_passing(on("aarch64", unless="+bf16"), only_vectors=True)),
     ],
@@ -256,6 +321,8 @@ CHANGES: dict[int, list[Change]] = {
         refused("stack probe on {}", "aarch64 aarch64_be", protection.refuse_lost_probes),
         refused("x86 atomic operation on {} without cx16", "i128",
                 places.refuse_arithmetic(on("x86", "x86_64", unless="+cx16"), "atomic cmpxchg")),
+        refused("RISC-V arithmetic on {}", "bfloat",
+                places.refuse_arithmetic(on("riscv32", "riscv64"), _GENERIC_MATH, _NO_CODE)),
         refused("32-bit x86 result {}", "bfloat",
                 places.refuse_passing(on("x86"), only_results=True)),
     ],
@@ -267,6 +334,8 @@ CHANGES: dict[int, list[Change]] = {
         dropped(LOCATION, "DW_OP_eq DW_OP_ge DW_OP_gt DW_OP_le DW_OP_lt DW_OP_ne",
                 metadata.forget_locations),
         dropped("retained {}", "!DIImportedEntity", metadata.drop_retained),
+        respelled("AMDGPU intrinsic {}", "llvm.ldexp",
+                  places.only(on("amdgcn"), expand(expansions.amdgpu_ldexp))),
         respelled(INTRINSIC, "llvm.ldexp", _LIBRARY_CALL),
         respelled(INTRINSIC, "llvm.frexp", expand(expansions.frexp)),
         respelled("GPU and WebAssembly intrinsic {}", "llvm.roundeven",
@@ -281,6 +350,8 @@ CHANGES: dict[int, list[Change]] = {
         refused(CONVENTION, "amdgpu_cs_chain amdgpu_cs_chain_preserve", _REFUSE),
         refused(BUNDLE, "convergencectrl", syntax.refuse_bundles),
         refused("NVPTX argument or result {}", "half bfloat", places.refuse_passing(_NVPTX)),
+        refused("NVPTX arithmetic on {}", "bfloat",
+                places.refuse_arithmetic(_NVPTX, _GENERIC_MATH, _NO_CODE)),
         refused("RISC-V argument or result {}", "bfloat",
                 places.refuse_passing(on("riscv32", "riscv64"))),
     ],
@@ -308,6 +379,14 @@ CHANGES: dict[int, list[Change]] = {
         refused(BUNDLE, "kcfi", syntax.refuse_bundles),
         refused(STRING, "aarch64_pstate_sm_enabled aarch64_pstate_sm_compatible "
                 "aarch64_pstate_sm_body indirect_branch_cs_prefix", _REFUSE_STRINGS),
+        refused("division or float conversion of {}", "iN",
+                places.refuse_wide_arithmetic(lambda _: True, 128, f"{_DIVISIONS} {_CONVERSIONS}",
+                                              _NO_CODE)),
+        refused("32-bit target's division of {}", "iN",
+                places.refuse_wide_arithmetic(places.has_narrow_registers, 64, _DIVISIONS,
+                                              "calls a function that libgcc lacks")),
+        refused("AMDGPU arithmetic on {}", "bfloat",
+                places.refuse_arithmetic(on("amdgcn"), _GENERIC_MATH, _NO_CODE)),
         refused("AMDGPU atomicrmw of {}", "i8 i16",
                 places.refuse_arithmetic(on("amdgcn"), "atomicrmw", _NO_CODE)),
         refused("AArch64 clause {}", "sanitize_memtag",
@@ -327,6 +406,7 @@ CHANGES: dict[int, list[Change]] = {
         respelled(INTRINSIC, "llvm.is.fpclass", expand(expansions.float_class)),
         respelled("present form of {}", "callbr", callbr.pass_labels),
         respelled("{} of a pointer", "atomicrmw", syntax.exchange_integers),
+        respelled("WebAssembly model of a {} variable", "thread_local", wasm.name_the_thread_model),
         refused(ATTRIBUTE, "fn_ret_thunk_extern presplitcoroutine", _REFUSE),
         refused(UPDATE, "fmax fmin", _REFUSE),
         refused(STRING, "zero-call-used-regs stack-protector-guard-symbol", _REFUSE_STRINGS),
