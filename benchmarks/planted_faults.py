@@ -123,7 +123,7 @@ INVENTED_FAULTS = [
     Fault(
         "id-byte-order",
         "A device id is read big-endian",
-        "transforms/device/ids.py",
+        "ir/device_ids.py",
         '"little")',
         '"big")',
     ),

@@ -39,11 +39,12 @@ class _Diet(NamedTuple):
     before: tuple[str, ...] = ("",)
     # The optimiser turns a false promise, such as a wrong `noalias`, into a wrong result.
     after: tuple[str, ...] = ("", _O2)
+    is_for_whole_programs: bool = False
 
 
 _DIETS = {
     "device-call": _Diet(("device-calls",), ("", "", "<insert-trap>"), after=("",)),
-    "device-dispatch": _Diet(("device-calls",), before=("device-call<insert-trap>",)),
+    "device-dispatch": _Diet(("device-calls",), is_for_whole_programs=True),
     "resolve-device-ptr": _Diet(("device-pointers",), after=("",)),
     "trap-unreachable": _Diet(("unreachable",)),
     "specialize": _Diet(("kernels", "callables")),
@@ -83,7 +84,7 @@ def pass_cases(draw: st.DrawFn, spelling: str) -> Case:
     has_stubs = any("insert-trap" in pipeline for pipeline in (spelling, *diet.before))
     program = draw(_programs(diet.favour + ("trap",) * has_stubs))
     # LLVM's linker would let a stub beat a weak definition in another module.
-    is_whole = draw(st.booleans()) or has_stubs
+    is_whole = draw(st.booleans()) or has_stubs or diet.is_for_whole_programs
     if (tool := Tool.spelled(spelling)) and tool.for_llvm:
         is_whole = True  # module flags that are respelled for an older LLVM may no longer merge
     before, after = (draw(st.sampled_from(each)) for each in (diet.before, diet.after))

@@ -81,10 +81,12 @@ class Link:
 
             text = llvm_engine.merge(self.planner)
         module = Module(text, "<linked>", self._origin)
-        if self.options.makes_local:
-            from irlink.linker.merge.internalize import internalize
+        if self.options.makes_local or self.options.pipeline:
+            from irlink.linker.merge.internalize import internalize, keep_roots
 
-            internalize(module, self.resolution)
+            keep_roots(module, self.resolution)
+            if self.options.makes_local:
+                internalize(module, self.resolution)
         return module
 
     @cached_property

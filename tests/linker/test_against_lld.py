@@ -469,3 +469,13 @@ def test_bitcode_is_linked_by_the_same_rules(name, tmp_path):
     bitcode = [path.with_suffix(".bc") for path in inputs]
     tools.irlink("link", *bitcode, "-o", tmp_path / "linked.bc", check=True)
     assert native_status(tmp_path, tmp_path / "linked.bc") == status
+
+
+@pytest.mark.parametrize("linkage", ["linkonce", "linkonce_odr"])
+@pytest.mark.parametrize("flags", [[], ["--export", "main"]])
+def test_the_optimiser_keeps_what_only_assembly_calls(linkage, flags, tmp_path):
+    texts = [main("a") + jumps_to_f(".globl f"), returns("f", 7, linkage)]
+    inputs, linked = written(tmp_path, texts, []), tmp_path / "linked.ll"
+    tools.irlink("link", *inputs, *flags, "-p", "default<O2>", "-o", linked, check=True)
+    assert native_status(tmp_path, linked) == native_status(tmp_path, *inputs) == 7
+    assert tools.irlink("run", *inputs, *flags, "-p", "default<O2>").returncode == 7

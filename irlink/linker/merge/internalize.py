@@ -15,12 +15,8 @@ from irlink.linker.resolution.resolve import Resolution
 _ALWAYS_EXPORTED = ("__stack_chk_fail", "__stack_chk_guard", "__ssp_canary_word")
 
 # An optimiser may drop an unused definition with one of these linkages.
-_AS_AN_EXPORT = {
-    "private": "external",
-    "internal": "external",
-    "linkonce": "weak",
-    "linkonce_odr": "weak_odr",
-}
+_AS_A_ROOT = {"linkonce": "weak", "linkonce_odr": "weak_odr"}
+_AS_AN_EXPORT = {"private": "external", "internal": "external", **_AS_A_ROOT}
 
 
 def internalized(resolution: Resolution) -> set[str]:
@@ -47,11 +43,16 @@ def internalized(resolution: Resolution) -> set[str]:
     return names - exported
 
 
-def internalize(module: Module, resolution: Resolution) -> None:
-    for name in resolution.exports & module.symbols.keys():
+def keep_roots(module: Module, resolution: Resolution) -> None:
+    """No optimiser sees that an export is used, or what only assembly or native code calls."""
+    for name in resolution.roots & module.symbols.keys():
         symbol = module.symbols[name]
-        if linkage := _AS_AN_EXPORT.get(symbol.linkage):
+        kept_as = _AS_AN_EXPORT if name in resolution.exports else _AS_A_ROOT
+        if linkage := kept_as.get(symbol.linkage):
             symbol.update(binding=symbol.binding.with_linkage(linkage))
+
+
+def internalize(module: Module, resolution: Resolution) -> None:
     names = internalized(resolution) & module.symbols.keys()
     members = Counter(symbol.header.comdat for symbol in module.symbols.values())
     shared_comdats = set()

@@ -95,7 +95,7 @@ class Resolution:
         self.exports = self._find_exports() if options.export else set()
         # What is needed from outside the link, and so is neither dropped nor made local.
         self.roots = {*options.roots, *options.undefined, *self.exports}
-        if options.drops_unused or options.makes_local:
+        if options.drops_unused or options.makes_local or options.pipeline:
             from .unseen_uses import replaced_allocator, unseen_uses
 
             self.roots |= unseen_uses(units, options)
