@@ -7,6 +7,9 @@ TYPECHECK := build/typecheck
 
 QUICK := tests/ir tests/analysis tests/abi tests/linker/resolution tests/linker/checks
 
+# Tests start thousands of commands, and each would compile irlink again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: setup demo test quick lint clean
 
 setup: $(READY)

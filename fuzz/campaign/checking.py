@@ -123,10 +123,9 @@ def call(task: Callable[[Case], T], target: Target, case: Case, scratch: str) ->
     try:
         return cast(T, workers.call(_call_here, task, target, case, scratch, timeout=limit))
     except workers.WorkerDied as death:
-        hangs = "SIGPROF" in death.reason or death.reason.startswith("no answer")
         log = Path(scratch, _LOG)
         last_words = log.read_text(errors="replace")[-4000:] if log.exists() else ""
-        summary = "it hangs" if hangs else f"it crashes: {death.reason}"
+        summary = "it hangs" if death.is_hang else f"it crashes: {death.reason}"
         raise Failure(summary, last_words.strip()) from None
 
 

@@ -22,6 +22,7 @@ _PIPE_BYTES = 2**20
 _PR_SET_PDEATHSIG = 1
 # A worker's descriptors. Its standard streams are no channel: Python's start-up may print.
 _LIFELINE, _REQUESTS, _REPLIES = 3, 4, 5
+_OUT_OF_TIME = "it used up its limit of CPU time"
 _SERVE = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
 
 
@@ -32,6 +33,10 @@ class WorkerDied(Error):
         super().__init__(f"LLVM stopped: {reason}")
         self.args = (reason,)
         self.reason = reason
+
+    @property
+    def is_hang(self) -> bool:
+        return self.reason.startswith((_OUT_OF_TIME, "no answer"))
 
 
 def messages() -> str:
@@ -237,7 +242,7 @@ def ending(code: int) -> str:
 
 def _last_words(said: str, code: int) -> str:
     if code == -signal.SIGPROF:
-        return "it used up its limit of CPU time"
+        return _OUT_OF_TIME
     lines = [line.strip() for line in said.splitlines() if line.strip()]
     if lines:
         return " ".join(lines[:4]).removeprefix("LLVM ERROR: ")[:600]
