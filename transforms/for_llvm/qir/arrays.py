@@ -189,7 +189,7 @@ class _Flattener:
         if variable.initializer is None or self._layout.size(own) > _LARGEST_TABLE:
             return
         # qdk refuses the gaps that a `switch` leaves in its table.
-        has_gaps = "poison" in variable.initializer.text or "undef" in variable.initializer.text
+        has_gaps = any(word in str(variable.initializer) for word in ("poison", "undef"))
         if isinstance(own, Array) and own.element == element != _BYTE and not has_gaps:
             return
         data = _contents(self._module, variable.initializer)
