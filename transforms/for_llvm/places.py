@@ -198,6 +198,16 @@ def refuse_wide_arithmetic(where: Where, bits: int, operations: str, fault: str)
     return remedy
 
 
+def refuse_x86_vectors(draft: Draft, types: Sequence[str]) -> None:
+    """But for whole registers of a processor that has them, the back end stops or mixes lanes."""
+    (type_,) = types
+    if on("x86", "x86_64")(draft) and _mentions(draft, type_):
+        is_native = draft.version >= 16 and "+avx512bf16" in draft.text
+        for found in draft.search(rf"<\s*+(\d++)\s++x\s++{type_}\s*+>"):
+            if not (is_native and found[1] in ("8", "16", "32")):
+                draft.refuse(found.start(), type_)
+
+
 def has_narrow_registers(draft: Draft) -> bool:
     """WebAssembly has 64-bit integers whatever its pointers are."""
     architecture = draft.target.architecture

@@ -105,22 +105,23 @@ int main(void) {
         assert tools.run_tool("qemu-aarch64", program).stdout == expected
 
 
-def test_webassembly_returns_wide_results_in_memory_and_has_thread_locals():
+@pytest.mark.parametrize("threads", ["", ",+atomics"])
+def test_webassembly_returns_wide_results_in_memory_and_has_thread_locals(threads):
     text = f"""target triple = "{WASM}"
 @count = thread_local global i128 0
-define i128 @f(i128 %x) "target-features"="+bulk-memory,+multivalue" {{
+define i128 @f(i128 %x) "target-features"="+bulk-memory,+multivalue{threads}" {{
   %y = load i128, ptr @count
   %q = sdiv i128 %x, %y
   ret i128 %q
 }}
 """
 
-    def signature_and_drops(code):
-        return re.search(r"\.functype\tf .*", code)[0], "drop" in code
+    def facts(code):
+        return re.search(r"\.functype\tf .*", code)[0], "drop" in code, "__tls_base" in code
 
-    expected = signature_and_drops(assembly(text, WASM, 22))
+    expected = facts(assembly(text, WASM, 22))
     for version in OLDER:
-        assert signature_and_drops(assembly(lowered(text, version), WASM, version)) == expected
+        assert facts(assembly(lowered(text, version), WASM, version)) == expected
 
 
 def test_cudas_barriers_are_the_same_instructions():
@@ -164,6 +165,7 @@ REFUSED = [
     (19, ARM, *BFLOAT_SUM),
     (18, RISCV, *BFLOAT_SUM),
     (17, NVPTX, *BFLOAT_SUM),
+    (17, X86, "<2 x bfloat>", ("<2 x bfloat>", "fadd <2 x bfloat> %x, %y")),
     (16, AMDGPU, *BFLOAT_SUM),
     (16, X86, "i256", ("i256", "udiv i256 %x, %y")),
     (16, X86, "double", ("i200", "fptosi double %x to i200")),
