@@ -185,6 +185,15 @@ attributes #0 = {{ "entry_point" "qir_profiles"="{profile}" "required_num_qubits
 """.encode()
 
 
+def test_an_integer_that_qdk_would_cut_short_gets_a_warning(tmp_path):
+    kernel, decoder = tmp_path / "kernel.ll", tmp_path / "decoder.ll"
+    kernel.write_bytes(calling("decode"))
+    for type_, is_warned in (("i128", True), ("i64", False)):
+        decoder.write_text(f"define void @decode() {{\n  mul {type_} 3, 5\n  ret void\n}}\n")
+        done = tools.irlink("link", kernel, decoder, "-o", tmp_path / "out.ll", check=True)
+        assert ("decoder.ll:2:3: warning: qdk's simulator" in done.stderr) == is_warned
+
+
 def calling(function, **options):
     return kernel_text(f"  call void @{function}()", f"declare void @{function}()", **options)
 

@@ -124,6 +124,7 @@ class _Fitter:
             flags = profile.Flags(module)
             flags.update(survey, may_add=name == profile.ADAPTIVE)
             profile.warn_of_disallowed(survey, entries[0], name, flags)
+            profile.warn_of_wide_integers(survey)
 
 
 def _is_runnable(function: Function) -> bool:

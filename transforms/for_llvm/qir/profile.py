@@ -53,6 +53,7 @@ class Survey:
         self.computations: dict[str, set[str]] = {}
         self.opcodes: dict[str, Instruction] = {}
         self.never_allowed: dict[str, Function | Instruction] = {}
+        self.first_wide: Instruction | None = None  # that computes with more than 64 bits
         for function in functions:
             self._function(function, function in entries)
 
@@ -87,6 +88,8 @@ class Survey:
             for type_ in (instruction.type, instruction.operands[0].type):
                 if isinstance(type_, Integer) and type_.bits > 1:
                     self.computations.setdefault("int_computations", set()).add(str(type_))
+                    if type_.bits > 64 and self.first_wide is None:
+                        self.first_wide = instruction
                 elif isinstance(type_, Primitive) and type_.name != "void":
                     self.computations.setdefault("float_computations", set()).add(str(type_))
 
@@ -187,3 +190,9 @@ def warn_of_disallowed(survey: Survey, entry: Function, profile: str, flags: Fla
             "program does more, so hardware may refuse it"
         )
         emit(warning(message, entry.location, *notes))
+
+
+def warn_of_wide_integers(survey: Survey) -> None:
+    if survey.first_wide is not None:
+        message = "qdk's simulator keeps only 64 bits of this integer, and gives no error for that"
+        emit(warning(message, survey.first_wide.location))
