@@ -35,6 +35,7 @@ ONE_WAY = [
         (FLOATS, f"%r = fmul [{flag}|] float %x, 3.0; ret float %r")
         for flag in ("nnan", "ninf", "nsz", "reassoc")
     ],
+    ("ptr @f(ptr [captures(none)|] %p)", "ret ptr %p"),
     (POINTERS, "%r = load i8, ptr %p, align [4|1]; ret i8 %r"),
     (POINTERS, "%r = load [|volatile] i8, ptr %p; ret i8 %r"),
     (POINTERS, "%r = load atomic i8, ptr %p [monotonic|acquire], align 1; ret i8 %r"),
@@ -91,6 +92,14 @@ def test_another_behaviour_is_blamed_both_ways(header, body):
     first, second = versions(header, body)
     assert faults(first, second)
     assert faults(second, first)
+
+
+@pytest.mark.parametrize(
+    "ending", ["ret ptr %r", "%s = freeze ptr %r; store ptr %s, ptr %q; ret ptr null"]
+)
+def test_poison_may_become_a_pointer_that_is_not_to_be_captured(ending):
+    body = f"%r = getelementptr [inbounds|] i8, ptr %p, i64 1; {ending}"
+    assert faults(*versions("ptr @f(ptr captures(none) %p, ptr %q)", body)) == []
 
 
 def test_the_interpreter_agrees_with_llvms_optimiser():

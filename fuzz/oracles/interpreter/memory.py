@@ -197,6 +197,9 @@ def access(operation: Operation, type_: Type, layout: DataLayout) -> Action:
         if type(value) is Address and value.origins:
             for scope in run.scopes:
                 scope.check_escape(value, address)
+        elif value is ANY and isinstance(type_, Pointer):
+            for scope in run.scopes:
+                scope.check_unknown_escape()
 
     def load(run: Run, address: Datum) -> Datum:
         value = read(run, address)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
-from irlink.ir import Constant, Instruction, Type
+from irlink.ir import Constant, Instruction, Pointer, Type
 from irlink.ir.syntax.attributes import Attributes
 
 from .floats import CLASSES, FORMATS
@@ -17,6 +17,7 @@ from .values import (
     Address,
     Datum,
     Mark,
+    Undecided,
     Undefined,
     has_mark,
     lane_bits,
@@ -131,6 +132,7 @@ class Contract:
         self.effects = _effects(attributes.value("memory") or "readwrite")
         self._checks = [of_value(listed, type_) for type_, listed in parameters]
         self._result = of_value(result[1], result[0])
+        self.returns_a_pointer = isinstance(result[0], Pointer)
         self._promised = [[a for a in listed if a in _OF_PARAMETERS] for _, listed in parameters]
         self._returned = [i for i, (_, listed) in enumerate(parameters) if "returned" in listed]
         self._limits_memory = attributes.has("memory") or any(self._promised)
@@ -201,3 +203,8 @@ class Scope:
             for origin in self.origins:
                 if origin in value.origins and "captures(none)" in origin.promised:
                     raise Undefined("a parameter that is 'captures(none)' escapes")
+
+    def check_unknown_escape(self) -> None:
+        """A pass may turn poison into any pointer, so also into one that must not escape."""
+        if any("captures(none)" in origin.promised for origin in self.origins):
+            raise Undecided("poison that may stand for a parameter that is 'captures(none)'")

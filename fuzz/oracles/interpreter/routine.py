@@ -52,6 +52,8 @@ def keeping(
             run.scopes.pop()
     if scope and type(result) is Address:
         scope.check_escape(result)
+    elif scope and run.is_source and type(result) is Mark and contract.returns_a_pointer:
+        scope.check_unknown_escape()
     return contract.leave(run, arguments, result)
 
 
