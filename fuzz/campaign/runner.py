@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 import os
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from concurrent import futures
 from dataclasses import dataclass, field
@@ -18,6 +18,8 @@ from pathlib import Path
 from random import Random
 from typing import NamedTuple
 
+from irlink.fuzz.oracles.interpreter.values import Unsupported
+from irlink.fuzz.oracles.refinement import Counterexample
 from irlink.fuzz.properties.cases import Unusable
 from irlink.fuzz.properties.registry import pass_spelling
 
@@ -51,7 +53,9 @@ class Tally:
     corpus: Count = field(default_factory=Count)
     finding: Finding | None = None
     skipped: str = ""
-    disputed: int = 0
+    judged: int = 0  # this and the rest are of probes
+    disputed: list[Counterexample] = field(default_factory=list)
+    unsupported: Counter[str] = field(default_factory=Counter)
 
     @property
     def examples(self) -> int:
@@ -66,9 +70,20 @@ class Tally:
         return not (self.finding or self.skipped)
 
     @property
+    def has_unjudged_probes(self) -> bool:
+        return bool(self.disputed or self.unsupported)
+
+    @property
     def is_inconclusive(self) -> bool:
-        """A user's pass that changed nothing has not been tested."""
-        return self.target.is_a_users and self.is_open and not self.exercised
+        """A user's pass that changed nothing, or little that was judged, has not been tested."""
+        is_untested = not self.exercised or (self._is_mostly_unjudged and not self.corpus.exercised)
+        return self.target.is_a_users and self.is_open and is_untested
+
+    @property
+    def _is_mostly_unjudged(self) -> bool:
+        """A call of a library is mostly instrumentation, which whole programs test well."""
+        counts = self.unsupported.items()
+        return sum(n for why, n in counts if not why.startswith(Unsupported.CALL)) > self.judged
 
 
 class _Job(NamedTuple):
@@ -135,7 +150,9 @@ class Campaign:
         count = tally.corpus if job.program else tally.generated
         count.examples += result.examples
         count.exercised += result.exercised
+        tally.judged += result.judged
         tally.disputed += result.disputed
+        tally.unsupported.update(result.unsupported)
         tally.skipped, tally.finding = result.skipped, result.finding
         return result.finding
 

@@ -17,6 +17,7 @@ import hypothesis
 from hypothesis.configuration import set_hypothesis_home_dir
 from hypothesis.internal.conjecture import providers
 
+from irlink.fuzz.oracles.refinement import Counterexample
 from irlink.fuzz.properties.cases import Case, Failure, Unusable
 from irlink.fuzz.properties.registry import find_property
 from irlink.support import workers
@@ -51,7 +52,9 @@ class Result(NamedTuple):
     exercised: int = 0  # those that gave the code under test something to do
     finding: Finding | None = None
     skipped: str = ""  # why the property, or the shard's program, can't be checked
-    disputed: int = 0  # probes that were set aside, since LLVM itself gets them wrong
+    judged: int = 0  # probes that the pass changed, and in which no fault was found
+    disputed: tuple[Counterexample, ...] = ()  # set aside, since LLVM itself gets them wrong
+    unsupported: tuple[str, ...] = ()  # for each probe that could not be judged, why
 
 
 class _Enough(BaseException):
@@ -83,11 +86,10 @@ class _Search:
                 self._count(is_exercised)
         return self._failures[identity]
 
-    def _count(self, is_exercised: bool, disputed: int = 0) -> None:
+    def _count(self, is_exercised: bool) -> None:
         self.result = self.result._replace(
             examples=self.result.examples + 1,
             exercised=self.result.exercised + is_exercised,
-            disputed=self.result.disputed + disputed,
         )
 
     @property
@@ -110,7 +112,12 @@ class _Search:
                 self._count(is_exercised=True)
                 self.result = self.result._replace(finding=verdict)
                 return
-            self._count(verdict.has_changed, len(verdict.disputed))
+            self._count(verdict.has_changed)
+            self.result = self.result._replace(
+                judged=self.result.judged + verdict.judged,
+                disputed=self.result.disputed + verdict.disputed,
+                unsupported=self.result.unsupported + verdict.unsupported,
+            )
             if time.monotonic() > deadline:
                 return
 

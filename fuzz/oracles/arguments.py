@@ -35,6 +35,12 @@ class Place(NamedTuple):
     offset: int = 0
 
 
+def _rounds_twice(random: Random, wide: int, narrow: int) -> int:
+    """Just past halfway between two narrow floats, and exactly halfway once it is a wide one."""
+    top = FORMATS[wide].fraction_bits + random.randrange(2, 11)
+    return 2**top + 2 ** (top - FORMATS[narrow].fraction_bits - 1) + 1
+
+
 class Arguments:
     def __init__(self, function: Function, seed: int) -> None:
         self._random = Random(seed)
@@ -98,6 +104,8 @@ class Arguments:
                 top - near,
             )
             return random.choice(related) + random.choice((0, 0, 0, 1, -1))
+        if roll > 0.96 and bits == 64:
+            return _rounds_twice(random, wide=64, narrow=32) * random.choice((1, 1, -1))
         return random.getrandbits(bits) if roll > 0.88 else random.choice(edge_integers(bits))
 
     def _float(self, bits: int, alike: Sequence[int]) -> int:
@@ -106,6 +114,8 @@ class Arguments:
             return random.choice(alike) ^ random.choice((0, form.sign))
         if roll < 0.35 and self._floats:
             return form.write(random.choice(self._floats)) ^ random.choice((0, 0, form.sign))
+        if roll > 0.96 and bits == 64:
+            return form.write(_rounds_twice(random, wide=32, narrow=16) / 2**30)
         if roll > 0.85:
             return form.write(random.uniform(-9, 9))
         return form.write(random.choice(edge_floats(bits)))

@@ -7,6 +7,7 @@ poison that it never uses. It may not bring in either where the source has none.
 from __future__ import annotations
 
 import contextlib
+import difflib
 import zlib
 from collections.abc import Iterator, Sequence, Set
 from typing import NamedTuple
@@ -31,6 +32,7 @@ from .interpreter.values import (
     Mark,
     Undecided,
     Undefined,
+    Unsupported,
     is_float,
     lane_bits,
     members,
@@ -58,7 +60,25 @@ class Counterexample(NamedTuple):
     function: str
     call: str
     difference: str
-    result: str  # the function as the pass left it
+    change: str  # the whole function, as a diff of what the pass did
+
+    def __str__(self) -> str:
+        return f"{self.call}: {self.difference}"
+
+
+class Verdict(NamedTuple):
+    """On one function."""
+
+    counterexample: Counterexample | None
+    unsupported: str  # what the result has that the interpreter can't run, or ""
+
+
+def _change(before: Function, after: Function) -> str:
+    old, new = (function.text.strip().splitlines() for function in (before, after))
+    lines = list(difflib.unified_diff(old, new, n=len(old) + len(new), lineterm=""))[3:]
+    # With no difference here, it lies in an attribute group or in what the function uses.
+    shown = ["--- before, +++ after", *lines] if lines else new
+    return "\n".join(filter(lambda line: line.strip(" +-"), shown))
 
 
 def _shown(type_: Type, value: Datum) -> str:
@@ -146,6 +166,7 @@ class _Comparison:
         self._type = source.program.plain(source.function.header.result)
         self._steps = 0
         self._touches_shared_memory = False
+        self._unsupported = ""
 
     def _allowed(self, row: Sequence[Datum], filling: int | None) -> Iterator[Behaviour]:
         script: list[int] | None = []
@@ -206,12 +227,15 @@ class _Comparison:
             return f"expected {allowed[0].ending}, found undefined behaviour: {fault}"
         except OutOfSteps:
             return f"expected {allowed[0].ending}, but it goes on and on"
+        except Unsupported as construct:
+            self._unsupported = str(construct)
+            return None
         finally:
             self._steps += _RESULT_STEPS - run.steps
         differences = [self._difference(expected, found) for expected in allowed]
         return differences[0] if all(differences) else None
 
-    def search(self, calls: int) -> Counterexample | None:
+    def search(self, calls: int) -> Verdict:
         function = self._source.function
         types = [self._source.program.plain(argument.type) for argument in function.arguments]
         arguments = Arguments(function, seed=zlib.crc32(lexer.encode(function.name)))
@@ -222,8 +246,8 @@ class _Comparison:
             with contextlib.suppress(Undecided, Unsized, OutOfSteps):
                 row = arguments.row(types)
                 if difference := self._judge(row, filling, index):
-                    return self._report(types, row, filling, difference)
-        return None
+                    return Verdict(self._report(types, row, filling, difference), "")
+        return Verdict(None, self._unsupported)
 
     def _report(
         self, types: Sequence[Type], row: Sequence[Datum], filling: int | None, difference: str
@@ -232,8 +256,8 @@ class _Comparison:
         call = f"{self._source.function.reference}({listed})"
         if filling is not None and self._touches_shared_memory:
             call += f", with {filling} in each byte of memory"
-        function = self._result.function
-        return Counterexample(function.name, call, difference, function.text.strip())
+        before, after = self._source.function, self._result.function
+        return Counterexample(after.name, call, difference, _change(before, after))
 
 
 def changed_symbols(before: Printed, after: Printed) -> frozenset[str]:
@@ -260,7 +284,7 @@ def _is_callable_from_outside(function: Function) -> bool:
     return function.is_definition and function.linkage not in ("internal", "private")
 
 
-def counterexamples(before: Printed, after: Printed, changed: Set[str]) -> Iterator[Counterexample]:
+def verdicts(before: Printed, after: Printed, changed: Set[str]) -> Iterator[Verdict]:
     """Tries each function that both offer to the outside, if it leads to a symbol that changed.
 
     The search is repeatable.
@@ -274,4 +298,8 @@ def counterexamples(before: Printed, after: Printed, changed: Set[str]) -> Itera
         if new.header.value_type == old.header.value_type:
             comparisons.append(_Comparison(_Side(source, old), _Side(result, new)))
     calls = max(_FEWEST_CALLS, min(_MOST_CALLS, _CALLS // max(1, len(comparisons))))
-    return filter(None, (comparison.search(calls) for comparison in comparisons))
+    return (comparison.search(calls) for comparison in comparisons)
+
+
+def counterexamples(before: Printed, after: Printed, changed: Set[str]) -> Iterator[Counterexample]:
+    return filter(None, (verdict.counterexample for verdict in verdicts(before, after, changed)))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from irlink.fuzz.oracles.changes import is_changed, with_layout_of
 from irlink.fuzz.oracles.printed import Printed
-from irlink.fuzz.oracles.refinement import Counterexample, changed_symbols, counterexamples
+from irlink.fuzz.oracles.refinement import Counterexample, changed_symbols, verdicts
 from irlink.fuzz.oracles.second_opinion import SecondOpinion
 from irlink.ir.syntax import lexer
 from irlink.transforms.device.ids import Unserviceable
@@ -20,9 +20,11 @@ PROBES = "m0.ll"
 class Effect(NamedTuple):
     """What a pass that kept its promises did."""
 
-    has_changed: bool
+    has_changed: bool  # in a way that could be judged
     symbols: frozenset[str] = frozenset()
+    judged: int = 0  # functions
     disputed: tuple[Counterexample, ...] = ()  # in functions that LLVM itself gets wrong
+    unsupported: tuple[str, ...] = ()  # for each function that the interpreter can't run, why
 
 
 def probe_case(spelling: str, text: str) -> Case:
@@ -43,13 +45,24 @@ def effect_on_probes(case: Case) -> Effect:
             return Effect(has_changed=False)
     before = Printed(with_layout_of(after.text, given))
     changed = changed_symbols(before, after)
-    opinion, disputed = SecondOpinion(given), []
-    for found in counterexamples(before, after, changed):
-        if not opinion.llvms_fault(found.function):
-            details = f"{found.call}: {found.difference}\nafter: {command}\n{found.result}"
-            raise Failure(BEHAVES_DIFFERENTLY, details)
-        disputed.append(found)
-    return Effect(has_changed=True, symbols=changed, disputed=tuple(disputed))
+    opinion, judged = SecondOpinion(given), 0
+    disputed, unsupported = [], []
+    for found, construct in verdicts(before, after, changed):
+        if construct:
+            unsupported.append(construct)
+        elif not found:
+            judged += 1
+        elif opinion.llvms_fault(found.function):
+            disputed.append(found)
+        else:
+            raise Failure(BEHAVES_DIFFERENTLY, f"{found}\nafter: {command}\n{found.change}")
+    return Effect(
+        has_changed=bool(judged or not (unsupported or disputed)),
+        symbols=changed,
+        judged=judged,
+        disputed=tuple(disputed),
+        unsupported=tuple(unsupported),
+    )
 
 
 def check_probes(case: Case) -> bool:

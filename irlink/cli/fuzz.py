@@ -38,7 +38,7 @@ from .shared import positive
 
 _ALL_PASSES = "passes"
 _SECONDS, _SHRINK_SECONDS = 60, 20
-_NOTES_SHOWN = 12
+_NOTES_SHOWN, _CONSTRUCTS_SHOWN = 24, 5
 _SECONDS_BETWEEN_LOG_LINES = 10
 
 
@@ -229,7 +229,8 @@ def _table(tallies: Sequence[Tally]) -> Iterator[str]:
     width = max(len("property"), *(len(tally.target.name) for tally in tallies))
     yield f"{'property':{width}}  {'examples':>9}  result"
     for tally in tallies:
-        result = "inconclusive: it changed no example" if tally.is_inconclusive else "ok"
+        doubt = "too little was judged" if tally.has_unjudged_probes else "it changed no example"
+        result = f"inconclusive: {doubt}" if tally.is_inconclusive else "ok"
         result = result if tally.examples else "not run"
         result = f"skipped: {tally.skipped}" if tally.skipped else result
         result = f"FAILED: {tally.finding.failure.summary}" if tally.finding else result
@@ -244,15 +245,33 @@ def _changes(tallies: Sequence[Tally]) -> Iterator[str]:
             if tally.corpus.examples:
                 line += f" ({tally.corpus.exercised} of {tally.corpus.examples} from the corpus)"
             yield line
-            if tally.disputed:
-                yield f"  probes set aside, since LLVM's optimiser fails them too: {tally.disputed}"
+            if count := len(tally.disputed):
+                yield f"  probes set aside, since LLVM's optimiser fails them too: {count}"
+            if count := tally.unsupported.total():
+                yield f"  probes not judged, since the interpreter can't run the result: {count}"
+
+
+def _caveats(tally: Tally) -> Iterator[Diagnostic]:
+    """What an "ok" does not cover."""
+    name = tally.target.name
+    if tally.disputed:
+        shortest = min(tally.disputed, key=lambda found: len(found.change))
+        message = f"'{name}' seems to miscompile this probe, but so does LLVM's own optimiser"
+        yield warning(message, None, str(shortest), *shortest.change.splitlines())
+    if tally.unsupported:
+        notes = (
+            f"the interpreter lacks {construct}: {count} of them"
+            for construct, count in tally.unsupported.most_common(_CONSTRUCTS_SHOWN)
+        )
+        yield warning(f"some probes that '{name}' changed were not judged", None, *notes)
 
 
 def _doubts(campaign: Campaign, has_corpus: bool) -> Iterator[Diagnostic]:
     """Why a campaign with no finding proves nothing."""
     for tally in campaign.tallies:
         if tally.is_inconclusive:
-            message = f"inconclusive: '{tally.target.name}' changed no program"
+            doubt = "too little that was judged" if tally.has_unjudged_probes else "no program"
+            message = f"inconclusive: '{tally.target.name}' changed {doubt}"
             yield error(message, None, "search for longer, or give it work with --corpus DIR")
     if has_corpus and not any(tally.corpus.examples for tally in campaign.tallies):
         yield error("inconclusive: no program of the corpus could be used")
@@ -277,7 +296,8 @@ def run(args: argparse.Namespace) -> int:
     campaign = _campaign(args, seed)
     jobs = args.jobs or workers.default_jobs()
     with dask_cluster(args.scheduler) if args.scheduler else local_cluster(jobs) as cluster:
-        print(f"seed {seed}, on {cluster.slots()} cores", flush=True)
+        cores = cluster.slots()
+        print(f"seed {seed}, on {cores} {'core' if cores == 1 else 'cores'}", flush=True)
         events = _signalled_between(campaign.run(cluster))
         try:
             for finding in _with_progress(campaign, events):
@@ -287,6 +307,10 @@ def run(args: argparse.Namespace) -> int:
         finally:
             for name, reason in sorted(campaign.unusable.items()):
                 emit(warning(f"this program is skipped, because {reason}", Location(name)))
+            for tally in campaign.tallies:
+                if tally.target.is_a_users and tally.is_open:
+                    for caveat in _caveats(tally):
+                        emit(caveat)
             print(*_table(campaign.tallies), *_changes(campaign.tallies), sep="\n", flush=True)
     if any(tally.finding for tally in campaign.tallies):
         return BAD_INPUT

@@ -1,5 +1,6 @@
 """The judge of probes: what it blames, what it allows, and that it computes as LLVM does."""
 
+import re
 import sys
 
 import pytest
@@ -8,7 +9,7 @@ from helpers.tools import ROOT, irlink
 from irlink.fuzz.generate.probes.batches import Batches, module_of
 from irlink.fuzz.oracles.changes import with_layout_of
 from irlink.fuzz.oracles.printed import Printed
-from irlink.fuzz.oracles.refinement import changed_symbols, counterexamples
+from irlink.fuzz.oracles.refinement import changed_symbols, counterexamples, verdicts
 from irlink.fuzz.properties.cases import Failure
 from irlink.fuzz.properties.probes import effect_on_probes, probe_case
 from irlink.llvm import native
@@ -16,7 +17,15 @@ from irlink.llvm import native
 sys.path.append(str(ROOT / "benchmarks"))
 import wrong_rewrites
 
-OUTSIDE = "declare void @clobber(ptr)\ndeclare void @throw_if(i1)\ndeclare i8 @input.i8()\n"
+OUTSIDE = """
+declare void @clobber(ptr)
+declare void @throw_if(i1)
+declare i8 @input.i8()
+declare float @rintf(float)
+declare float @fmodf(float, float)
+declare ptr @memset(ptr, i32, i64)
+declare void @abort() noreturn
+"""
 INTEGERS, FLOATS, POINTERS = "i8 @f(i8 %x, i8 %y)", "float @f(float %x)", "i8 @f(ptr %p, ptr %q)"
 # In each, `[a|b]` is a in the function that may be turned into the one with b, and never back.
 ONE_WAY = [
@@ -26,6 +35,8 @@ ONE_WAY = [
     (INTEGERS, "%r = [or i8 %x, 0|freeze i8 %x]; ret i8 %r"),
     (INTEGERS, "%unused = [udiv|add] i8 %x, %y; ret i8 0"),
     (INTEGERS, "ret i8 [poison|undef]"),
+    (INTEGERS, "[call void @abort()|]; ret i8 0"),
+    (INTEGERS, "[call void @llvm.ubsantrap(i8 1)|]; ret i8 0"),
     ("i1 @f(i1 %x, i1 %y)", "%r = [and i1 %x, %y|select i1 %x, i1 %y, i1 false]; ret i1 %r"),
     ("i8 @f(i8 [noundef|] %x)", "ret i8 %x"),
     ("[range(i8 0, 8)|] i8 @f(i8 %x)", "%r = and i8 %x, 8; ret i8 %r"),
@@ -49,7 +60,37 @@ DIFFERENT = [
     (POINTERS, "[store i8 1, ptr %p|]; call void @clobber(ptr %p); store i8 2, ptr %p; ret i8 0"),
     (INTEGERS, "%a = call i8 @input.i8(); %b = call i8 @input.i8(); ret i8 [%a|%b]"),
     (FLOATS, "%r = fadd float %x, [0.0|-0.0]; ret float %r"),
+    (FLOATS, "%r = call float @[llvm.round.f32|rintf](float %x); ret float %r"),
+    (
+        "float @f(i64 %x)",
+        "%w = sitofp i64 %x to double; %r = [sitofp i64 %x|fptrunc double %w] to float;"
+        "ret float %r",
+    ),
+    (
+        "half @f(double %x)",
+        "%w = fptrunc double %x to float; %r = fptrunc [double %x|float %w] to half; ret half %r",
+    ),
 ]
+LOWERED = [
+    (FLOATS, "%r = call float @[llvm.rint.f32|rintf](float %x); ret float %r"),
+    (FLOATS, "%r = [frem float %x, 3.0|call float @fmodf(float %x, float 3.0)]; ret float %r"),
+    (POINTERS, "[store i16 257, ptr %p|call ptr @memset(ptr %p, i32 1, i64 2)]; ret i8 0"),
+]
+TIMING = """
+from dataclasses import dataclass
+from irlink.ir import Builder
+from irlink.transforms import Pass
+
+@dataclass(frozen=True)
+class Time(Pass):
+    name = "time"
+    hook: str = ""
+
+    def apply(self, module):
+        hook = module.declare(f"declare i64 @{self.hook}()")
+        for function in module.definitions:
+            Builder.at_start(function.blocks[0]).call(hook)
+"""
 # LLVM 22 makes a table of 15 entries for this, and the default reads past its end.
 MISCOMPILED_BY_LLVM = """
 define i4 @f(i4 %x) {
@@ -100,6 +141,31 @@ def test_another_behaviour_is_blamed_both_ways(header, body):
 def test_poison_may_become_a_pointer_that_is_not_to_be_captured(ending):
     body = f"%r = getelementptr [inbounds|] i8, ptr %p, i64 1; {ending}"
     assert faults(*versions("ptr @f(ptr captures(none) %p, ptr %q)", body)) == []
+
+
+@pytest.mark.parametrize(("header", "body"), LOWERED)
+def test_a_call_of_the_c_library_is_judged(header, body):
+    before, after = versions(header, body)
+    assert list(verdicts(before, after, {"f"})) == [(None, "")]
+
+
+def test_a_failure_shows_what_the_pass_did():
+    (found,) = faults(*versions(INTEGERS, "%r = add [|nsw] i8 %x, %y; ret i8 %r"))
+    assert "-  %r = add i8 %x, %y\n+  %r = add nsw i8 %x, %y\n   ret i8 %r" in found.change
+
+
+@pytest.mark.parametrize(
+    ("hook", "status", "result"),
+    [("llvm.readcyclecounter", 1, "inconclusive: too little was judged"), ("clock", 0, "ok")],
+)
+def test_results_that_the_interpreter_cannot_run_are_reported(
+    write, tmp_path, hook, status, result
+):
+    write("timing.py", TIMING)
+    flags = ("--pass", f"timing.py:Time<hook={hook}>", "--examples", "2", "--seed", "1", "-j", "1")
+    done = irlink("fuzz", *flags, cwd=tmp_path)
+    assert (done.returncode, f"2  {result}\n" in done.stdout) == (status, True), done.stderr
+    assert re.search(f"the interpreter lacks .*{hook}", done.stderr)
 
 
 def test_the_interpreter_agrees_with_llvms_optimiser():

@@ -24,6 +24,7 @@ from .values import (
     Mark,
     Undecided,
     Undefined,
+    Unsupported,
     from_bits,
     is_float,
     lane_bits,
@@ -58,7 +59,7 @@ def _parts(type_: Type, layout: DataLayout) -> list[tuple[int, Type]] | None:
         case Struct(fields):
             return list(zip(layout.offsets(type_), fields, strict=False))
         case Vector() if lane_bits(type_) % 8:
-            raise Undecided(f"{type_} in memory")
+            raise Unsupported(f"{type_} in memory")
         case Vector(count, element):
             return [(index * lane_bits(element) // 8, element) for index in range(count)]
         case Array(count, element):
@@ -122,7 +123,7 @@ def element_address(operation: Operation, types: Sequence[Type], layout: DataLay
         number, total, allocation = base.number, 0, base.allocation
         for index, bits in zip(indices, widths, strict=True):
             if bits > ADDRESS_BITS:
-                raise Undecided("an index that is wider than an address")
+                raise Unsupported("an index that is wider than an address")
             count, type_ = signed(index, bits), layout.resolve(type_)
             if isinstance(type_, Struct):
                 count, stride, type_ = layout.offsets(type_)[count], 1, type_.fields[count]
@@ -181,7 +182,7 @@ def _update(name: str, type_: Type) -> Action:
     else:
         action = integers.intrinsic(name, bits, bits) or integers.binary(name, bits)
     if action is None:
-        raise Undecided(f"atomicrmw {name}")
+        raise Unsupported(f"atomicrmw {name}")
     return lanewise(type_, action)
 
 

@@ -23,6 +23,7 @@ from .values import (
     Mark,
     Undecided,
     Undefined,
+    Unsupported,
     filled,
     from_bits,
     is_float,
@@ -33,7 +34,13 @@ from .values import (
     strict,
 )
 
-_WITHOUT_EFFECT = ("experimental.noalias.scope.decl", "donothing", "sideeffect", "va_end")
+_WITHOUT_EFFECT = (
+    "experimental.noalias.scope.decl",
+    "donothing",
+    "sideeffect",
+    "va_end",
+    "prefetch",
+)
 _REDUCTIONS = {"fmax": "maxnum", "fmin": "minnum", "fmaximum": "maximum", "fminimum": "minimum"}
 
 
@@ -201,7 +208,7 @@ def action_of(
             return lambda *_: filled(result, lambda part: from_bits(part, 0))
         case "catchpad" | "cleanuppad":
             return lambda *_: None
-    raise Undecided(f"the instruction '{opcode}'")
+    raise Unsupported(f"the instruction '{opcode}'")
 
 
 def _assume(_: Run, condition: Datum) -> None:
@@ -218,7 +225,7 @@ def _lifetime(is_start: bool) -> Action:
     return mark
 
 
-def _trap(_: Run) -> None:
+def _trap(*_: Datum) -> None:
     raise Undefined("it traps")
 
 
@@ -257,9 +264,9 @@ def intrinsic(full_name: str, types: Sequence[Type], result: Type, flags: frozen
     match name:
         case "assume":
             return _assume
-        case "expect":
-            return lambda _, value, likely: value
-        case "trap":
+        case "expect" | "expect.with.probability" | "threadlocal.address":
+            return lambda _, value, *hints: value
+        case "trap" | "ubsantrap":
             return _trap
         case "lifetime.start" | "lifetime.end":
             return _lifetime(name == "lifetime.start")
@@ -274,4 +281,4 @@ def intrinsic(full_name: str, types: Sequence[Type], result: Type, flags: frozen
             return lanewise(result, masked)
     if types and (action := _on_lanes(name, types[0], result, flags)):
         return lanewise(result, action)
-    raise Undecided(f"the intrinsic '{full_name}'")
+    raise Unsupported(f"the intrinsic '{full_name}'")

@@ -6,13 +6,24 @@ import zlib
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
-from irlink.ir import Alias, Constant, Function, Integer, Module, Type, Value, Variable
+from irlink.ir import (
+    Alias,
+    Constant,
+    Function,
+    FunctionType,
+    Integer,
+    Module,
+    Type,
+    Value,
+    Variable,
+)
 from irlink.ir.syntax import lexer
 from irlink.ir.syntax.instructions import read_constant
 from irlink.ir.syntax.types import VOID
 
 from . import memory
 from .floats import FORMATS
+from .library import library_function
 from .operations import action_of
 from .promises import Contract
 from .routine import Routine, keeping
@@ -27,6 +38,7 @@ from .values import (
     Datum,
     Undecided,
     Undefined,
+    Unsupported,
     filled,
     from_bits,
     is_float,
@@ -37,6 +49,7 @@ from .values import (
 _GLOBALS_START = 2**48
 _DEEPEST = 40
 _REPLACEABLE = ("weak", "linkonce")
+_OF_THE_WORLD = ("clobber", "exit_if", "throw_if")
 _BYTE = Integer(8)
 _LARGEST_VARIABLE = 2**16
 
@@ -60,7 +73,8 @@ class Program:
     | `clobber` | shows the byte that its argument points to, and changes it |
     | `exit_if`, `throw_if` | end the program, or unwind, if their argument is true |
 
-    Any other one is a hook that a pass added. It does nothing, and must have no result.
+    Any other one is the C library's, or a hook that a pass added. A hook does nothing, and must
+    have no result.
     In the runs that fill memory, the linker has replaced each weak definition.
     """
 
@@ -94,7 +108,7 @@ class Program:
         made.is_replaceable = variable.linkage in _REPLACEABLE
         made.is_shared = variable.linkage not in ("internal", "private")
         if made.size > _LARGEST_VARIABLE or (not header.initializer and not made.size):
-            raise Undecided(f"the variable @{variable.name}")
+            raise Unsupported(f"the variable @{variable.name}")
         if header.initializer:
             value = self.constant(Constant(type_, header.initializer, self.module))
             made.initial = memory.encode(self._scratch, type_, value, self.layout)
@@ -161,7 +175,12 @@ class Program:
         if function.name in run.callers and function.attributes.has("norecurse"):
             raise Undefined("a function that is 'norecurse' recurses")
         body: Callable[[Run, Function, Sequence[Datum]], Datum]
-        body = self._inside if function.is_definition else self._outside
+        if function.is_definition:
+            body = self._inside
+        elif function.name.startswith("observe") or function.name in _OF_THE_WORLD:
+            body = self._outside
+        else:
+            body = self._added
         is_input = not function.is_definition and function.name.startswith("input")
         if is_input or (run.callers and run.is_filled and function.linkage in _REPLACEABLE):
             body = self._unknown
@@ -183,12 +202,19 @@ class Program:
             return None
         return filled(self.plain(result), lambda part: from_bits(part, calls))
 
+    def _added(self, run: Run, function: Function, arguments: Sequence[Datum]) -> Datum:
+        signature = function.header.value_type
+        assert isinstance(signature, FunctionType)
+        if action := library_function(function.name, signature):
+            return action(run, *arguments)
+        if function.attributes.has("noreturn"):
+            raise Undefined(f"it ends in a call of @{function.name}")
+        if signature.result != VOID:
+            raise Unsupported(f"{Unsupported.CALL}@{function.name}")
+        return None
+
     def _outside(self, run: Run, function: Function, arguments: Sequence[Datum]) -> None:
         name = function.name
-        if not (name.startswith("observe") or name in ("clobber", "exit_if", "throw_if")):
-            if function.header.result != VOID or function.attributes.has("noreturn"):
-                raise Undecided(f"a call of @{name}")
-            return
         for scope in run.scopes:
             scope.check_effect("inaccessiblemem", "writes")
         types = tuple(self.plain(parameter.type) for parameter in function.header.parameters)

@@ -12,7 +12,7 @@ from irlink.ir.syntax.types import opaque
 from . import operations, promises
 from .promises import Contract
 from .run import Exit, OutOfSteps, Run, Unwind
-from .values import Action, Address, Datum, Mark, Undecided, Undefined
+from .values import Action, Address, Datum, Mark, Undefined, Unsupported
 
 if TYPE_CHECKING:
     from .program import Program
@@ -170,7 +170,7 @@ class Routine:
         places = [self._place(argument) for argument in instruction.arguments]
         if isinstance(callee, Constant) and callee.opcode == "asm":
             if '"", ' not in callee.text or instruction.has_result:
-                raise Undecided("inline assembly")
+                raise Unsupported("inline assembly")
             return _Step(_same, self._place(instruction), [])
         if isinstance(callee, Function) and callee.name.startswith("llvm."):
             types = [type_ for type_, _ in parameters]

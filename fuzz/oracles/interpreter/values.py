@@ -41,6 +41,12 @@ class Undecided(Exception):
     """The interpreter can't say what this does, so the trial proves nothing."""
 
 
+class Unsupported(Undecided):
+    """The interpreter lacks this construct. The message names it, for the user."""
+
+    CALL = "a call of "  # how the message starts for a function outside the module
+
+
 @dataclass(eq=False, slots=True)
 class Allocation:
     name: str
@@ -100,7 +106,7 @@ def lane_bits(type_: Type) -> int:
             return ADDRESS_BITS
         case Primitive("half" | "float" | "double" as name):
             return FLOAT_BITS[name]
-    raise Undecided(f"the type {type_}")
+    raise Unsupported(f"the type {type_}")
 
 
 def members(type_: Type) -> tuple[Type, ...] | None:
