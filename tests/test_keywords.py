@@ -12,7 +12,7 @@ from irlink.cli import link, opt, shared
 from irlink.keywords import options_from
 from irlink.support.options import Options
 
-NOT_FLAGS = {"roots", "native", "load", "lowers_device_calls"}
+NOT_FLAGS = {"roots", "native", "load", "lowers_device_calls", "fits_qir"}
 NOT_OPTIONS = {"inputs", "input", "output", "text", "verbose", "list", "diff", "time"}
 OPTS_SPELLINGS = {"level", "disable_output"}
 DEAD = b"define internal void @dead() {\n  ret void\n}\n"

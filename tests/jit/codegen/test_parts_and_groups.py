@@ -280,4 +280,4 @@ def test_a_tiny_inputs_local_function_catches_no_library_call_of_another(write):
     others = [write(f"m{n}.ll", f"define void @f{n}() {{ ret void }}") for n in range(16)]
     modules = [write("own.ll", own), write("main.ll", main), *others]
     done = irlink("run", "-v", *modules)
-    assert (steps(done, *modules), done.returncode) == (["compiling"] * 2, 3)
+    assert (steps(done, *modules), done.returncode) == (["compiling"], 3)
