@@ -22,6 +22,8 @@ class EdgeCoverage(Pass):
             if function is not hook
             for source in function.blocks
             for target in dict.fromkeys(source.successors)
+            # No block can go before the pad of a Windows exception handler.
+            if target.pad is None or target.pad.opcode == "landingpad"
         ]
         for number, (source, target) in enumerate(edges):
             between = source.function.split_edge(source, target)

@@ -7,7 +7,9 @@ import pytest
 import irlink
 from helpers import workloads
 from helpers.tools import ROOT, execute, run_tool
+from helpers.tools import irlink as command
 
+EXAMPLES = ["count_accesses.py:CountAccesses", "edge_coverage.py:EdgeCoverage"]
 HOOKS = r"""
 #include <stdint.h>
 #include <stdio.h>
@@ -18,9 +20,14 @@ __attribute__((destructor)) static void report(void) { printf("%lu events\n", ev
 """
 
 
-@pytest.mark.parametrize(
-    "example", ["count_accesses.py:CountAccesses", "edge_coverage.py:EdgeCoverage"]
-)
+@pytest.mark.parametrize("example", EXAMPLES)
+def test_the_fuzzer_finds_no_fault(example, tmp_path):
+    flags = ("--examples", "20", "--seed", "5", "-j", "1")
+    done = command("fuzz", "--pass", f"{ROOT}/examples/{example}", *flags, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("example", EXAMPLES)
 def test_googletests_tests_pass_afterwards(example, tmp_path):
     linked = irlink.link(
         workloads.googletest("O2"), export="main", pipeline=f"{ROOT}/examples/{example}"
