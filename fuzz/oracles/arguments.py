@@ -38,7 +38,7 @@ class Place(NamedTuple):
 def _rounds_twice(random: Random, wide: int, narrow: int) -> int:
     """Just past halfway between two narrow floats, and exactly halfway once it is a wide one."""
     top = FORMATS[wide].fraction_bits + random.randrange(2, 11)
-    return 2**top + 2 ** (top - FORMATS[narrow].fraction_bits - 1) + 1
+    return (1 << top) + (1 << top - FORMATS[narrow].fraction_bits - 1) + 1
 
 
 class Arguments:

@@ -20,7 +20,7 @@ from irlink.support.diagnostics import Error
 from irlink.transforms.device.ids import Unserviceable
 
 from .cases import Case, Failure, Unusable, expect_outcome, succeeding
-from .passes import load_pass
+from .passes import command_for, load_pass
 
 PROGRAM = "program.ll"
 _CPU_SECONDS = 10
@@ -153,7 +153,7 @@ def _after_the_pass(case: Case, command: str) -> Module | None:
 
 def check_corpus(case: Case) -> bool:
     """Whether the pass changed the program."""
-    given, command = case.files[PROGRAM], f"'{case.facts['spelling']}' on {PROGRAM}"
+    given, command = case.files[PROGRAM], command_for(case.facts["spelling"], PROGRAM)
     result = _after_the_pass(case, command)
     if result is None or not case.facts["must_run"]:
         return result is not None

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import inspect
 import re
+import shlex
 from functools import cache
 from hashlib import md5
+from pathlib import Path
 from typing import NamedTuple
 
 from hypothesis import strategies as st
@@ -92,6 +94,14 @@ def pass_cases(draw: st.DrawFn, spelling: str) -> Case:
     return Case.of(program, is_whole, spelling=spelling, before=before, after=after, ids=ids)
 
 
+def command_for(spelling: str, name: str, before: str = "", after: str = "") -> str:
+    """What applies the pass to a file of a saved failure."""
+    if tool := Tool.spelled(spelling):
+        command = f"{shlex.join(shlex.split(tool.command))} < {Path(name).stem}.stdin"
+        return f"{command}, then {after}" if after else command
+    return f"irlink opt {name} -p '{','.join(filter(None, (before, spelling, after)))}'"
+
+
 def applied(pass_: Pass, data: bytes, name: str) -> bytes:
     module = Module(lexer.decode(data), name)
     returned: object = pass_.apply(module)  # type: ignore[func-returns-value]
@@ -153,11 +163,11 @@ def checked(pass_: Pass, given: bytes, result: bytes, name: str, command: str) -
 def check_pass(case: Case) -> bool:
     """Whether the pass changed anything."""
     facts, results, has_changed = case.facts, [], False
-    pass_ = load_pass(facts["spelling"])
+    spelling, before, after = facts["spelling"], facts["before"], facts["after"]
+    pass_ = load_pass(spelling)
     for index, (name, data) in enumerate(case.files.items()):
-        pipeline = ",".join(filter(None, (facts["before"], facts["spelling"])))
-        with succeeding(command := f"irlink opt {name} -p '{pipeline}'"):
-            given = _piped(facts["before"], data, name)
+        with succeeding(command := command_for(spelling, name, before)):
+            given = _piped(before, data, name)
             try:
                 result = applied(pass_, given, name)
                 printed = checked(pass_, given, result, name, command)
@@ -166,9 +176,11 @@ def check_pass(case: Case) -> bool:
             has_changed = has_changed or is_changed(given, result)
             ids = facts["ids"][index] if facts["ids"] else {}
             _expect_its_work_done(pass_, printed, ids, command)
-        pipeline = ",".join(filter(None, (pipeline, facts["after"])))
-        with succeeding(f"irlink opt {name} -p '{pipeline}'"):
-            results.append(_piped(facts["after"], result, name))
-    with succeeding(command := f"irlink opt -p '{pipeline}' on each file, then llvm-link"):
+        with succeeding(command_for(spelling, name, before, after)):
+            results.append(_piped(after, result, name))
+    command = command_for(spelling, next(iter(case.files)), before, after)
+    if len(case.files) > 1:
+        command += ", the same on each other file, then llvm-link"
+    with succeeding(command):
         expect_behaviour(reference.link(results), case.expected, command)
     return has_changed

@@ -12,7 +12,7 @@ from irlink.ir.syntax import lexer
 from irlink.transforms.device.ids import Unserviceable
 
 from .cases import BEHAVES_DIFFERENTLY, Case, Failure, succeeding
-from .passes import applied, checked, load_pass
+from .passes import applied, checked, command_for, load_pass
 
 PROBES = "m0.ll"
 
@@ -33,7 +33,7 @@ def probe_case(spelling: str, text: str) -> Case:
 
 def effect_on_probes(case: Case) -> Effect:
     given, spelling = case.files[PROBES], case.facts["spelling"]
-    with succeeding(command := f"irlink opt {PROBES} -p '{spelling}'"):
+    with succeeding(command := command_for(spelling, PROBES)):
         try:
             result = applied(pass_ := load_pass(spelling), given, PROBES)
             if result == given:  # most batches, for a rare rewrite; this spares LLVM's parser

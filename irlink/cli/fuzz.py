@@ -254,6 +254,11 @@ def _changes(tallies: Sequence[Tally]) -> Iterator[str]:
 def _caveats(tally: Tally) -> Iterator[Diagnostic]:
     """What an "ok" does not cover."""
     name = tally.target.name
+    if tally.corpus.examples and not tally.corpus.exercised:
+        hint = (
+            "LLVM's passes skip what clang made at -O0, unless it had -Xclang -disable-O0-optnone"
+        )
+        yield warning(f"'{name}' changed no program of the corpus", None, hint)
     if tally.disputed:
         shortest = min(tally.disputed, key=lambda found: len(found.change))
         message = f"'{name}' seems to miscompile this probe, but so does LLVM's own optimiser"

@@ -207,6 +207,7 @@ def test_a_tools_false_flag_is_shrunk_saved_and_replayed(write, tmp_path):
     flags = ("--tool", "sh tool.sh", "--examples", "8", "--seed", "1", "-j", "1")
     done = irlink("fuzz", *flags, cwd=tmp_path)
     assert (done.returncode, "poison" in done.stderr) == (1, True), done.stderr
+    assert "after: sh tool.sh < m0.stdin\n" in done.stderr
     (shrunk,) = tmp_path.glob("fuzz-failures/*/m0.ll")
     assert len(shrunk.read_text().splitlines()) < 15
     assert irlink("fuzz", "--replay", shrunk.parent, cwd=ROOT).returncode == 1

@@ -75,6 +75,13 @@ def test_a_tool_can_follow_a_pass_or_another_tool_in_one_worker(fuzz):
     assert len(re.findall(r" 2  ok$", done.stdout, re.M)) == 3
 
 
+def test_a_corpus_that_the_tool_skips_gets_a_warning(fuzz, write, tmp_path):
+    (tmp_path / "corpus").mkdir()
+    run_tool("clang-22", "-S", "-emit-llvm", write("a.c", HALVES), "-o", tmp_path / "corpus/a.ll")
+    done = fuzz("--tool", f"{tool('opt-22')} -passes=sroa", "--corpus", "corpus")
+    assert re.search("changed no program of the corpus\n.*disable-O0-optnone", done.stderr)
+
+
 def test_an_older_optimiser_gets_what_it_can_read(fuzz):
     command = f"{tool('opt-14')} -S -passes=sroa,early-cse"
     done = fuzz("--tool", command, "--for-llvm", "14", "--examples", "10")
