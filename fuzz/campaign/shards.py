@@ -140,7 +140,7 @@ def _renew_workers(campaign: bytes) -> None:
     workers.shut_down()
 
 
-def _draw_by_the_seed_alone() -> None:
+def draw_by_the_seed_alone() -> None:
     """Hypothesis also draws the literals of whatever modules this process has imported by now."""
     if hasattr(providers, "_get_local_constants"):
         providers._get_local_constants = lambda: providers._local_constants
@@ -167,7 +167,7 @@ def _explore(search: _Search, shard: Shard, seed: int) -> None:
 
 def _search(shard: Shard, scratch: str) -> Result:
     set_hypothesis_home_dir(scratch)
-    _draw_by_the_seed_alone()
+    draw_by_the_seed_alone()
     search = _Search(shard, scratch)
     if takes_probes(shard.target):
         search.probe()

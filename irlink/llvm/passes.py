@@ -9,7 +9,7 @@ from ctypes import Structure, c_char_p, c_size_t, c_void_p
 from functools import partial
 from typing import Any
 
-from . import native
+from . import native, unexported
 
 # Error PassBuilder::parsePassPipeline(ModulePassManager &, StringRef)
 _PARSE = (
@@ -26,18 +26,12 @@ class _Outcome(Structure):
     _fields_ = (("payload", c_size_t), ("padding", c_size_t * 3))
 
 
-def _function(name: str, result: Any, *parameters: Any) -> Any:
-    from .unexported import function  # the caller's process need not import pyelftools
-
-    return function(name, result, *parameters)
-
-
 def _add(builder: Any, manager: Any, pipeline: str) -> None:
-    parse = _function(_PARSE, _Outcome, c_void_p, c_void_p, c_char_p, c_size_t)
+    parse = unexported.function(_PARSE, _Outcome, c_void_p, c_void_p, c_char_p, c_size_t)
     text = os.fsencode(pipeline)
     # The lowest bit says only that the outcome has not been checked yet.
     if fault := parse(builder, manager, text, len(text)).payload & ~1:
-        message = _function("LLVMGetErrorMessage", c_char_p, c_void_p)(fault)
+        message = unexported.function("LLVMGetErrorMessage", c_char_p, c_void_p)(fault)
         raise native.Rejected(os.fsdecode(message).strip())
 
 
@@ -100,7 +94,7 @@ def run(data: bytes, name: str, steps: Sequence[str], directory: str) -> tuple[s
 
 def listing() -> str:
     """What `opt --print-passes` prints."""
-    llvm, stream = native.binding(), _function(_STANDARD_ERROR, c_void_p)()
+    llvm, stream = native.binding(), unexported.function(_STANDARD_ERROR, c_void_p)()
     with llvm.create_pass_builder(None, llvm.create_pipeline_tuning_options()) as builder:
-        _function(_PRINT_NAMES, None, c_void_p, c_void_p)(builder, stream)
+        unexported.function(_PRINT_NAMES, None, c_void_p, c_void_p)(builder, stream)
     return _printed_by_llvm()

@@ -10,8 +10,8 @@ from irlink.fuzz.properties.registry import property_names
 
 @pytest.mark.parametrize("name", property_names())
 def test_property_holds(name, tmp_path):
-    # A shard ends after a fixed number of examples, long before this time.
-    result = run_shard(Shard(Target(name), seed=1, seconds=300, shrink_seconds=10, campaign=b""))
+    shard = Shard(Target(name), seed=1, seconds=300, shrink_seconds=10, campaign=b"", examples=36)
+    result = run_shard(shard)
     if result.skipped:
         missing(f"more than this machine has: {result.skipped}")
     if finding := result.finding:

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import irlink
 from helpers.tools import CASES, execute, run_tool
 from irlink import fuzz
+from irlink.fuzz.campaign.shards import draw_by_the_seed_alone
 from irlink.ir.syntax.lexer import encode
 from irlink.llvm import native
 from irlink.support import workers
@@ -18,10 +19,11 @@ LINKABLE = fuzz.DEFAULT_FEATURES - {
 }
 
 
-def sample(strategy, count):
+def sample(strategy, count, number=1):
+    draw_by_the_seed_alone()
     drawn = []
 
-    @seed(1)
+    @seed(number)
     @settings(
         max_examples=count,
         database=None,
@@ -39,7 +41,9 @@ def sample(strategy, count):
 
 @pytest.fixture(scope="module")
 def programs():
-    return sample(fuzz.programs(fuzz.FEATURES), 200)
+    """In short runs, as in a campaign: a long one is mostly variations on a few programs."""
+    strategy = fuzz.programs(fuzz.FEATURES)
+    return [program for number in range(10) for program in sample(strategy, 40, number)]
 
 
 def test_every_module_verifies(programs):

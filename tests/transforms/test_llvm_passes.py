@@ -55,6 +55,6 @@ def test_a_pass_that_prints_runs_although_the_cache_has_its_result(capsys):
 
 
 def test_a_library_with_no_symbol_table_is_explained(monkeypatch):
-    monkeypatch.setattr(unexported, "_tables", lambda: (b"", b""))
+    monkeypatch.setattr(unexported, "_tables", lambda: (b"", range(0), range(0)))
     with pytest.raises(irlink.Error, match="has no symbol table"):
         passes.check_pipeline(["sroa"])

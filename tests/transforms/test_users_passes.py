@@ -37,7 +37,7 @@ BREAKS = 'module.function("main").instructions("ret")[0].insert_before("%a = add
         ("helper()", "", [6, 17], "the pass 'mine' failed: JSONDecodeError"),
         ("self.count += 1", "", [17], "FrozenInstanceError"),
         ("open('/no/such/file')", "", [17], "FileNotFoundError"),
-        ("module.function([])", "", [17], "TypeError"),
+        ("module.function([])", "", [17], "AttributeError"),
         ("pass", "<count=-1>", [14], "cannot create the pass 'mine': AssertionError: negative"),
         ("if", "", [17], "cannot load the pass .*: SyntaxError"),
         ("pass\nimport no_such_package", "", [18], "cannot load the pass .*: ModuleNotFoundError"),
