@@ -166,8 +166,8 @@ def _finished_pieces(link: Link) -> list[bytes] | None:
         return None
     from irlink.linker.merge.plain_device_calls import with_device_ids
 
-    text = with_device_ids(b"".join(link.pieces()).decode())
-    return None if text is None else [text.encode()]
+    text = with_device_ids(lexer.decode(b"".join(link.pieces())))
+    return None if text is None else [lexer.encode(text)]
 
 
 def link_to_file(

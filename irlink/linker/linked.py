@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from irlink.ir.syntax import lexer
 from irlink.linker.index.summary import Trait
 from irlink.linker.inputs.input_module import InputModule
 from irlink.linker.merge.plan import Planner
@@ -75,7 +76,7 @@ class Link:
         from irlink.ir.module import Module
 
         if self.options.engine == "text":
-            text = b"".join(self._splicer.pieces()).decode()
+            text = lexer.decode(b"".join(self._splicer.pieces()))
         else:
             from irlink.linker.merge import llvm_engine
 

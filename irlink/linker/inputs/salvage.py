@@ -7,6 +7,7 @@ from contextlib import suppress
 from irlink.ir.items import MetadataBlock
 from irlink.ir.metadata import node_spans
 from irlink.ir.module import Module
+from irlink.ir.syntax import lexer
 from irlink.ir.syntax.headers import Parameter
 from irlink.ir.syntax.spans import patched
 from irlink.ir.syntax.types import VOID, FunctionType, Primitive
@@ -55,7 +56,7 @@ def with_current_coro_end(unit: InputModule) -> InputModule:
     """For a unit that nothing verifies, and that so never comes to `salvaged`."""
     text = _with_current_coro_end(unit.module.copy())
     with suppress(*_FAILURES):
-        return unit.rewritten(workers.call(native.reprint, text.encode())) if text else unit
+        return unit.rewritten(workers.call(native.reprint, lexer.encode(text))) if text else unit
     return unit
 
 
@@ -114,10 +115,10 @@ def _salvaged(unit: InputModule, finding: Diagnostic) -> tuple[InputModule, Diag
         with suppress(*_FAILURES):
             if upgraded := _with_current_coro_end(Module(text)):
                 text = upgraded
-                return unit.rewritten(workers.call(native.reprint, text.encode())), None
+                return unit.rewritten(workers.call(native.reprint, lexer.encode(text))), None
     if any(sign in text for sign in _SIGNS_OF_DEBUG_INFO):
         with suppress(*_FAILURES):
-            mended = unit.rewritten(workers.call(without_debug_info, text.encode()))
+            mended = unit.rewritten(workers.call(without_debug_info, lexer.encode(text)))
             message = f"this module's debug info is invalid, so it is left out: {finding.message}"
             return mended, warning(message, finding.location or Location(unit.name))
     return unit, finding

@@ -188,9 +188,9 @@ def _encoded(text: str, renaming: Renaming, decoys: frozenset[str]) -> list[byte
     chunks = renaming.apply_in_chunks(text, decoys)
     if any(new[0] != "@" for new in renaming.symbols.values()):
         chunks = iter([with_casts_outside("".join(chunks), renaming)])
-    return list(map(str.encode, chunks))
+    return list(map(lexer.encode, chunks))
 
 
 def _paragraphs(*paragraphs: Iterator[str] | list[str]) -> bytes:
     texts = ("".join(line + "\n" for line in lines) for lines in paragraphs)
-    return "\n".join(filter(None, texts)).encode()
+    return lexer.encode("\n".join(filter(None, texts)))

@@ -74,3 +74,10 @@ def test_an_old_coro_end_still_says_false_in_the_ramp(
         data = run_tool(f"llvm-as-{llvm}", input=data, text=False).stdout
     split = run_tool("opt-22", "-S", "-O0", input=str(irlink.link([data], verify=verify))).stdout
     assert run_tool("lli-22", input=split, check=False).returncode == 7
+
+
+@pytest.mark.parametrize("keywords", [{}, {"verify": False, "pipeline": "sroa"}])
+def test_a_byte_that_is_no_text_is_refused_with_its_line(write, keywords):
+    path = write("damaged.ll", b"define i32 @main() {\n  \x80 ret i32 0 ; !dbg\n}\n")
+    with pytest.raises(irlink.Error, match=":2:3: error: expected instruction"):
+        irlink.link([path, b"@other = global i8 0"], **keywords)
