@@ -143,7 +143,9 @@ def _renew_workers(campaign: bytes) -> None:
 def draw_by_the_seed_alone() -> None:
     """Hypothesis also draws the literals of whatever modules this process has imported by now."""
     if hasattr(providers, "_get_local_constants"):
-        providers._get_local_constants = lambda: providers._local_constants
+        none = type(providers._local_constants)()
+        providers._get_local_constants = lambda: none
+        providers.CONSTANTS_CACHE.cache.clear()
 
 
 def _explore(search: _Search, shard: Shard, seed: int) -> None:
