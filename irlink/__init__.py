@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+
 # The command imports this package first, and start-up time is link time: load nothing until asked.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -12,6 +14,10 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = ["Error", "LinkWarning", "Module", "TrapError", "link", "optimize", "parse", "read"]
+
+# Python that starts in a clone imports this folder, with `jit`, `fuzz` and `transforms` beside it.
+if not os.path.isdir(os.path.join(__path__[0], "jit")):
+    __path__.append(os.path.dirname(__path__[0]))
 
 _HOMES = {"Module": "ir.module"} | dict.fromkeys(
     ("Error", "LinkWarning", "TrapError"), "support.diagnostics"

@@ -52,3 +52,5 @@ def test_link_and_run_work_once_installed(repository, tmp_path, source):
     include = execute(irlink, "--include-dir", **options).stdout.strip()
     assert include.startswith(str(packages)) and os.listdir(include) == ["irlink_device.h"]
     assert not (packages / "transforms").exists()
+    in_the_clone = [environment / "bin/python", "-B", "-m", "irlink", "run", *DEMO]
+    assert execute(*in_the_clone, **options | {"cwd": repository}).stdout.startswith("decoded 3")
