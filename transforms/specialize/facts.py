@@ -14,6 +14,7 @@ from typing import NamedTuple
 from irlink.analysis import Node, order, pointer_flow
 from irlink.analysis.calls import has_bundles
 from irlink.analysis.constants import UNKNOWN, Cell, Known
+from irlink.analysis.effects import Access
 from irlink.analysis.known_values import KnownValues
 from irlink.analysis.objects import Kind, promised
 from irlink.ir import Argument, Function, Global, Instruction, Pointer, Type, Value
@@ -133,13 +134,17 @@ class Site:
             for number, escape in enumerate(self.known.escapes(start))
         )
 
+    @cached_property
+    def _accesses(self) -> list[Access]:
+        return self.known.effects.accesses(self.call)
+
     def _is_unaliased(self, value: Value, index: int) -> bool:
         ours = self.flow.origins(value)
         kinds = set(map(self.known.kind, ours))
         if Kind.UNKNOWN in kinds or has_bundles(self.call):
             return False
         others: set[Node] = set()
-        for access in self.known.effects.accesses(self.call):
+        for access in self._accesses:
             if access.operand != index + 1:
                 others |= self.flow.origins(*access.node)
         if not ours.isdisjoint(others):
