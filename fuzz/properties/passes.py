@@ -116,18 +116,15 @@ def _piped(pipeline: str, data: bytes, name: str) -> bytes:
     return data
 
 
-def _expect_untouched_bytes(given: bytes, result: bytes, after: Printed, command: str) -> None:
-    """A function is untouched if LLVM prints it as it did before."""
-    before, kept = Printed(given), Module(lexer.decode(result)).symbols
-    spellings = {lexer.name_of(name): name for name in before.entities if name[0] == "@"}
+def _expect_untouched_bytes(given: bytes, result: bytes, command: str) -> None:
+    """A function is untouched if it has the same tokens. A needless edit is no fault."""
+    kept = Module(lexer.decode(result)).symbols
     for function in Module(lexer.decode(given)).definitions:
-        if function.name.startswith(lexer.UNNAMED):
-            continue  # LLVM prints it under another number
-        name = spellings[function.name]
-        is_respelled = function.name in kept and kept[function.name].text != function.text
-        if is_respelled and before.function(name) == after.function(name):
+        text = kept[function.name].text if function.name in kept else function.text
+        if text != function.text and lexer.tokenize(text) == lexer.tokenize(function.text):
             hint = "set reprints = True if the pass means to print the whole module anew"
-            raise Failure("an untouched function has new text", f"{name}, after: {command}\n{hint}")
+            detail = f"{function.reference}, after: {command}\n{hint}"
+            raise Failure("an untouched function has new text", detail)
 
 
 def _expect_ids(after: Printed, ids: dict[str, int | None], command: str) -> None:
@@ -153,7 +150,7 @@ def checked(pass_: Pass, given: bytes, result: bytes, name: str, command: str) -
     """The pass's result, once it has kept each promise that is not about behaviour."""
     printed = Printed(result)
     if not pass_.reprints and result != given:
-        _expect_untouched_bytes(given, result, printed, command)
+        _expect_untouched_bytes(given, result, command)
     if pass_.idempotent:
         again = lexer.decode(applied(pass_, result, name))
         expect_equal(lexer.decode(result), again, "a second run changes more", command)

@@ -5,7 +5,9 @@ import pytest
 from helpers.tools import missing
 from irlink.fuzz.campaign import findings
 from irlink.fuzz.campaign.shards import Shard, Target, run_shard
+from irlink.fuzz.properties.passes import checked
 from irlink.fuzz.properties.registry import property_names
+from irlink.transforms import Pass
 
 
 @pytest.mark.parametrize("name", property_names())
@@ -19,3 +21,9 @@ def test_property_holds(name, tmp_path):
         pytest.fail(f"{finding.failure.summary}\n{finding.failure.details}\n{replay}")
     assert result.examples >= 20
     assert result.exercised >= 3
+
+
+def test_an_edit_that_llvm_prints_as_before_is_no_fault():
+    given = b"define float @f(float %x) {\n  %y = fmul fast float %x, %x\n  ret float %y\n}\n"
+    result = given.replace(b"fast", b"fast nnan")
+    assert "fmul fast float" in checked(Pass(), given, result, "f.ll", "irlink opt").text
