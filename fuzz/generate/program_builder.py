@@ -89,8 +89,9 @@ class ProgramBuilder:
         self.lines.append(f"{label} {expected & MASK}\n")
 
     def keep(self, source: Source, symbol: Symbol, linkage: str) -> None:
-        """LLVM's linker and optimiser both drop a `linkonce` that only other modules use."""
-        if linkage.startswith("linkonce") and "link-hazards" not in self.features:
+        """LLVM's linker and optimiser both drop such a copy if only other modules use it."""
+        may_be_dropped = linkage.startswith(("linkonce", "available_externally"))
+        if may_be_dropped and "link-hazards" not in self.features:
             source.pin(symbol)
 
     def one_in_each_module(

@@ -75,8 +75,9 @@ def empty_cache() -> Iterator[None]:
         yield
 
 
-def _has_opaque_pointers(data: bytes) -> bool:
-    return re.search(rb"\bptr\b", _STRING_OR_COMMENT.sub(b" ", data)) is not None
+def _is_in_the_opaque_dialect(data: bytes) -> bool:
+    """No LLVM that has debug records has typed pointers."""
+    return re.search(rb"\bptr\b|#dbg_", _STRING_OR_COMMENT.sub(b" ", data)) is not None
 
 
 def check_split(case: Case) -> None:
@@ -89,7 +90,8 @@ def check_split(case: Case) -> None:
     expect_behaviour(linked, case.expected, command)
     if options["engine"] != "text" or case.facts["first_is_bitcode"]:
         return
-    if _has_opaque_pointers(linked) and not any(_has_opaque_pointers(case.files[n]) for n in order):
+    were_typed = not any(_is_in_the_opaque_dialect(case.files[name]) for name in order)
+    if were_typed and _is_in_the_opaque_dialect(linked):
         raise Failure("typed pointers do not survive", f"in: {command}")
     with empty_cache():
         link(inputs[:1] + inputs[:0:-1], cache=True, **options)
@@ -155,5 +157,5 @@ def typed_pointer_cases() -> st.SearchStrategy[Case]:
 
 def check_typed_pointers(case: Case) -> None:
     linked, command = _checked_for_older_llvm(case)
-    if _has_opaque_pointers(linked):
+    if _is_in_the_opaque_dialect(linked):
         raise Failure("an opaque pointer is left", f"by: {command}")
