@@ -12,7 +12,7 @@ from functools import cache
 from typing import NamedTuple
 
 from .syntax import lexer
-from .syntax.spans import patched
+from .syntax.spans import spliced
 from .target import Triple
 
 # The shape of the whole callee is what tells it from the same word in a string.
@@ -226,7 +226,7 @@ def renamed(
             edits.append((word.start, word.end, names[word.text]))
         elif word.text in definitions and is_defining:
             edits.append((word.start, word.end, definitions[word.text]))
-    return patched(piece.text, edits)
+    return spliced(piece.text, edits)
 
 
 def without_bindings(piece: Piece, target: Triple, names: Container[str]) -> str:
@@ -244,7 +244,7 @@ def without_bindings(piece: Piece, target: Triple, names: Container[str]) -> str
         if len(kept) < len(operands):
             rest = f"{head.text} {', '.join(kept)}" if kept else ""
             edits.append((head.start, operands[-1].end, rest))
-    return patched(piece.text, edits)
+    return spliced(piece.text, edits)
 
 
 def restoring(text: str, target: Triple) -> list[str]:

@@ -9,7 +9,7 @@ from .syntax import lexer
 from .syntax.cursor import Cursor, Malformed, split_commas
 from .syntax.headers import Attachments, read_attachments
 from .syntax.instructions import Operation, read_instruction
-from .syntax.spans import SpanEdit, patched
+from .syntax.spans import SpanEdit, joined, patched
 from .syntax.statements import INSTRUCTION_START
 from .value import Local
 
@@ -36,7 +36,7 @@ class Pieces:
     @property
     def text(self) -> str:
         if self._joined is None:
-            self._joined = "".join(self._parts)
+            self._joined = joined(self._parts)
         return self._joined
 
     def count(self, name: str) -> int:

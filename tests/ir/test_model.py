@@ -181,6 +181,23 @@ def test_an_edit_does_not_run_into_what_follows_with_no_space():
     judge.verify(module)
 
 
+@pytest.mark.parametrize("padding", ["", " " * 3000])
+def test_a_new_operand_does_not_run_into_its_type(padding):
+    text = (
+        f'define i32@f(i8%"a b",i32%x){{%y=zext i8%"a b"to{padding} i32%z=add i32%x,%y ret i32%z}}'
+    )
+    module = irlink.parse(text)
+    function = module.function("f")
+    widening, addition, _ = function.blocks[0].instructions
+    function.arguments[0].replace_all_uses_with(3)
+    addition.operands[0] = 5
+    assert (widening.text.split(), addition.text) == (
+        ["%y=zext", "i8", "3", "to", "i32"],
+        "%z=add i32 5,%y",
+    )
+    judge.verify(module)
+
+
 def test_a_bracket_in_a_comment_is_no_part_of_an_attributes_value():
     module = irlink.parse("declare void @f(ptr byval ; (i8\n(i64))")
     assert module.function("f").header.parameters[0].attributes.value("byval") == "i64"

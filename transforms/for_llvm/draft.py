@@ -21,7 +21,7 @@ from irlink.ir.syntax import lexer
 from irlink.ir.syntax.cursor import Cursor, Malformed
 from irlink.ir.syntax.dialect import uses_opaque_pointers
 from irlink.ir.syntax.scanner import Entity, entity_name, scan
-from irlink.ir.syntax.spans import patched
+from irlink.ir.syntax.spans import kept_apart, spliced
 from irlink.ir.target import Triple
 
 OPAQUE_POINTERS = 15  # the first LLVM to read them
@@ -221,10 +221,10 @@ class Draft:
     def commit(self) -> None:
         if not self._edits:
             return
-        edits, self._edits = sorted(self._edits, key=lambda edit: edit[:2]), []
+        edits, self._edits = kept_apart(self.masked, self._edits), []
         masks = {new: lexer.mask(new) if '"' in new or ";" in new else new for *_, new in edits}
-        self.text = patched(self.text, edits)
-        self.masked = patched(self.masked, [(a, b, masks[new]) for a, b, new in edits])
+        self.text = spliced(self.text, edits)
+        self.masked = spliced(self.masked, [(a, b, masks[new]) for a, b, new in edits])
         self._log.append([(start, end, len(new)) for start, end, new in edits])
         added = "\n".join(masks.values())
         self._vocabulary |= _stems(added)

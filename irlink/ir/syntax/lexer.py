@@ -10,6 +10,8 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from .spans import patched
+
 NAME_CHAR = r"[-\w$.]"
 NAME = rf'(?:{NAME_CHAR}++|"[^"]*+")'
 COMMENT = r";[^\n\r]*+|/\*(?s:.*?)(?:\*/|\Z)"
@@ -262,11 +264,10 @@ def referenced_names(text: str, sigil: str = "@") -> set[str]:
 
 def replace_references(text: str, replacements: Mapping[str, str], sigil: str = "@") -> str:
     """Put `replacements[name]`, which is IR text, wherever `text` names that global."""
-
-    def replace(found: re.Match[str]) -> str:
-        return replacements.get(name_of(found[1]), found[0]) if found[1] else found[0]
-
-    return _SIGILLED[sigil].sub(replace, text)
+    names = ((name_of(found[1]), found) for found in _SIGILLED[sigil].finditer(text) if found[1])
+    return patched(
+        text, [(*found.span(), replacements[name]) for name, found in names if name in replacements]
+    )
 
 
 def clean(text: str) -> str:

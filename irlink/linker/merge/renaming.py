@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from irlink.ir.syntax import lexer
 from irlink.ir.syntax.cursor import Cursor
+from irlink.ir.syntax.spans import patched
 from irlink.linker.index.decoys import ALWAYS_IN_THE_WAY
 from irlink.linker.index.summary import Span
 
@@ -52,6 +53,12 @@ class _Renamer:
         self._pattern = _tokens_like(sigil, replacements)
         self._by_token = {f'{sigil}"{name}"': new for name, new in replacements.items()}
         self._by_token |= {lexer.spell(sigil, name): new for name, new in replacements.items()}
+        # A sigil or a closing quote may be all that parts a name from the word beside it.
+        self._losing_an_edge = {
+            token
+            for token, new in self._by_token.items()
+            if new[0] != sigil or (token[-1] == '"' and new[-1] != '"')
+        }
         self._new_types = set(map(lexer.name_of, replacements.values() if sigil == "%" else ()))
 
     def _in_any_spelling(self, token: str) -> str:
@@ -71,10 +78,11 @@ class _Renamer:
         spelled = "".join(tokens)
         if self._new_types and (".m" in spelled or "\\" in spelled):
             self._refuse_taken_names(tokens)
-        if "\\" in spelled or "\0" in spelled or "@0" in spelled:
-            parts[1::2] = map(self._in_any_spelling, tokens)
-        else:
-            parts[1::2] = map(self._by_token.get, tokens, tokens)
+        is_unusual = "\\" in spelled or "\0" in spelled or "@0" in spelled
+        if is_unusual or not self._losing_an_edge.isdisjoint(tokens):
+            found = self._pattern.finditer(text)
+            return patched(text, ((*each.span(), self._in_any_spelling(each[0])) for each in found))
+        parts[1::2] = map(self._by_token.get, tokens, tokens)
         return "".join(parts)
 
 

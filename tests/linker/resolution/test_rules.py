@@ -304,6 +304,25 @@ def test_a_types_new_name_may_be_that_of_a_value_or_a_label_in_any_spelling(link
     assert link(first, start + value).function("g") and link(first, start + label).function("g")
 
 
+@pytest.mark.parametrize("name", ['"x"', '"\\78"'])
+def test_a_new_name_does_not_run_into_the_word_after_a_quote(link, name):
+    def module(function, type_, value, more):
+        return (
+            f"%{name}=type{{{type_}}}@z=internal global%{name}zeroinitializer "
+            f"@{name}=internal global i32 {value} define i32@{function}(){{%more={more}"
+            f"%v=load i32,ptr inttoptr(i64 ptrtoint(ptr@{name}to i64)to ptr)"
+            "%sum=add i32%v,%more ret i32%sum}"
+        )
+
+    main = module("main", "i8", 2, "call i32@other()") + "declare i32@other()"
+    assert exit_status(link(module("other", "i16", 1, "add i32 0,0"), main)) == 3
+
+
+def test_a_cast_does_not_run_into_the_word_before_a_sigil(link):
+    caller = "declare i32@f(i8*)define i32@main(){%x=call i32@f(i8*null)ret i32%x}"
+    assert exit_status(link(caller, "define i32@f(i32*%p){ret i32 7}")) == 7
+
+
 def test_clashing_locals_are_renamed_however_their_names_begin(link):
     names = [f"{letter}_long_enough.{i}" for i, letter in enumerate("abcdefghijklmnopqrstuvwxyz$.")]
     names += [".", "-1", '"1a"', "0"]

@@ -410,6 +410,11 @@ def test_invalid_input_that_was_not_verified_gets_llvms_complaint(write):
     assert (done.returncode, done.stderr.startswith(f"{source}:2:")) == (1, True)
 
 
+def test_a_new_spelling_does_not_run_into_the_next_instruction():
+    text = debugged("#dbg_value(i32 %i, !4, !DIExpression(), !5)mul i32 %i, 2")
+    assert complaint(lowered(text, 16), 16) == ""
+
+
 def test_bitcode_output_is_refused(write, tmp_path):
     done = tools.irlink("link", write("a.ll", TYPED), "--for-llvm", "15", "-o", tmp_path / "a.bc")
     assert done.returncode == 2
