@@ -25,6 +25,11 @@ _COMMENTS = (
 _BLOCK_COMMENTS = ('/* " */', "/* } ; @helper = \n declare */")
 
 
+def _needs_no_space(previous: str, token: str) -> bool:
+    is_by_punctuation = token in _PUNCTUATION or previous in _PUNCTUATION
+    return is_by_punctuation or previous.endswith('"') or token.startswith(tuple('%@!#"'))
+
+
 @dataclass(frozen=True)
 class Layout:
     """With the defaults it changes nothing."""
@@ -56,11 +61,11 @@ class Layout:
     def __call__(self, text: str) -> str:
         random, pieces, previous = Random(self.seed), [], ""
         for gap, token in _PIECE.findall(text.removeprefix("\ufeff")):
-            is_optional = token in _PUNCTUATION or previous in _PUNCTUATION
-            gap = self._gap(random, gap, is_optional)
+            token = self._token(random, token)
+            gap = self._gap(random, gap, _needs_no_space(previous, token))
             if self.line_end != "\n":
                 gap = gap.replace("\r\n", "\n").replace("\n", self.line_end)
-            pieces += [gap, self._token(random, token)]
+            pieces += [gap, token]
             previous = token
         text = "".join(pieces)
         endings = {"bare": text.rstrip(), "comment": text + "; the end", "marked": "\ufeff" + text}

@@ -181,6 +181,15 @@ def test_an_edit_does_not_run_into_what_follows_with_no_space():
     judge.verify(module)
 
 
+def test_a_quoted_label_or_a_debug_record_needs_no_space_before_it():
+    record = "#dbg_value(i8%x,!0,!DIExpression(),!1)"
+    text = f'define i8@f(i8%x){{br label%b"a":br label%b b:%y=add i8%x,%x{record}ret i8%y}}'
+    text += "!0=!{}!1=!{}"
+    blocks = irlink.parse(text).function("f").blocks
+    opcodes = [[each.opcode for each in block.instructions] for block in blocks]
+    assert opcodes == [["br"], ["br"], ["add", "#dbg_value", "ret"]]
+
+
 @pytest.mark.parametrize("padding", ["", " " * 3000])
 def test_a_new_operand_does_not_run_into_its_type(padding):
     text = (

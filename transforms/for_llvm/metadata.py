@@ -214,7 +214,7 @@ def drop_from_calls(draft: Draft, kinds: Sequence[str]) -> None:
     """Intrinsics keep it. Elsewhere it was not expected: the Enzyme plugin aborts on it."""
     others = r"(?:\s*+,\s*+![-\w$.]++\s*+!\d++)*?"
     for kind in () if draft.typed_pointers else filter(draft.may_hold, kinds):
-        for found in draft.search(rf"\)[\s#\d]*+{others}\s*+,\s*+({kind}\s++!\d++)"):
+        for found in draft.search(rf"\)[\s#\d]*+{others}\s*+,\s*+({kind}\s*+!\d++)"):
             call = draft.masked.rfind("call ", 0, found.start())
             if draft.masked.find("@llvm.", call, found.start()) < 0:
                 draft.drop_operand(*found.span(1))

@@ -287,7 +287,7 @@ CHANGES: dict[int, list[Change]] = {
         refused("NVPTX intrinsic llvm.ldexp of {}", "half bfloat float double",
                 places.refuse_arithmetic(_NVPTX, "llvm.ldexp", _NO_CODE)),
         refused("NVPTX {} of a variable size", "alloca",
-                places.only(_NVPTX, syntax.refuse(r"[^\n]*?,\s*+i\d++\s++%"))),
+                places.only(_NVPTX, syntax.refuse(r"[^\n]*?,\s*+i\d++\s*+%"))),
         refused("GPU division of {}", "i128", places.refuse_arithmetic(_GPU, _DIVISIONS, _NO_CODE)),
         refused("GPU float conversion of {}", "iN",
                 places.refuse_wide_arithmetic(_GPU, 64, _CONVERSIONS, _NO_CODE)),

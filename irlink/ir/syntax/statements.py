@@ -14,7 +14,7 @@ _END = r"(?![-\w$.:])"
 _EXPRESSION_FLAGS = r"(?:\s++(?:inbounds|nuw|nsw|nusw|exact|inrange)\b)*+"
 # An opcode before `(` opens a constant expression instead.
 INSTRUCTION_START = re.compile(
-    r"(?:(?<![-\w$.@%!#])|(?=%))(?:"  # a result needs no space before it, as in `!3%x = `
+    r'(?:(?<![-\w$.@%!#])|(?=[%#"]))(?:'  # a sigil or quote needs no space, as in `!3%x = `
     rf"(?:(?P<result>%{NAME})\s*+=\s*+)?(?P<operation>(?:must|no)?tail\s++|)"
     rf"(?P<opcode>{'|'.join(sorted(OPCODES))}){_END}(?!{_EXPRESSION_FLAGS}\s*+\()"
     rf"(?:(?<=atomicrmw)(?:\s++volatile)?\s++{NAME_CHAR}++)?"
@@ -28,7 +28,7 @@ _START = re.sub(r"\?P<\w+>", "?:", INSTRUCTION_START.pattern)
 _NO_START = r"(?:i?\d++|ptr|align|label|noundef|nonnull|inbounds)(?![-\w$.:@%!#])"
 _NO_START += r"|[%!@][-\w$.]++(?![@%!#]|\s*+=)"
 _UP_TO_START = re.compile(
-    rf"""(?:[^-\w$.@%!#"]++|{_NO_START}|(?!{_START})(?:[-\w$.@%!#][-\w$.@!#]*+|"[^"]*+"?))*+""",
+    rf"""(?:[^-\w$.@%!#"]++|{_NO_START}|(?!{_START})(?:[-\w$.@%!#][-\w$.@!]*+|"[^"]*+"?))*+""",
     re.ASCII,
 )
 

@@ -415,6 +415,11 @@ def test_a_new_spelling_does_not_run_into_the_next_instruction():
     assert complaint(lowered(text, 16), 16) == ""
 
 
+def test_a_new_type_does_not_run_into_the_next_entity():
+    text = 'source_filename="a"declare void@__quantum__qis__x__body(ptr)'
+    assert complaint(lowered(text, 14), 14) == ""
+
+
 def test_bitcode_output_is_refused(write, tmp_path):
     done = tools.irlink("link", write("a.ll", TYPED), "--for-llvm", "15", "-o", tmp_path / "a.bc")
     assert done.returncode == 2

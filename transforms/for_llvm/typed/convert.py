@@ -8,7 +8,7 @@ from irlink.ir.metadata import node_spans
 from irlink.ir.module import Module
 from irlink.ir.syntax.dialect import as_byte_pointers
 from irlink.ir.syntax.headers import Attachments, FunctionHeader
-from irlink.ir.syntax.spans import patched
+from irlink.ir.syntax.spans import joined, patched
 from irlink.ir.syntax.types import FunctionType, Pointer, Type
 from irlink.support.demangle import describe
 from irlink.support.diagnostics import Error, Location, error
@@ -50,7 +50,7 @@ class _Converter:
         for function in self._module.functions:
             if function.name.startswith("llvm.") and not function.is_definition:
                 texts[function] = self._overloads(function, declared)
-        return "".join(item.leading + text for item, text in texts.items() if text) + "\n"
+        return joined([item.leading + text for item, text in texts.items() if text]) + "\n"
 
     def _entity(self, item: Item) -> str:
         if isinstance(item, Function):
