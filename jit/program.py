@@ -6,14 +6,14 @@ import os
 import sys
 import threading
 import weakref
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, Self
 
 from irlink.ir.syntax.headers import FunctionHeader, VariableHeader
 from irlink.ir.syntax.types import Struct
 from irlink.jit.calling import interrupts, pointers
 from irlink.jit.calling.callbacks import Callbacks
-from irlink.jit.calling.forks import delaying_forks
+from irlink.jit.calling.forks import delaying_forks, running_handlers
 from irlink.jit.calling.thunks import BadArgument
 from irlink.jit.codegen.compiler import resolve
 from irlink.jit.codegen.jit_object import RESERVED, local_alias
@@ -35,6 +35,7 @@ _PRINTING = ("printf", "put", "write", "stdout", "_ZSt4cout")
 _pinned: list[tuple[Image, list[Any]]] = []
 
 
+@running_handlers()
 def _finish(image: Image, kept: list[Any], earlier_threads: set[int] | None) -> None:
     """Run the `atexit` handlers and the destructors. `earlier_threads` are not the program's."""
     finalize = system.lookup(system.libc, "__cxa_finalize")
@@ -77,7 +78,7 @@ class Loaded:
             addresses = {name: address for name, address in given.items() if address is not None}
             image = Image(compiled, libraries, addresses, offered=symbols)
             image.watch_for_crashes()
-        image.join_process()
+            image.join_process()
         self.image: Image | None = image
         self.callbacks.belong_to(image.handle)
         self.imports = image.imports.found
@@ -86,6 +87,10 @@ class Loaded:
         self.prints = bool(libraries) or any(word in needed for word in _PRINTING)
         self._finisher = weakref.finalize(self, _finish, image, self._kept, earlier_threads)
         runtime.contained.add(image.handle)
+        self._run_constructors(image, watch_interrupts)
+
+    @running_handlers()
+    def _run_constructors(self, image: Image, watch_interrupts: Callable[[], None]) -> None:
         image.register_destructors()
         try:
             for constructor in image.constructors():

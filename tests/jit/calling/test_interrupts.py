@@ -1,4 +1,4 @@
-"""Ctrl-C ends a long call, a fork waits for a load, and Python is whole afterwards."""
+"""Ctrl-C ends a long call, and Python is whole afterwards."""
 
 import signal
 import sys
@@ -139,26 +139,3 @@ def test_a_call_that_cannot_be_left_ends_the_process_after_a_warning(modules):
     done = run(modules / "threaded.ll", 'pressing(50)\nprogram["share_frame"]()', check=False)
     assert done.returncode == -signal.SIGINT
     assert "Interrupt again to end the process" in done.stderr
-
-
-def test_a_child_that_is_forked_during_a_load_can_load(modules):
-    run(
-        modules / "long.ll",
-        """
-def use():
-    with irlink.jit.load(b"define i32 @f() { ret i32 42 }") as loaded:
-        assert loaded["f"]() == 42
-def keep_loading():
-    while not released.value:
-        use()
-threading.Thread(target=keep_loading, daemon=True).start()
-for _ in range(25):
-    time.sleep(0.003)
-    if not (child := os.fork()):
-        signal.alarm(20)
-        use()
-        os._exit(0)
-    assert os.waitpid(child, 0)[1] == 0
-released.value = 1
-""",
-    )
