@@ -15,7 +15,8 @@ def rows_of(benchmark: str) -> list[Row]:
 
 def panels() -> dict[str, list[Row]]:
     links = [row for row in rows_of("link") if "mean" in row.case or "Relink" in row.case]
-    starts = [row for row in rows_of("jit_start") if row.peer_name == "llvm-link and lli"]
+    wall_times = [row for row in rows_of("jit_start") if row.unit == "s"]
+    starts = [row for row in wall_times if row.peer_name == "llvm-link and lli"]
     return {
         "irlink link, against llvm-link": links,
         "irlink run, against llvm-link and lli": starts,
