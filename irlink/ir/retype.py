@@ -5,21 +5,21 @@ from __future__ import annotations
 from collections.abc import Container, Mapping
 
 from irlink.ir.syntax.lexer import TOKEN, name_of, referenced_names, spell
+from irlink.ir.syntax.spans import patched
 
 from .entities import Function
 from .module import Module
 
 
 def _rename_in(text: str, names: Mapping[str, str], values: Container[int] = ()) -> str:
-    pieces, position, recent = [], 0, ["", "", "", ""]
+    edits, recent = [], ["", "", "", ""]
     for found in TOKEN.finditer(text):
         token, start = found[1], found.start(1)
         is_type = token[:1] == "%" and start not in values and recent[0] != "blockaddress"
         if is_type and (name := names.get(name_of(token))) is not None:
-            pieces += [text[position:start], spell("%", name)]
-            position = found.end()
+            edits.append((start, found.end(), spell("%", name)))
         recent = [*recent[1:], token]
-    return "".join(pieces) + text[position:]
+    return patched(text, edits)
 
 
 def _rename_in_function(function: Function, names: Mapping[str, str]) -> None:

@@ -318,6 +318,15 @@ def test_a_new_name_does_not_run_into_the_word_after_a_quote(link, name):
     assert exit_status(link(module("other", "i16", 1, "add i32 0,0"), main)) == 3
 
 
+def test_nor_does_that_of_a_type_whose_new_name_is_taken_by_a_value(link):
+    first = "%a = type { i32 }\n@v = global %a zeroinitializer"
+    second = '%a = type { i64 }\n@w = global %"a"zeroinitializer\n'
+    second += "define i64 @g() {\n  %a.m1 = load i64, ptr @w\n  ret i64 %a.m1\n}"
+    main = "declare i64 @g()\ndefine i32 @main() {\n  %x = call i64 @g()\n"
+    main += "  %y = trunc i64 %x to i32\n  %z = add i32 %y, 3\n  ret i32 %z\n}"
+    assert exit_status(link(first, second, main)) == 3
+
+
 def test_a_cast_does_not_run_into_the_word_before_a_sigil(link):
     caller = "declare i32@f(i8*)define i32@main(){%x=call i32@f(i8*null)ret i32%x}"
     assert exit_status(link(caller, "define i32@f(i32*%p){ret i32 7}")) == 7
