@@ -5,6 +5,7 @@ from __future__ import annotations
 from irlink.ir import Function, Instruction
 from irlink.ir.metadata import Metadata
 from irlink.ir.syntax.cursor import Cursor, split_commas
+from irlink.ir.syntax.spans import patched
 
 
 class _Copier:
@@ -20,14 +21,15 @@ class _Copier:
         self._copies: dict[str, str] = {}
 
     def rewritten(self, text: str) -> str:
-        cursor, pieces, position = Cursor(text), [], 0
+        cursor, edits = Cursor(text), []
         while token := cursor.token:
             if token == "!DILocation" or (token[0] == "!" and token[1:].isdigit()):
-                pieces += [text[position : cursor.start], self._copy(cursor.value())]
-                position = cursor.consumed
+                start = cursor.start
+                copy = self._copy(cursor.value())
+                edits.append((start, cursor.consumed, copy))
             else:
                 cursor.next()
-        return "".join(pieces) + text[position:]
+        return patched(text, edits)
 
     def _copy(self, reference: str) -> str:
         if reference in self._copies:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 
+from .spans import spliced
+
 _PTR = re.compile(r"ptr(?<![-\w$.@%!#]ptr)(?![-\w$.:])", re.ASCII)
 _OPAQUE_TYPE = re.compile(rf"{_PTR.pattern}(\s++addrspace\s*+\([^)]*+\))?", re.ASCII)
 
@@ -19,8 +21,5 @@ def uses_typed_pointers(masked: str) -> bool:
 
 def as_byte_pointers(text: str, masked: str) -> str:
     """`text` with `i8*` for each `ptr`. Its types may no longer agree."""
-    pieces, position = [], 0
-    for found in _OPAQUE_TYPE.finditer(masked):
-        pieces += [text[position : found.start()], f"i8{found[1]}*" if found[1] else "i8*"]
-        position = found.end()
-    return "".join(pieces) + text[position:]
+    pointers = _OPAQUE_TYPE.finditer(masked)
+    return spliced(text, [(*found.span(), f"i8{found[1] or ''}*") for found in pointers])
