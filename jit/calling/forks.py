@@ -10,7 +10,7 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
 _SECONDS_FOR_HANDLERS = 2
@@ -23,19 +23,26 @@ _held_over_fork = ExitStack()
 
 
 @contextmanager
-def delaying_forks() -> Iterator[None]:
-    """Any number of threads may be in such sections, and they nest."""
+def _listed_in(threads: list[int], once: Callable[[], bool] = lambda: True) -> Iterator[None]:
     thread = threading.get_ident()
     with _changed:
-        # A fork that waits goes first, or busy threads could put it off for ever.
-        _changed.wait_for(lambda: not _forking or thread in _loading or thread in _forking)
-        _loading.append(thread)
+        _changed.wait_for(once)
+        threads.append(thread)
     try:
         yield
     finally:
         with _changed:
-            _loading.remove(thread)
+            threads.remove(thread)
             _changed.notify_all()
+
+
+@contextmanager
+def delaying_forks() -> Iterator[None]:
+    """Any number of threads may be in such sections, and they nest."""
+    thread = threading.get_ident()
+    # A fork that waits goes first, or busy threads could put it off for ever.
+    with _listed_in(_loading, lambda: not _forking or thread in _loading or thread in _forking):
+        yield
 
 
 @contextmanager
@@ -44,15 +51,8 @@ def running_handlers() -> Iterator[None]:
 
     No fork goes first here: the collector can start a finalizer under a lock that a load needs.
     """
-    thread = threading.get_ident()
-    with _changed:
-        _in_handlers.append(thread)
-    try:
+    with _listed_in(_in_handlers):
         yield
-    finally:
-        with _changed:
-            _in_handlers.remove(thread)
-            _changed.notify_all()
 
 
 def _take_llvmlite_lock() -> bool:
